@@ -1,0 +1,85 @@
+"""What every target's launcher offers: memory, loading, and its clock."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinysweep.program import Launch, Limits, Program
+
+Bytes = NDArray[np.uint8]
+GUARD = 4096  # spare bytes on both sides of every buffer; a page, so buffers stay aligned
+
+
+class LaunchError(Exception):
+    """The driver refused a launch, as it does an oversized work-group. The device is still healthy."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A place in one allocation. `handle` is the launcher's own object for the whole allocation."""
+
+    handle: Any
+    offset: int
+    size: int
+
+    def view(self, offset: int, size: int) -> "Memory":
+        return Memory(self.handle, self.offset + offset, size)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch that is ready to go. `memory` is what the numbers in its `args` stand for."""
+
+    module: Any
+    launch: Launch
+    memory: tuple[Memory, ...]
+
+
+class Batch(ABC):
+    """Work that can be run again and again on the device's clock."""
+
+    @abstractmethod
+    def time(self, repeats: int = 1, cold: bool = False) -> float:
+        """Run it `repeats` times in a row, wait, and give the microseconds that one of them took."""
+
+
+class Launcher(ABC):
+    """Allocations and modules are freed when the last reference to them goes."""
+
+    limits: Limits
+    resolution = 0.02  # speed-ups within this fraction of 1 are ties
+
+    @abstractmethod
+    def allocate_raw(self, size: int) -> Any:
+        """A page-aligned allocation."""
+
+    def allocate(self, size: int) -> Memory:
+        return Memory(self.allocate_raw(size + 2 * GUARD), GUARD, size)
+
+    @abstractmethod
+    def write(self, memory: Memory, data: Bytes) -> None: ...
+
+    @abstractmethod
+    def read(self, memory: Memory) -> Bytes:
+        """The bytes, which stay valid only until the next use of the launcher."""
+
+    def fill(self, memory: Memory, byte: int) -> None:
+        self.write(memory, np.full(memory.size, byte, np.uint8))
+
+    @abstractmethod
+    def load(self, program: Program, binary: bytes) -> Any:
+        """The module for `Call`."""
+
+    @abstractmethod
+    def batch(self, calls: Sequence[Call]) -> Batch: ...
+
+    def dirty(self) -> None:  # noqa: B027
+        """Fill memory that kernels find uninitialised (local memory, stacks) with NaN, where the target allows."""
+
+    def throttled(self) -> bool:
+        """Whether the device says that heat or power is holding its clock down."""
+        return False

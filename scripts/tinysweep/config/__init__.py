@@ -1,0 +1,1 @@
+"""The configuration: plain data and its validation."""

@@ -1,0 +1,76 @@
+"""What a family of parametrised kernels is, and how its source file is specialised."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tinysweep.problem import Conv, Fused, Matmul, Operand
+from tinysweep.program import Limits, Program
+
+Params = Mapping[str, int]
+LOCAL_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+# Each language's header defines these two element types.
+ELEMENT_TYPES = {"float32": "f32", "float16": "f16"}
+
+
+class Declined(Exception):
+    """The family cannot compute this problem on this device. The message says why."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """`space` gives parameter sets that fit the device, the most promising first, or raises Declined.
+
+    `build` makes the program for one of them. It also gets the number of buffers that the kernel has,
+    which is the argument number of the first scratch buffer.
+    """
+
+    name: str
+    space: Callable[[Matmul | Conv, Limits], Iterable[Params]]
+    build: Callable[[Matmul | Conv, Limits, Params, int], Program]
+
+
+def specialise(path: Path, defines: Mapping[str, int | str]) -> str:
+    """The file as one self-contained text: the `#define`s, then the source with its own headers pasted in."""
+    seen: set[Path] = set()
+
+    def paste(file: Path) -> str:
+        if file in seen:
+            return ""
+        seen.add(file)
+        return LOCAL_INCLUDE.sub(lambda found: paste((file.parent / found[1]).resolve()), file.read_text("utf-8"))
+
+    return "".join(f"#define {name} {value}\n" for name, value in defines.items()) + paste(path.resolve())
+
+
+def operand_defines(name: str, operand: Operand, axes: str) -> dict[str, int | str]:
+    """For name "A" and axes "PQMK": A_TYPE, A_OFFSET and the strides A_P, A_Q, A_M and A_K."""
+    strides = {f"{name}_{axis}": stride for axis, stride in zip(axes, operand.strides, strict=True)}
+    return {f"{name}_TYPE": ELEMENT_TYPES[operand.dtype], f"{name}_OFFSET": operand.offset, **strides}
+
+
+def epilogue_defines(problem: Fused) -> dict[str, int | str]:
+    """The fused tail, as two macros.
+
+    EXTRAS(X) calls X(name, type, offset, strides...) for each extra operand, with one stride per output axis.
+    EPILOGUE is a function body over `acc` and those names, written with LET and the op_* of the language's header.
+    """
+    extras = (
+        f"X({', '.join(map(str, (f'e{i}', ELEMENT_TYPES[extra.dtype], extra.offset, *extra.strides)))})"
+        for i, extra in enumerate(problem.extras)
+    )
+    steps = [
+        f"LET(t{i}, op_{step.op}({', '.join(map(_argument, step.args))}))" for i, step in enumerate(problem.epilogue)
+    ]
+    result = f"t{len(steps) - 1}" if steps else "acc"
+    return {"EXTRAS(X)": " ".join(extras), "EPILOGUE": " ".join([*steps, f"return {result};"])}
+
+
+def _argument(arg: str | float) -> str:
+    if isinstance(arg, str):
+        return arg
+    if math.isinf(arg):
+        return f"op_const({'-' if arg < 0 else ''}OP_INFINITY)"
+    return f"op_const({float(arg)!r}f)"

@@ -1,0 +1,73 @@
+"""The one form that every candidate takes before it is verified and timed: source text and its launches."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Size = tuple[int, int, int]
+Arithmetic = Literal["plain", "strassen", "split"]
+Language = Literal["c", "cuda", "opencl", "other"]
+
+
+class Frozen(BaseModel):
+    """Immutable plain data. Infinities survive the trip through JSON."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings", defer_build=True)
+
+
+class TensorMap(Frozen):
+    """A descriptor for Hopper's bulk tensor copies, passed by value as a 128-byte `__grid_constant__` argument."""
+
+    buffer: int
+    dtype: Literal["float16", "bfloat16", "float32"]
+    sizes: tuple[int, ...]  # in elements, innermost first
+    strides: tuple[int, ...]  # in bytes, for every axis but the innermost
+    box: tuple[int, ...]
+    swizzle: Literal[0, 32, 64, 128] = 0
+
+
+class Launch(Frozen):
+    """One call of one function. A launch ends before the next one starts.
+
+    `args` number the scheduled kernel's buffers first, then the program's scratch buffers.
+    On the CPU, `global_size[0]` calls are shared among the threads, and `call` says what follows the buffers:
+    nothing, `int thread`, or `int thread, int threads`.
+    """
+
+    entry: str
+    args: tuple[int | TensorMap, ...]
+    global_size: Size = (1, 1, 1)  # in work-groups; in work-items where `local_size` is None
+    local_size: Size | None = (1, 1, 1)
+    shared_bytes: int = 0  # CUDA's dynamic shared memory
+    call: Literal["once", "thread", "thread_and_count"] = "once"
+
+
+class Preview(Frozen):
+    """A part of a huge launch. It is enough to call a candidate too slow, and is never reported as a time."""
+
+    launch: Launch
+    fraction: float
+
+
+class Program(Frozen):
+    """Computes one scheduled kernel. Scratch holds garbage at every start: nothing is remembered between runs."""
+
+    source: str
+    launches: tuple[Launch, ...]
+    scratch: tuple[int, ...] = ()  # sizes in bytes
+    arithmetic: Arithmetic = "plain"
+    preview: Preview | None = None
+
+
+class Limits(Frozen):
+    """What a device offers, as far as the choice of candidates depends on it."""
+
+    language: Language
+    arch: str = ""  # "x86_64", "aarch64", "sm_90", ...
+    units: int = 1  # CPU threads, multiprocessors or compute units
+    memory_bytes: int = 0
+    cache_bytes: tuple[int, ...] = ()  # data caches, the nearest first
+    vector_bytes: int = 0  # CPUs: the widest vector register
+    vector_registers: int = 0
+    local_threads: int = 0  # GPUs: the largest work-group
+    local_bytes: int = 0  # GPUs: the most local memory that one work-group can have

@@ -1,0 +1,212 @@
+"""What each stage stores: versioned JSON with raw samples and provenance. Reading one evaluates nothing."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import ValidationError
+
+from tinysweep.errors import UserError
+from tinysweep.problem import Problem
+from tinysweep.program import Arithmetic, Frozen, Limits, Program
+
+Status = Literal["ok", "invalid", "compile_error", "wrong", "crashed", "timeout", "too_slow", "duplicate", "compiled"]
+Flag = Literal["few_samples", "noisy", "throttled", "impossible_rate"]
+Cache = Literal["warm", "cold"]
+DEFAULT = "default"  # the strategy, and the config, of tinygrad's own heuristic
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A kill or a full disk leaves the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class Record(Frozen):
+    """A stored file. `spec` is a hash of all that its contents depend on: settings, code, hardware and tools."""
+
+    FORMAT: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    spec: str = ""
+
+    def dumps(self) -> bytes:
+        head = json.dumps({"format": self.FORMAT, "version": self.VERSION}, separators=(",", ":"))
+        return f"{head[:-1]},{self.model_dump_json()[1:]}\n".encode()
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.dumps())
+
+    @classmethod
+    def loads(cls, data: bytes, origin: object) -> Self:
+        try:
+            fields = json.loads(data)
+        except ValueError as error:
+            raise UserError(f"{origin} is damaged: it is not JSON ({error})") from None
+        if not isinstance(fields, dict) or fields.get("format") != cls.FORMAT:
+            raise UserError(f"{origin} is not a {cls.FORMAT} file")
+        if fields.get("version") != cls.VERSION:
+            raise UserError(
+                f"{origin} has version {fields.get('version')} of {cls.FORMAT}, and this tinysweep reads "
+                f"version {cls.VERSION}: upgrade tinysweep"
+            )
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise UserError(f"{origin} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.loads(path.read_bytes(), path)
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+class Probe(Record):
+    """One device: what it is, what built its kernels, and the ceilings that were measured on it."""
+
+    FORMAT = "tinysweep.probe"
+
+    device: str
+    target: str
+    hardware: str
+    driver: str
+    compiler: str
+    versions: dict[str, str]  # Python and the packages that bear on results
+    environment: dict[str, str]  # tinygrad's variables, as the workers got them
+    date: str  # ISO 8601, UTC
+    limits: Limits
+    unit: Literal["time", "instructions", "none"] = "time"
+    peak_gflops: dict[str, float] = {}  # "float32", and "float16" where there are tensor cores
+    bandwidth_gbps: float | None = None  # of main memory
+    cache_gbps: float | None = None  # of the nearest cache, summed over the device: no warm kernel is faster
+    empty_launch_us: float | None = None
+    resolution: float = 0.02  # speed-ups within this fraction of 1 are ties
+
+
+class Kernel(Frozen):
+    """One place in a workload's schedule."""
+
+    index: int
+    name: str
+    key: str  # of its mathematics; the same on every device
+    same_as: int  # the first selected kernel with this key, and the only one of them that is swept
+    shape: tuple[int, ...]  # output axes, then reduce axes, as Opts see them
+    axis_types: tuple[str, ...]
+    operations: tuple[str, ...] = ()  # the Tensor methods that it came from
+    dtype: str  # of its operands, which picks the peak that it is held against
+    flops: int
+    bytes: int  # each element read or written, once
+    problem: Problem | None = None
+    unmatched: str = ""  # why there is no problem
+
+
+class Schedule(Record):
+    FORMAT = "tinysweep.schedule"
+
+    device: str
+    workload: str
+    kind: str
+    total_kernels: int
+    kernels: tuple[Kernel, ...]  # the selected ones
+    series: str | None = None  # for one size of a workload that was given `sizes`: that workload's name
+    size: int | None = None
+    quoted_gflops: dict[str, float] = {}  # other people's figures from other hardware, by label
+
+
+class Measurement(Frozen):
+    """One candidate, peer or whole model. Only `ok` has a time or an instruction count."""
+
+    kernel: int | None = None
+    config: str
+    status: Status
+    detail: str = ""
+    time_us: float | None = None
+    ci_low_us: float | None = None
+    ci_high_us: float | None = None
+    samples_us: tuple[float, ...] = ()
+    launches_per_sample: int | None = None
+    cache: Cache = "warm"
+    estimate_us: float | None = None  # of a candidate that was stopped early: guides searches, and is no result
+    instructions: int | None = None
+    error: float | None = None  # max|err| / max|ref|, on the worst data set
+    bound: float | None = None  # the largest tolerance on that data set, on the same scale
+    checks: tuple[str, ...] = ()  # the data sets that it passed
+    arithmetic: Arithmetic = "plain"
+    flags: tuple[Flag, ...] = ()
+    params: dict[str, int | float | str] = {}  # its place in a grid of parameters
+    code: str = ""  # a hash of its binary and launches
+    elapsed_s: float | None = None
+
+
+class Entry(Frozen):
+    """A strategy's finalist, whole: nothing else is needed to build it again."""
+
+    strategy: str
+    measurement: Measurement
+    program: Program
+
+
+class Sweep(Record):
+    """Everything that one strategy tried on one workload."""
+
+    FORMAT = "tinysweep.sweep"
+
+    device: str
+    workload: str
+    strategy: str
+    kind: str
+    measurements: tuple[Measurement, ...]
+    finalists: tuple[Entry, ...] = ()
+    cut_short: tuple[int, ...] = ()  # kernels whose search was ended by its budget
+    notes: tuple[str, ...] = ()  # for the user: why a kernel got no candidates, which rules matched
+
+
+class KernelTiming(Frozen):
+    """One kernel's finalists and peers, verified again and timed interleaved. Numbers index `entries`."""
+
+    kernel: int
+    entries: tuple[Entry, ...]  # the default comes first, unless it could not be built or run
+    winner: int | None  # plain arithmetic; None where nothing is `ok`
+    relaxed_winner: int | None  # any arithmetic
+    ties: tuple[int, ...] = ()  # entries that cannot be told from the winner
+    peers: tuple[Measurement, ...] = ()  # each way that was tried; `config` names it
+    peer: Measurement | None = None  # the best of them, from the interleaved rounds
+    cold: Measurement | None = None  # a memory-bound winner again, with a cold cache
+
+
+class Timing(Record):
+    """The published figures of one workload. The last five run all its selected kernels in order, as one."""
+
+    FORMAT = "tinysweep.timing"
+
+    device: str
+    workload: str
+    kernels: tuple[KernelTiming, ...]  # one for each distinct kernel
+    tuned: Measurement | None = None
+    relaxed: Measurement | None = None
+    default: Measurement | None = None
+    stock: Measurement | None = None  # CPUs only: the default kernels on one thread, as tinygrad runs them
+    peer: Measurement | None = None
+    by_strategy: dict[str, Measurement] = {}  # run whole too: each strategy's best, or else the default kernel
+
+
+class Run(Record):
+    """What a results folder holds. Records that it does not list are left over from other configs."""
+
+    FORMAT = "tinysweep.run"
+
+    config: dict[str, Any]
+    sweeps: dict[str, dict[str, tuple[str, ...]]]  # device, workload, strategies; `default` comes first
+    skipped: dict[str, str] = {}  # device, why
