@@ -1,7 +1,7 @@
 """What every target's launcher offers: memory, loading, and its clock."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,10 @@ class Call:
     module: Any
     launch: Launch
     memory: tuple[Memory, ...]
+
+    @property
+    def buffers(self) -> list[Memory]:
+        return [self.memory[arg if isinstance(arg, int) else arg.buffer] for arg in self.launch.args]
 
 
 class Batch(ABC):
@@ -76,6 +80,17 @@ class Launcher(ABC):
 
     @abstractmethod
     def batch(self, calls: Sequence[Call]) -> Batch: ...
+
+    def stock_batch(self, calls: Sequence[Call]) -> Batch | None:
+        """The calls as tinygrad would launch them, where that is slower than `batch`."""
+        return None
+
+    def foreign(self, run: Callable[[], object]) -> Batch:
+        """A peer's work, on the same clock."""
+        raise NotImplementedError(f"{type(self).__name__} cannot time a peer")
+
+    def settle(self) -> None:  # noqa: B027
+        """Wait until no thread pool in this process is still spinning."""
 
     def dirty(self) -> None:  # noqa: B027
         """Fill memory that kernels find uninitialised (local memory, stacks) with NaN, where the target allows."""

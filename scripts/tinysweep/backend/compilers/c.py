@@ -1,0 +1,75 @@
+"""C to a shared library, with the flags that tinygrad uses."""
+
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from tinysweep.backend.compilers import CompileError
+from tinysweep.errors import UserError
+from tinysweep.program import Launch, Program
+
+FLAGS = ("-O2", "-fPIC", "-ffreestanding", "-fno-math-errno", "-nostdlib", "-fno-ident")
+NATIVE = {
+    "x86_64": ("--target=x86_64-none-unknown-elf", "-march=native"),
+    "aarch64": ("--target=arm64-none-unknown-elf", "-mcpu=native", "-ffixed-x18"),
+}
+THREAD_ARGUMENTS = {"once": (), "thread": ("thread",), "thread_and_count": ("thread", "threads")}
+
+
+def zig() -> Path | None:
+    package = find_spec("ziglang")
+    return Path(package.origin).with_name("zig") if package and package.origin else None
+
+
+def command(cc: str | None) -> list[str]:
+    """The clang to run: the device's `cc`, or else the one inside the ziglang wheel."""
+    if cc is None:
+        if (path := zig()) is None:
+            raise UserError("there is no C compiler: `pip install ziglang`, or name a clang in the device's `cc`")
+        return [str(path), "clang"]
+    words = [cc] if shutil.which(cc) else shlex.split(cc)
+    if not words or not shutil.which(words[0]):
+        raise UserError(f"the C compiler {cc!r} was not found: install it, or remove `cc` to use the ziglang wheel")
+    return words
+
+
+def run_tool(arguments: list[str], source: str = "") -> bytes:
+    done = subprocess.run(arguments, input=source.encode(), capture_output=True, check=False)
+    if done.returncode:
+        raise CompileError(done.stderr.decode(errors="replace").strip() or f"{arguments[0]} exited {done.returncode}")
+    return done.stdout
+
+
+def compile_object(source: str, cc: str | None = None) -> bytes:
+    if platform.system() != "Linux" or platform.machine() not in NATIVE:
+        raise UserError(f"the CPU launcher needs Linux on {' or '.join(NATIVE)}")
+    return run_tool([*command(cc), "-c", "-x", "c", *FLAGS, *NATIVE[platform.machine()], "-", "-o", "-"], source)
+
+
+def compile_library(source: str, cc: str | None = None) -> bytes:
+    linker = [str(path), "ld.lld"] if (path := zig()) else ["ld"]
+    with tempfile.TemporaryDirectory(prefix="tinysweep-") as folder:
+        code, library = Path(folder, "kernel.o"), Path(folder, "kernel.so")
+        code.write_bytes(compile_object(source, cc))
+        # -Bsymbolic: a kernel that is called `index` or `read` must not bind to the C library's.
+        run_tool([*linker, "-shared", "-Bsymbolic", "-z", "noexecstack", str(code), "-o", str(library)])
+        return library.read_bytes()
+
+
+def adapter_name(launch: Launch) -> str:
+    return f"tinysweep_{launch.entry}"
+
+
+def compile_c(program: Program, cc: str | None = None) -> bytes:
+    """Each entry gets an adapter with the thread pool's signature, so a wrong argument list is a compile error."""
+    launches = [*program.launches, *([program.preview.launch] if program.preview else [])]
+    adapters = {adapter_name(launch): launch for launch in launches}
+    text = program.source
+    for name, launch in adapters.items():
+        arguments = ", ".join([*(f"buffers[{i}]" for i in range(len(launch.args))), *THREAD_ARGUMENTS[launch.call]])
+        text += f"\nvoid {name}(void **buffers, int thread, int threads) {{ {launch.entry}({arguments}); }}\n"
+    return compile_library(text, cc)

@@ -1,0 +1,1 @@
+"""One launcher, with its clock, per target."""
