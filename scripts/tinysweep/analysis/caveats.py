@@ -1,0 +1,30 @@
+"""The marks that qualify a number, the same in every table and figure."""
+
+from collections.abc import Iterable
+
+from tinysweep.records import Measurement
+
+CUT_SHORT, TIE, RELAXED = "†", "=", "r"
+FLAGS = {"few_samples": "‡", "noisy": "*", "throttled": "§", "impossible_rate": "!"}
+MEANINGS = {
+    CUT_SHORT: "search cut short by its budget",
+    FLAGS["few_samples"]: "few samples",
+    FLAGS["noisy"]: "noisy",
+    FLAGS["throttled"]: "throttled",
+    FLAGS["impossible_rate"]: "above the probed peak",
+    TIE: "tied with another candidate",
+    RELAXED: "relaxed arithmetic",
+}
+
+
+def marks(*measurements: Measurement | None, cut_short: bool = False, tie: bool = False) -> str:
+    known = [each for each in measurements if each and each.status == "ok"]
+    found = {FLAGS[flag] for each in known for flag in each.flags}
+    relaxed = any(each.arithmetic != "plain" for each in known)
+    found |= {mark for mark, applies in ((CUT_SHORT, cut_short), (TIE, tie), (RELAXED, relaxed)) if applies}
+    return "".join(mark for mark in MEANINGS if mark in found)
+
+
+def explain(used: Iterable[str]) -> str:
+    found = set("".join(used))
+    return "; ".join(f"{mark} {meaning}" for mark, meaning in MEANINGS.items() if mark in found)

@@ -1,0 +1,60 @@
+"""The summary that is printed at the end of a run. It reads only summary.csv, so that it starts at once."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from tinysweep.analysis import caveats, digits
+from tinysweep.analysis.spreadsheet import read_csv
+from tinysweep.analysis.text import one_line, shorten
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+
+HEADINGS = ("workload", "default", "tuned", "peer", "vs default", "vs peer", "", "")
+
+
+def aligned(lines: Sequence[Sequence[str]], right: range) -> list[str]:
+    """Indented columns of text, of which those in `right` are set flush right."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    pads = [str.rjust if place in right else str.ljust for place in range(len(widths))]
+    return [
+        ("  " + "  ".join(pad(text, width) for pad, text, width in zip(pads, line, widths, strict=True))).rstrip()
+        for line in lines
+    ]
+
+
+def _cost(time_us: str, instructions: str = "", status: str = "") -> str:
+    if time_us:
+        return digits.duration(float(time_us))
+    return f"{int(instructions):,} instr." if instructions else status or "-"
+
+
+def _marks(row: Mapping[str, str]) -> str:
+    flags = f"{row['flags']} {row['default_flags']} {row['peer_flags']}".split()
+    return caveats.CUT_SHORT * bool(row["cut_short"]) + "".join(caveats.FLAGS[f] for f in caveats.FLAGS if f in flags)
+
+
+def _line(row: Mapping[str, str]) -> tuple[str, ...]:
+    return (
+        row["workload"],
+        _cost(row["default_us"], row["default_instructions"], row["default_status"]),
+        _cost(row["time_us"], row["instructions"], row["status"]),
+        _cost(row["peer_us"]),
+        *(digits.times(float(row[name])) if row[name] else "-" for name in ("speedup_vs_default", "speedup_vs_peer")),
+        _marks(row),
+        shorten(row["peer"], 40),
+    )
+
+
+def summary_text(results: Path) -> str:
+    path = Layout(results).tables / "summary.csv"
+    text = []
+    try:
+        rows = read_csv(path)
+        for (device, hardware), group in groupby(rows, key=lambda row: (row["device"], row["hardware"])):
+            text += [one_line(f"{device}: {hardware}"), *aligned([HEADINGS, *map(_line, group)], right=range(1, 6))]
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (KeyError, ValueError):
+        raise UserError(f"{path} is damaged: delete it, and run again to write it anew") from None
+    return "\n".join(filter(None, [*text, caveats.explain(map(_marks, rows))])) or "Nothing was measured."

@@ -1,0 +1,34 @@
+"""Draws the figures. Each module here with a `draw` makes one kind, and makes nothing where it has no data."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tinysweep.analysis.figures import matmul, speedup
+from tinysweep.analysis.figures.sheet import Sheet
+from tinysweep.analysis.figures.style import Style, strategy_looks
+from tinysweep.analysis.results import DeviceResult, load_results
+from tinysweep.config.figures import FigureSettings
+from tinysweep.layout import Layout
+
+PER_DEVICE = (speedup, matmul)
+SUFFIXES = (".csv", ".pdf", ".png", ".svg")
+
+
+def sheets(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
+    for device in devices:
+        for kind in PER_DEVICE:
+            yield from kind.draw(device, style)
+
+
+def draw_figures(devices: Sequence[DeviceResult], folder: Path, settings: FigureSettings) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    style = Style(settings, strategy_looks(devices))
+    with style.applied():
+        written = {path for sheet in sheets(devices, style) for path in sheet.save(folder)}
+    for path in set(folder.iterdir()) - written:
+        if path.suffix in SUFFIXES and path.is_file():
+            path.unlink()
+
+
+def write_figures(results: Path, into: Path, settings: FigureSettings) -> None:
+    draw_figures(load_results(results).devices, Layout(into).figures, settings)

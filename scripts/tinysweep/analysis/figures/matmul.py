@@ -1,0 +1,100 @@
+"""The matmul ladder: from the default to the fastest kernel, with the peer and the probed peak as lines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+
+from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis.figures import marks
+from tinysweep.analysis.figures.sheet import Sheet, ends, pages
+from tinysweep.analysis.figures.style import FAINT, INK, Style
+from tinysweep.analysis.results import DeviceResult, WorkloadResult
+from tinysweep.records import Measurement
+
+WRITTEN_BY_HAND = ("opts", "rules", "source")  # every such config is a rung, unless there are more than:
+MOST_CONFIGS = 12
+FAR = 2.5  # a peak this far beyond every bar is named but not drawn, since it would squeeze them
+COLUMNS = "workload strategy config status gflops ci_low ci_high arithmetic flags cut_short"
+
+
+@dataclass(frozen=True)
+class Rung:
+    strategy: str
+    measurement: Measurement
+    label: str
+
+
+def _rungs(workload: WorkloadResult) -> list[Rung]:
+    """Failures first, then from the slowest to the fastest."""
+    rungs = []
+    for sweep in workload.sweeps():
+        rows = [pair for pair in workload.published(sweep) if pair[0].status not in ("invalid", "duplicate")]
+        if sweep.kind in WRITTEN_BY_HAND and len(rows) <= MOST_CONFIGS:
+            rungs += [Rung(sweep.strategy, row, row.config) for row, _ in rows]
+            continue
+        # The search's own times are biased towards its lucky runs, so a finalist's is used where there is one.
+        pool = [row for row, stage in rows if stage == "timing"] or [row for row, _ in rows]
+        for arithmetic in dict.fromkeys(row.arithmetic for row in pool):
+            alike = [row for row in pool if row.arithmetic == arithmetic]
+            label = sweep.strategy if arithmetic == "plain" else f"{sweep.strategy}, {arithmetic}"
+            rungs.append(Rung(sweep.strategy, quantities.cheapest(alike) or alike[0], label))
+    return sorted(rungs, key=lambda rung: (quantities.giga_rate(1, rung.measurement) or (0.0,))[0])
+
+
+def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: WorkloadResult, rungs: list[Rung]) -> None:
+    style, result = sheet.style, workload.kernels[0]
+    bars = []
+    for place, rung in enumerate(rungs):
+        row, cut_short = rung.measurement, rung.strategy in workload.cut_short()
+        rate = quantities.giga_rate(workload.flops, row)
+        found = caveats.marks(row, cut_short=cut_short)
+        text = sheet.marked(digits.significant(rate.value) if rate else marks.failure(row), found)
+        bars.append(marks.Bar(place, rate, style.look(rung.strategy), text))
+        sheet.key_bar(rung.strategy, style.look(rung.strategy))
+        named = (workload.name, rung.strategy, row.config, row.status)
+        sheet.rows.append((*named, *ends(rate), row.arithmetic, " ".join(row.flags), cut_short))
+
+    facts, reach = [], 0.0
+    peer = result.timing.peer or workload.timing.peer
+    if peer and (rate := quantities.giga_rate(workload.flops, peer)):
+        reach = rate.value
+        axes.axvline(rate.value, color=INK, linestyle="--", linewidth=0.8)
+        axes.axvspan(rate.low or rate.value, rate.high or rate.value, color=INK, alpha=0.1, linewidth=0)
+        sheet.key_line("the peer", INK, "--")
+        named = (workload.name, "the peer", peer.config, peer.status)
+        sheet.rows.append((*named, *rate, peer.arithmetic, " ".join(peer.flags), None))
+        facts.append(sheet.marked(f"{style.label(peer.config)} {digits.significant(rate.value)}", caveats.marks(peer)))
+    if peak := quantities.peak_gflops(device.probe, result.kernel):
+        near = peak <= FAR * max([reach, *(bar.length.value for bar in bars if bar.length)])
+        if near:
+            reach = max(reach, peak)
+            axes.axvline(peak, color=FAINT, linestyle=":", linewidth=1)
+            sheet.key_line("probed peak", FAINT, ":")
+        sheet.rows.append((workload.name, "probed peak", result.kernel.dtype, None, peak, *[None] * 5))
+        facts.append(f"peak {digits.significant(peak)}" + " (off the scale)" * (not near))
+    marks.draw_bars(axes, style, bars, reach)
+    marks.label_rows(axes, range(len(rungs)), [style.label(rung.label) for rung in rungs], -0.7, len(rungs) - 0.3)
+    title = style.label(workload.name, 0.5) + (f": {', '.join(facts)}" if facts else "")
+    axes.set_title(style.wrap(title, 0.62 if style.narrow else 0.8))
+    axes.set_xlabel("GFLOPS")
+
+
+def _matmuls(device: DeviceResult) -> list[WorkloadResult]:
+    """Of a workload with several sizes, only the largest."""
+    found = [each for each in device.workloads if each.schedule.kind == "matmul" and len(each.kernels) == 1]
+    by_size = sorted(found, key=lambda each: each.schedule.size or 0)
+    largest = {each.schedule.series: each.name for each in by_size}
+    return [each for each in found if each.schedule.series is None or each.name == largest[each.schedule.series]]
+
+
+def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
+    if device.probe.unit != "time":
+        return
+    ladders = [(workload, rungs) for workload in _matmuls(device) if (rungs := _rungs(workload))]
+    for name, page in pages(f"matmul_{device.slug}", ladders, 4):
+        sheet = Sheet(name, f"Matrix multiplication. {device.title}", style, COLUMNS, notes=[marks.INTERVALS])
+        panels = sheet.stack([1.15 * len(rungs) + 0.5 for _, rungs in page], 6 if style.narrow else 4.5)
+        for axes, (workload, rungs) in zip(panels, page, strict=True):
+            _draw_panel(sheet, axes, device, workload, rungs)
+        yield sheet

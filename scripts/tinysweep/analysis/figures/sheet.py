@@ -1,0 +1,132 @@
+"""A figure's frame: its panels, title, legend and footnote, and the files that it is saved as."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from pathlib import Path
+from typing import TypeVar
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from PIL import Image
+
+from tinysweep.analysis import caveats
+from tinysweep.analysis.figures.style import FAINT, INK, Look, Style
+from tinysweep.analysis.results import JOIN
+from tinysweep.analysis.spreadsheet import Cell, write_csv
+from tinysweep.stats import Interval
+
+T = TypeVar("T")
+DPI = 200
+UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that the same records give the same bytes
+
+
+def pages(name: str, items: Sequence[T], per_page: int) -> Iterator[tuple[str, Sequence[T]]]:
+    """Names and contents of as many figures as the items need: NAME, NAME+2, ..."""
+    for page, start in enumerate(range(0, len(items), per_page), 1):
+        yield name if page == 1 else f"{name}{JOIN}{page}", items[start : start + per_page]
+
+
+def ends(estimate: Interval | None) -> tuple[Cell, Cell, Cell]:
+    """An estimate as three cells of a figure's CSV."""
+    return estimate or (None, None, None)
+
+
+@dataclass
+class Sheet:
+    """A figure that is being drawn, with the rows of the CSV behind it."""
+
+    name: str
+    title: str
+    style: Style
+    columns: str  # of the CSV, separated by spaces
+    rows: list[Iterable[Cell]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    marks: set[str] = field(default_factory=set)
+    keys: dict[str, Artist] = field(default_factory=dict)
+    figure: Figure = field(default_factory=lambda: Figure(dpi=DPI))
+    _body: float = 0.0  # the panels' height in inches
+
+    def stack(self, lines: Sequence[float], overhead: float = 4.5) -> list[Axes]:
+        """Panels above one another, each that many lines of text high, plus `overhead` for its title and axis."""
+        self._body = (sum(lines) + overhead * len(lines)) * self.style.line
+        return list(self.figure.subplots(len(lines), 1, squeeze=False, height_ratios=lines)[:, 0])
+
+    def beside(self, lines: float, widths: Sequence[float]) -> list[Axes]:
+        self._body = lines * self.style.line
+        return list(self.figure.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0])
+
+    def grid(self, count: int, across: int, lines: float) -> list[Axes]:
+        across = min(count, across)
+        down = ceil(count / across)
+        self._body = down * lines * self.style.line
+        return [self.figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+    def key_bar(self, label: str, look: Look) -> None:
+        self.keys.setdefault(label, Patch(facecolor=look.colour, edgecolor=INK, linewidth=0.4))
+
+    def key_point(self, label: str, look: Look, hollow: bool = False) -> None:
+        point = Line2D([], [], linestyle="", marker=look.marker, markersize=5, markeredgewidth=0.4)
+        point.set(markerfacecolor="white" if hollow else look.colour, markeredgecolor=look.colour if hollow else INK)
+        self.keys.setdefault(label, point)
+
+    def key_line(self, label: str, colour: str, linestyle: str) -> None:
+        self.keys.setdefault(label, Line2D([], [], color=colour, linestyle=linestyle, linewidth=0.8))
+
+    def marked(self, text: str, marks: str) -> str:
+        """The text with its marks, which the footnote will then explain."""
+        self.marks.update(marks)
+        return f"{text} {marks}".strip()
+
+    def _ordered_keys(self) -> Mapping[str, Artist]:
+        places = {name: place for place, name in enumerate(self.style.looks)}
+        return dict(sorted(self.keys.items(), key=lambda key: places.get(key[0], len(places))))
+
+    def _frame(self) -> None:
+        """Sizes the figure so that title, legend and footnote take nothing from the panels."""
+        style, figure, keys = self.style, self.figure, self._ordered_keys()
+        title = style.wrap(self.title, 0.88)
+        explained = caveats.explain(self.marks)
+        note = style.wrap(" ".join([*dict.fromkeys(self.notes), f"{explained}." * bool(explained)]), 1.2)
+        labels = [style.label(label, 0.9 if style.narrow else 0.5) for label in keys]
+        fits_one_line = sum(len(label) + 6 for label in labels) <= style.characters * 1.15
+        across = len(labels) if fits_one_line else max(1, int(style.characters * 1.15 / (max(map(len, labels)) + 6)))
+        title_height = (title.count("\n") + 1.4) * style.line
+        top = title_height + (ceil(len(labels) / across) + 0.2 if labels else 0) * style.line
+        bottom = (note.count("\n") + 1.2) * style.line * 0.85 if note else 0
+        height, margin = top + self._body + bottom, 0.04
+        figure.set_size_inches(style.width, height)
+        left = margin / style.width
+        figure.text(left, 1 - margin / height, title, va="top", weight="bold")
+        figure.text(left, margin / height, note, va="bottom", size=style.small, color=FAINT)
+        if labels:
+            anchor = (left, 1 - title_height / height)
+            legend = figure.legend(keys.values(), labels, loc="upper left", bbox_to_anchor=anchor, ncols=across)
+            legend.borderaxespad = legend.borderpad = 0
+            legend.set_in_layout(False)
+        # Laid out once, and not again for each format.
+        FigureCanvasAgg(figure)
+        ConstrainedLayoutEngine(rect=(0, bottom / height, 1, self._body / height)).execute(figure)
+
+    def save(self, folder: Path) -> list[Path]:
+        self._frame()
+        paths = [folder / f"{self.name}.csv"]
+        write_csv(paths[0], self.columns.split(), self.rows)
+        for suffix in self.style.settings.formats:
+            paths.append(folder / f"{self.name}.{suffix}")
+            if suffix == "png":
+                self._save_png(paths[-1])
+            else:
+                self.figure.savefig(paths[-1], dpi=DPI, metadata=UNDATED[suffix])
+        return paths
+
+    def _save_png(self, path: Path) -> None:
+        """With a palette, which makes the file, and the report that embeds it, a third of the size."""
+        pixels, size = FigureCanvasAgg(self.figure).print_to_buffer()  # type: ignore[no-untyped-call]
+        picture = Image.frombytes("RGBA", size, pixels).convert("RGB")
+        picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, dpi=(DPI, DPI))

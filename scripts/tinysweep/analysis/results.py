@@ -1,0 +1,190 @@
+"""Reads a results folder. Sweeps can be huge, so they are read one at a time and not kept."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+from tinysweep.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement, Probe, Run, Schedule, Sweep, Timing
+
+NAME = re.compile(r"(?!\.+\Z)[\w.-]+")
+JOIN = "+"  # between names in a file's name: no name can hold it, so two files cannot collide
+Stage = Literal["sweep", "timing"]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A sweep without its measurements."""
+
+    kind: str
+    cut_short: frozenset[int]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    """One selected kernel with its timing, which is its twin's where it repeats an earlier kernel."""
+
+    kernel: Kernel
+    timing: KernelTiming
+
+    def _entry(self, place: int | None) -> Entry | None:
+        return None if place is None else self.timing.entries[place]
+
+    @property
+    def winner(self) -> Entry | None:
+        return self._entry(self.timing.winner)
+
+    @property
+    def relaxed_winner(self) -> Entry | None:
+        return self._entry(self.timing.relaxed_winner)
+
+    @property
+    def tuned(self) -> Measurement | None:
+        return self.winner.measurement if self.winner else None
+
+    @property
+    def default(self) -> Measurement | None:
+        return next((entry.measurement for entry in self.timing.entries if entry.strategy == DEFAULT), None)
+
+    @property
+    def ties(self) -> list[Entry]:
+        return [self.timing.entries[place] for place in self.timing.ties if place != self.timing.winner]
+
+
+@dataclass(frozen=True)
+class WorkloadResult:
+    """One workload on one device."""
+
+    layout: Layout
+    device: str
+    name: str
+    strategies: tuple[str, ...]
+    schedule: Schedule
+    timing: Timing
+    _searches: dict[str, Search] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def kernels(self) -> list[KernelResult]:
+        timed = {timing.kernel: timing for timing in self.timing.kernels}
+        untimed = KernelTiming(kernel=-1, entries=(), winner=None, relaxed_winner=None)
+        return [KernelResult(kernel, timed.get(kernel.same_as, untimed)) for kernel in self.schedule.kernels]
+
+    @property
+    def distinct(self) -> list[KernelResult]:
+        return [result for result in self.kernels if result.kernel.index == result.kernel.same_as]
+
+    @property
+    def flops(self) -> int:
+        return sum(kernel.flops for kernel in self.schedule.kernels)
+
+    def sweep(self, strategy: str) -> Sweep:
+        sweep = Sweep.load(self.layout.sweep(self.device, self.name, strategy))
+        self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short), sweep.notes)
+        return sweep
+
+    def sweeps(self) -> Iterator[Sweep]:
+        return map(self.sweep, self.strategies)
+
+    @cached_property
+    def searches(self) -> dict[str, Search]:
+        """By strategy. Only sweeps that nobody has read yet are read for this."""
+        for strategy in self.strategies:
+            if strategy not in self._searches:
+                self.sweep(strategy)
+        return {strategy: self._searches[strategy] for strategy in self.strategies}
+
+    def cut_short(self, kernel: Kernel | None = None) -> list[str]:
+        """The strategies whose budget ended their search of this kernel, or of any kernel."""
+        return [
+            strategy
+            for strategy, search in self.searches.items()
+            if (kernel.same_as in search.cut_short if kernel else search.cut_short)
+        ]
+
+    def published(self, sweep: Sweep) -> Iterator[tuple[Measurement, Stage]]:
+        """A sweep's rows, with each finalist's replaced by its measurement from the interleaved timing."""
+        timed = {
+            (timing.kernel, entry.measurement.config): entry.measurement
+            for timing in self.timing.kernels
+            for entry in timing.entries
+            if entry.strategy == sweep.strategy
+        }
+        for row in sweep.measurements:
+            again = None if row.kernel is None or row.status == "duplicate" else timed.get((row.kernel, row.config))
+            if again is None:
+                yield row, "sweep"
+            else:
+                kept = {"kernel": row.kernel, "elapsed_s": row.elapsed_s, "params": row.params}
+                yield again.model_copy(update=kept), "timing"
+
+
+@dataclass(frozen=True)
+class DeviceResult:
+    machine: str  # its folder's name among published results, and otherwise empty
+    name: str
+    probe: Probe
+    workloads: tuple[WorkloadResult, ...]
+
+    @property
+    def slug(self) -> str:
+        return f"{self.machine}{JOIN}{self.name}" if self.machine else self.name
+
+    @property
+    def title(self) -> str:
+        """What every table and figure says of the device: its hardware, threads and cache state."""
+        facts = [self.probe.hardware]
+        if self.probe.unit == "instructions":
+            facts.append("simulated")
+        elif self.probe.unit == "none":
+            facts.append("compiled only")
+        else:
+            if self.probe.limits.language == "c":
+                facts.append(f"{self.probe.limits.units} thread{'s' * (self.probe.limits.units != 1)}")
+            if caches := {workload.timing.tuned.cache for workload in self.workloads if workload.timing.tuned}:
+                facts.append(f"{' and '.join(sorted(caches))} cache")
+        return f"{self.machine}{'/' * bool(self.machine)}{self.name}: {', '.join(facts)}"
+
+
+@dataclass(frozen=True)
+class Results:
+    run: Run
+    devices: tuple[DeviceResult, ...]
+
+
+def _checked(name: str, origin: Path) -> str:
+    if not NAME.fullmatch(name):
+        raise UserError(f"{origin} is damaged: {name!r} is not a name (letters, digits and _.-)")
+    return name
+
+
+def _load_workload(layout: Layout, device: str, name: str, strategies: tuple[str, ...]) -> WorkloadResult:
+    for each in (name, *strategies):
+        _checked(each, layout.run)
+    timing = Timing.load(layout.timing(device, name))
+    for kernel in timing.kernels:
+        places = (kernel.winner, kernel.relaxed_winner, *kernel.ties)
+        if any(place is not None and not 0 <= place < len(kernel.entries) for place in places):
+            raise UserError(f"{layout.timing(device, name)} is damaged: kernel {kernel.kernel} names a missing entry")
+    return WorkloadResult(layout, device, name, strategies, Schedule.load(layout.schedule(device, name)), timing)
+
+
+def load_results(folder: Path, machine: str = "") -> Results:
+    layout = Layout(folder)
+    if not layout.run.is_file():
+        raise UserError(f"{folder} is not a results folder: it has no {layout.run.name}")
+    run = Run.load(layout.run)
+    devices = tuple(
+        DeviceResult(
+            machine,
+            device,
+            Probe.load(layout.probe(_checked(device, layout.run))),
+            tuple(_load_workload(layout, device, name, strategies) for name, strategies in workloads.items()),
+        )
+        for device, workloads in run.sweeps.items()
+    )
+    return Results(run, devices)

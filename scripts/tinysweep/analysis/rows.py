@@ -1,0 +1,193 @@
+"""The columns and rows of the CSV tables. docs/results.md describes each column."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from tinysweep.analysis import quantities
+from tinysweep.analysis.quantities import giga_rate, instructions, speedup, time_us
+from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
+from tinysweep.analysis.spreadsheet import Cell
+from tinysweep.records import Measurement
+from tinysweep.stats import Interval
+
+Row = Mapping[str, Cell]
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+def _ends(name: str) -> tuple[str, str]:
+    """The columns of an interval: `peer_us` has `peer_ci_low_us` and `peer_ci_high_us`."""
+    stem, unit = (name.removesuffix("us"), "_us") if name.endswith("_us") else (f"{name}_", "")
+    stem = "" if name == "time_us" else stem
+    return f"{stem}ci_low{unit}", f"{stem}ci_high{unit}"
+
+
+def _interval_columns(names: str) -> tuple[str, ...]:
+    return tuple(end for name in names.split() for end in _ends(name))
+
+
+MEASUREMENTS = _names(
+    "device workload kernel kernel_name strategy config status detail time_us ci_low_us ci_high_us samples "
+    "instructions gflops gbps error arithmetic elapsed_s stage cache flags cut_short bound checks params"
+)
+BEST = (
+    *_names("device workload kernel strategy config time_us default_us peer peer_us speedup_vs_default"),
+    *_names("speedup_vs_peer roofline_fraction roofline_bound kernel_name same_as status default_status gflops gbps"),
+    *_names("cold_us instructions default_instructions relaxed_strategy relaxed_config relaxed_arithmetic relaxed_us"),
+    *_names("samples cache flags default_flags peer_flags ties cut_short detail peer_detail"),
+    *_interval_columns("time_us default_us peer_us cold_us relaxed_us speedup_vs_default speedup_vs_peer"),
+)
+SUMMARY = (
+    *_names("device workload kernels time_us default_us stock_us peer peer_us speedup_vs_default speedup_vs_peer"),
+    *_names("speedup_vs_peer_relaxed relaxed_us beam beam_us gflops instructions default_instructions total_kernels"),
+    *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
+    *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us"),
+    *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
+)
+PEERS = _names(
+    "device workload kernel peer chosen status detail time_us ci_low_us ci_high_us samples gflops error cache flags"
+)
+
+
+def _value(estimate: Interval | None) -> float | None:
+    return estimate.value if estimate else None
+
+
+def _estimates(**estimates: Interval | None) -> Row:
+    return {
+        column: number
+        for name, estimate in estimates.items()
+        for column, number in zip((name, *_ends(name)), estimate or (None, None, None), strict=True)
+    }
+
+
+def _flags(measurement: Measurement | None) -> str:
+    return " ".join(measurement.flags) if measurement else ""
+
+
+def _samples(measurement: Measurement | None) -> int | None:
+    return len(measurement.samples_us) or None if measurement and time_us(measurement) else None
+
+
+def measurement_rows(workload: WorkloadResult) -> Iterator[tuple[Cell, ...]]:
+    """In the order of MEASUREMENTS. These are tuples, since there may be millions."""
+    kernels = {kernel.index: kernel for kernel in workload.schedule.kernels}
+    for sweep in workload.sweeps():
+        cut_short = frozenset(sweep.cut_short)
+        for row, stage in workload.published(sweep):
+            kernel = None if row.kernel is None else kernels.get(row.kernel)
+            time = time_us(row)
+            yield (
+                *(workload.device, workload.name, row.kernel, kernel.name if kernel else None),
+                *(sweep.strategy, row.config, row.status, row.detail),
+                *(time or (None, None, None)),
+                *(_samples(row), instructions(row)),
+                _value(giga_rate(kernel.flops, row)) if kernel else None,
+                _value(giga_rate(kernel.bytes, row)) if kernel else None,
+                *(row.error, row.arithmetic, row.elapsed_s, stage, row.cache if time else None, _flags(row)),
+                *(row.kernel in cut_short, row.bound, " ".join(row.checks)),
+                json.dumps(row.params, ensure_ascii=False) if row.params else None,
+            )
+
+
+def _contest(tuned: Measurement | None, default: Measurement | None, peer: Measurement | None) -> Row:
+    """The columns that a kernel and a whole workload share."""
+    return {
+        **_estimates(time_us=time_us(tuned), default_us=time_us(default), peer_us=time_us(peer)),
+        **_estimates(speedup_vs_default=speedup(default, tuned), speedup_vs_peer=speedup(peer, tuned)),
+        "status": tuned.status if tuned else default.status if default and default.status != "ok" else None,
+        "default_status": default.status if default else None,
+        "instructions": instructions(tuned),
+        "default_instructions": instructions(default),
+        "peer": peer.config if peer else None,
+        "peer_detail": peer.detail if peer else None,
+        "detail": tuned.detail if tuned else default.detail if default else None,
+        "samples": _samples(tuned),
+        "cache": tuned.cache if tuned and time_us(tuned) else None,
+        "flags": _flags(tuned),
+        "default_flags": _flags(default),
+        "peer_flags": _flags(peer),
+    }
+
+
+def _best_row(device: DeviceResult, workload: WorkloadResult, result: KernelResult) -> Row:
+    kernel, tuned = result.kernel, result.tuned
+    relaxed = result.relaxed_winner if result.timing.relaxed_winner != result.timing.winner else None
+    roof = quantities.roof(device.probe, kernel, tuned) if tuned and time_us(tuned) else None
+    return {
+        "device": device.name,
+        "workload": workload.name,
+        "kernel": kernel.index,
+        "kernel_name": kernel.name,
+        "same_as": kernel.same_as,
+        "strategy": result.winner.strategy if result.winner else None,
+        "config": tuned.config if tuned else None,
+        **_contest(tuned, result.default, result.timing.peer),
+        **_estimates(cold_us=time_us(result.timing.cold), relaxed_us=time_us(relaxed.measurement if relaxed else None)),
+        "relaxed_strategy": relaxed.strategy if relaxed else None,
+        "relaxed_config": relaxed.measurement.config if relaxed else None,
+        "relaxed_arithmetic": relaxed.measurement.arithmetic if relaxed else None,
+        "gflops": _value(giga_rate(kernel.flops, tuned)),
+        "gbps": _value(giga_rate(kernel.bytes, tuned)),
+        "roofline_fraction": quantities.roofline_fraction(device.probe, kernel, tuned),
+        "roofline_bound": roof.bound if roof else None,
+        "ties": "; ".join(f"{entry.strategy}: {entry.measurement.config}" for entry in result.ties),
+        "cut_short": " ".join(workload.cut_short(kernel)),
+    }
+
+
+def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
+    return (_best_row(device, workload, result) for result in workload.kernels)
+
+
+def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
+    timing = workload.timing
+    beam_name, beam = quantities.best_beam(workload) or (None, None)
+    # Where nothing ran whole, the kernels say why.
+    failure = next((each.default for each in workload.kernels if each.winner is None and each.default), None)
+    yield {
+        "device": device.name,
+        "workload": workload.name,
+        "kernels": len(workload.kernels),
+        "total_kernels": workload.schedule.total_kernels,
+        **_contest(timing.tuned, timing.default or failure, timing.peer),
+        **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),
+        **_estimates(speedup_vs_peer_relaxed=speedup(timing.peer, timing.relaxed or timing.tuned)),
+        "beam": beam_name,
+        "gflops": _value(giga_rate(workload.flops, timing.tuned)),
+        "cut_short": " ".join(workload.cut_short()),
+        "hardware": device.probe.hardware,
+    }
+
+
+def peer_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
+    """Each way that was tried for each distinct kernel, then the whole workload's peer, which has no `kernel`."""
+
+    def row(kernel: int | None, flops: int, peer: Measurement, chosen: bool) -> Row:
+        return {
+            "device": device.name,
+            "workload": workload.name,
+            "kernel": kernel,
+            "peer": peer.config,
+            "chosen": chosen,
+            "status": peer.status,
+            "detail": peer.detail,
+            **_estimates(time_us=time_us(peer)),
+            "samples": _samples(peer),
+            "gflops": _value(giga_rate(flops, peer)),
+            "error": peer.error,
+            "cache": peer.cache if time_us(peer) else None,
+            "flags": _flags(peer),
+        }
+
+    for result in workload.distinct:
+        chosen = result.timing.peer
+        if chosen:
+            yield row(result.kernel.index, result.kernel.flops, chosen, chosen=True)
+        for peer in result.timing.peers:
+            if chosen is None or peer.config != chosen.config:
+                yield row(result.kernel.index, result.kernel.flops, peer, chosen=False)
+    if workload.timing.peer:
+        yield row(None, workload.flops, workload.timing.peer, chosen=True)

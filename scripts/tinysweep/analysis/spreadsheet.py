@@ -1,0 +1,42 @@
+"""CSV files in which a user's text stays text when a spreadsheet opens them."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+Cell = str | int | float | None
+FORMULA_STARTS = ("=", "+", "-", "@")
+GUARD = "'"
+
+
+def _cell(value: Cell) -> Cell:
+    if isinstance(value, float):
+        return f"{value:.9g}"
+    if isinstance(value, str) and value:
+        text = value.replace("\0", " ").replace("\r", " ")  # either would end the row for some readers
+        return GUARD + text if text.lstrip().startswith(FORMULA_STARTS) else text
+    return value
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Cell]]) -> None:
+    """Rows are written as they come, and the file appears only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(columns)
+            writer.writerows(map(_cell, row) for row in rows)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """The rows of a file from `write_csv`, with the guards taken off again."""
+
+    def unguarded(text: str) -> str:
+        return text[1:] if text.startswith(GUARD) and text[1:].lstrip().startswith(FORMULA_STARTS) else text
+
+    with path.open(newline="", encoding="utf-8") as file:
+        return [{key: unguarded(text) for key, text in row.items()} for row in csv.DictReader(file, restval="")]
