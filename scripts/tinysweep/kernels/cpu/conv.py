@@ -1,0 +1,74 @@
+"""Any convolution, as an implicit matrix product, by conv.c."""
+
+from itertools import product as combinations
+from math import prod
+
+from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
+from tinysweep.kernels.cpu.source import FLOAT_BYTES, ceil_div, lanes, source, threaded
+from tinysweep.kernels.cpu.stage import Staging, conv_defines, span
+from tinysweep.kernels.cpu.tiling import tilings
+from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.problem import Conv, Matmul, Operand
+from tinysweep.program import Limits, Program
+
+
+def conv_product(conv: Conv, staging: Staging, staged: int) -> Product:
+    """Output channels by pixels. Where an operand's pixels are not evenly spaced, each output row is a batch."""
+    height, width = conv.out_size
+    flat = width == 1 or height == 1 or all(o.strides[3] == width * o.strides[4] for o in (conv.out, *conv.extras))
+    pixel_axis = 3 if width == 1 else 4
+    channel = span(conv, 0, height) * staging.row
+    group, pitch = conv.in_channels * channel, conv.stride[0] * staging.row
+    taps = tuple(
+        y * staging.row + x % conv.stride[1] * staging.pitch + x // conv.stride[1]
+        for y, x in _window(conv, *conv.dilation)
+    )
+    image = Operand(buffer=staged, dtype="float32", strides=(conv.groups * group, group, pitch, 1, channel))
+    return Product(
+        batch=(conv.batch, conv.groups, 1 if flat else height),
+        a=_weights(conv),
+        b=Factor(image, height * width if flat else width, line=width, pitch=pitch, taps=taps),
+        depth=conv.in_channels * prod(conv.window),
+        tail=restrided_tail(conv, lambda s: (s[0], s[1], s[3], s[2], s[pixel_axis])),
+    )
+
+
+def _window(conv: Conv, down: int, along: int) -> list[tuple[int, int]]:
+    return [(i * down, j * along) for i, j in combinations(*map(range, conv.window))]
+
+
+def _weights(conv: Conv) -> Factor:
+    """A plain matrix if the channels and the window are evenly spaced, as they are in OIHW."""
+    channel = conv.weight.strides[2]
+    taps = tuple(y + x for y, x in _window(conv, *conv.weight.strides[3:]))
+    step = taps[1] if len(taps) > 1 else channel
+    if taps == tuple(i * step for i in range(len(taps))) and (conv.in_channels == 1 or channel == len(taps) * step):
+        channel, taps = step, (0,)
+    return Factor(restrided(conv.weight, lambda s: (0, s[0], 0, s[1], channel)), conv.out_channels, taps=taps)
+
+
+def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
+    if not isinstance(problem, Conv):
+        raise Declined("not a convolution")
+    if problem.in_channels == problem.out_channels == 1:
+        raise Declined("a depthwise convolution reuses nothing that is packed")
+    return tilings(conv_product(problem, Staging.of(problem, limits), staged=0), limits)
+
+
+def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+    assert isinstance(problem, Conv)
+    staged, workspace = buffers, buffers + 1
+    staging, height = Staging.of(problem, limits), span(problem, 0, problem.out_size[0])
+    product = conv_product(problem, staging, staged).oriented(params["SWAP"])
+    # The last vector of pixels reads on into lines that do not exist, and drops what it finds there.
+    spare = (ceil_div(lanes(limits), problem.out_size[1]) + 2) * problem.stride[0]
+    rows = problem.batch * problem.groups * problem.in_channels * height + spare
+    defines = {**product.defines(limits, params), **conv_defines(problem), **staging.defines, "STAGED_HEIGHT": height}
+    return Program(
+        source=source("conv.c", product.tail, limits, defines),
+        launches=(threaded("stage", limits, staged, problem.image.buffer), product.launch(limits, workspace)),
+        scratch=(rows * staging.row * FLOAT_BYTES, product.workspace_bytes(limits, params)),
+    )
+
+
+FAMILY = Family("conv", space, build)

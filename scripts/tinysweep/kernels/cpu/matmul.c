@@ -1,0 +1,53 @@
+// out[p, q, r, row, column] = epilogue(A[p, q, r] x B[p, q, r]). product.h gives the tiling and its parameters.
+//
+//   BATCH_P, BATCH_Q, BATCH_R     the sizes of the batch axes
+//   A_TYPE, A_OFFSET, A_P, A_Q, A_R   where A's matrices start; B likewise
+//   A_I, A_K, A_LINE, A_PITCH, A_TAPS   how one of them is laid out, as in pack.h; B likewise
+
+#include "output.h"
+
+enum { ROW_AXIS = 3, COLUMN_AXIS = 4 };
+
+typedef struct {
+  output o;
+  const void *a, *b;
+  long p, q, r;
+} job;
+
+#include "product.h"
+
+#define FACTOR(X, base)                                                                                    \
+  static const long taps[] = {X##_TAPS};                                                                   \
+  return (factor){advance(POINTER(X##_TYPE, base), X##_OFFSET + j->p * X##_P + j->q * X##_Q + j->r * X##_R), \
+                  X##_I, X##_K, X##_LINE, X##_PITCH, sizeof taps / sizeof *taps, taps}
+
+INLINE factor factor_a(const job *j) { FACTOR(A, j->a); }
+INLINE factor factor_b(const job *j) { FACTOR(B, j->b); }
+
+INLINE void prefetch_tile(const job *j, long row, long column, int rows, int columns) {
+  if (out_strides[COLUMN_AXIS] != 1) return;
+  UNROLLED for (int r = 0; r < rows; r++)
+    UNROLLED for (int c = 0; c < columns; c += LINE_FLOATS)
+      __builtin_prefetch(out_at(j->o, (place){j->p, j->q, j->r, row + r, column + c}).bytes, 1);
+}
+
+INLINE void emit_tile(const job *j, long row, long column, int rows, int columns, vec acc[MR][NV]) {
+  const job own = *j;  // a copy, which the stores cannot alias
+  UNROLLED for (int r = 0; r < rows; r += 4) {
+    UNROLLED for (int v = 0; v * LANES < columns; v++) {
+      vec four[4];
+      UNROLLED for (int i = 0; i < 4; i++) four[i] = acc[MIN(r + i, rows - 1)][v];
+      const place at = {own.p, own.q, own.r, row + r, column + v * LANES};
+      finish_four(own.o, at, COLUMN_AXIS, columns - v * LANES, ROW_AXIS, rows - r, four);
+    }
+  }
+}
+
+FULL_WIDTH void multiply(OUTPUT_PARAMETERS, const void *a, const void *b, f32 *workspaces, int thread, int threads) {
+  const long tasks = (long)BATCH_P * BATCH_Q * BATCH_R * BLOCKS, end = share(tasks, thread + 1, threads);
+  ROLLED for (long task = share(tasks, thread, threads); task < end; task++) {
+    const unsigned long batch = task / BLOCKS;
+    const job j = {OUTPUT, a, b, batch / BATCH_R / BATCH_Q, batch / BATCH_R % BATCH_Q, batch % BATCH_R};
+    multiply_block(&j, task % BLOCKS, workspaces + thread * WORKSPACE_FLOATS);
+  }
+}

@@ -1,0 +1,27 @@
+"""Any matrix product, by matmul.c."""
+
+from tinysweep.kernels.cpu.product import matmul_product
+from tinysweep.kernels.cpu.source import source
+from tinysweep.kernels.cpu.tiling import tilings
+from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.problem import Conv, Matmul
+from tinysweep.program import Limits, Program
+
+
+def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
+    if not isinstance(problem, Matmul):
+        raise Declined("not a matrix product")
+    return tilings(matmul_product(problem), limits)
+
+
+def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+    assert isinstance(problem, Matmul)
+    product = matmul_product(problem).oriented(params["SWAP"])
+    return Program(
+        source=source("matmul.c", product.tail, limits, product.defines(limits, params)),
+        launches=(product.launch(limits, workspace=buffers),),
+        scratch=(product.workspace_bytes(limits, params),),
+    )
+
+
+FAMILY = Family("matmul", space, build)

@@ -1,0 +1,120 @@
+"""A problem as product.h sees it: batches of rows by columns, over a depth."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import prod
+
+from tinysweep.kernels.cpu.source import (
+    FLOAT_BYTES,
+    LINE_FLOATS,
+    Defines,
+    ceil_div,
+    lanes,
+    output_buffers,
+    round_up,
+    threaded,
+)
+from tinysweep.kernels.family import Params, operand_defines
+from tinysweep.problem import Fused, Matmul, Operand
+from tinysweep.program import Launch, Limits
+
+Strides = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One side of the product, as in pack.h. The operand's axes are three batch axes, the index and the depth."""
+
+    operand: Operand
+    size: int
+    line: int = 0
+    pitch: int = 0
+    taps: tuple[int, ...] = (0,)
+    summed: bool = False
+
+    @property
+    def step(self) -> int:
+        return self.operand.strides[3]
+
+    @property
+    def depth_step(self) -> int:
+        return self.operand.strides[4]
+
+    @property
+    def is_matrix(self) -> bool:
+        return not self.line and len(self.taps) == 1
+
+    def defines(self, name: str) -> Defines:
+        layout: Defines = {"LINE": self.line, "PITCH": self.pitch, "TAPS": ", ".join(map(str, self.taps))}
+        return operand_defines(name, self.operand, "PQRIK") | {f"{name}_{key}": layout[key] for key in layout}
+
+
+@dataclass(frozen=True)
+class Product:
+    """`tail` has three batch axes, then the rows (of `a`) and the columns (of `b`)."""
+
+    batch: tuple[int, int, int]
+    a: Factor
+    b: Factor
+    depth: int
+    tail: Fused
+
+    @property
+    def batches(self) -> int:
+        return prod(self.batch)
+
+    def oriented(self, swap: int) -> "Product":
+        """The product itself or its transpose, which puts the vector lanes along the other side."""
+        if not swap:
+            return self
+        return replace(self, a=self.b, b=self.a, tail=restrided_tail(self.tail, lambda s: (*s[:3], s[4], s[3])))
+
+    def workspace(self, limits: Limits, params: Params) -> dict[str, int]:
+        """The floats in each part of one thread's workspace."""
+        mr, nr, kc = params["MR"], params["NV"] * lanes(limits), params["KC"]
+        rows = ceil_div(ceil_div(self.a.size, mr), params["ROW_BLOCKS"]) * mr
+        columns = ceil_div(ceil_div(self.b.size, nr), params["COLUMN_BLOCKS"]) * nr
+        return {
+            "A_FLOATS": params["PACK_A"] * rows * (round_up(kc, LINE_FLOATS) + LINE_FLOATS),
+            "B_FLOATS": params["PACK_B"] * round_up(params["PANELS"] * (kc * nr + LINE_FLOATS), LINE_FLOATS),
+            "SUM_FLOATS": round_up(rows * columns, LINE_FLOATS) if self.depth > kc else 0,
+        }
+
+    def workspace_bytes(self, limits: Limits, params: Params) -> int:
+        return max(LINE_FLOATS, sum(self.workspace(limits, params).values())) * limits.units * FLOAT_BYTES
+
+    def defines(self, limits: Limits, params: Params) -> Defines:
+        sizes = {"ROWS": self.a.size, "COLUMNS": self.b.size, "DEPTH": self.depth}
+        batch = {f"BATCH_{axis}": size for axis, size in zip("PQR", self.batch, strict=True)}
+        return {
+            **params,
+            **sizes,
+            **batch,
+            **self.workspace(limits, params),
+            **self.a.defines("A"),
+            **self.b.defines("B"),
+        }
+
+    def launch(self, limits: Limits, workspace: int) -> Launch:
+        """matmul.c's entry point."""
+        factors = (self.a.operand.buffer, self.b.operand.buffer)
+        return threaded("multiply", limits, *output_buffers(self.tail), *factors, workspace)
+
+
+def restrided(operand: Operand, change: Callable[[Strides], Strides]) -> Operand:
+    return operand.model_copy(update={"strides": change(operand.strides)})
+
+
+def restrided_tail(problem: Fused, change: Callable[[Strides], Strides]) -> Fused:
+    extras = tuple(restrided(extra, change) for extra in problem.extras)
+    return Fused(out=restrided(problem.out, change), extras=extras, epilogue=problem.epilogue)
+
+
+def matmul_product(problem: Matmul) -> Product:
+    return Product(
+        batch=(*problem.batch, 1),
+        a=Factor(restrided(problem.a, lambda s: (*s[:2], 0, s[2], s[3])), problem.m),
+        b=Factor(restrided(problem.b, lambda s: (*s[:2], 0, s[3], s[2])), problem.n),
+        depth=problem.k,
+        tail=restrided_tail(problem, lambda s: (*s[:2], 0, *s[2:])),
+    )

@@ -1,0 +1,64 @@
+"""What every CPU family needs to turn its C file into a program: the device's shape, launches and the output."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from tinysweep.kernels.family import ELEMENT_TYPES, Params, epilogue_defines, specialise
+from tinysweep.problem import Fused
+from tinysweep.program import Launch, Limits
+
+Defines = dict[str, int | str]
+FLOAT_BYTES = 4
+LINE_FLOATS = 16
+USUAL_CACHE_BYTES = (32 << 10, 512 << 10)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return ceil_div(a, b) * b
+
+
+def even_step(total: int, most: int, multiple: int = 1) -> int:
+    """The step, of about `most` at most, that cuts `total` into nearly equal parts."""
+    return min(total, round_up(ceil_div(total, ceil_div(total, max(most, 1))), multiple))
+
+
+def lanes(limits: Limits) -> int:
+    return max(4, limits.vector_bytes // FLOAT_BYTES)
+
+
+def registers(limits: Limits) -> int:
+    return max(16, limits.vector_registers)
+
+
+def cache_floats(limits: Limits, level: int) -> int:
+    """The capacity of L1 or L2. Virtual machines do not always report theirs."""
+    known = limits.cache_bytes[level - 1] if len(limits.cache_bytes) >= level else 0
+    return (known or USUAL_CACHE_BYTES[level - 1]) // FLOAT_BYTES
+
+
+def distinct(candidates: Iterable[Params]) -> list[Params]:
+    return list({tuple(sorted(params.items())): params for params in candidates}.values())
+
+
+def threaded(entry: str, limits: Limits, *args: int) -> Launch:
+    return Launch(entry=entry, args=args, global_size=(limits.units, 1, 1), call="thread_and_count")
+
+
+def output_buffers(problem: Fused) -> tuple[int, ...]:
+    """The arguments for output.h's OUTPUT_PARAMETERS."""
+    return (problem.out.buffer, *(extra.buffer for extra in problem.extras))
+
+
+def source(file: str, problem: Fused, limits: Limits, defines: Mapping[str, int | str]) -> str:
+    output: Defines = {
+        "OUT_TYPE": ELEMENT_TYPES[problem.out.dtype],
+        "OUT_OFFSET": problem.out.offset,
+        "OUT_STRIDES": ", ".join(map(str, problem.out.strides)),
+    }
+    return specialise(
+        Path(__file__).with_name(file), {"LANES": lanes(limits), **defines, **output, **epilogue_defines(problem)}
+    )

@@ -1,0 +1,50 @@
+"""The layout that stage.h gives a convolution's image."""
+
+from dataclasses import dataclass
+
+from tinysweep.kernels.cpu.source import Defines, lanes, round_up
+from tinysweep.kernels.family import operand_defines
+from tinysweep.problem import Conv
+from tinysweep.program import Limits
+
+
+@dataclass(frozen=True)
+class Staging:
+    phases: int
+    pitch: int
+
+    @classmethod
+    def of(cls, conv: Conv, limits: Limits) -> "Staging":
+        reach = (conv.window[1] - 1) * conv.dilation[1]
+        return cls(min(conv.stride[1], reach + 1), round_up(conv.out_size[1] + reach // conv.stride[1], lanes(limits)))
+
+    @property
+    def row(self) -> int:
+        return self.phases * self.pitch
+
+    @property
+    def defines(self) -> Defines:
+        return {"PHASES": self.phases, "PITCH": self.pitch}
+
+
+def span(conv: Conv, axis: int, outputs: int) -> int:
+    """How many rows (axis 0) or columns (axis 1) of the padded image a run of outputs reads."""
+    return (outputs - 1) * conv.stride[axis] + (conv.window[axis] - 1) * conv.dilation[axis] + 1
+
+
+def conv_defines(conv: Conv) -> Defines:
+    pairs = {
+        ("IN_HEIGHT", "IN_WIDTH"): conv.in_size,
+        ("OUT_HEIGHT", "OUT_WIDTH"): conv.out_size,
+        ("WINDOW_Y", "WINDOW_X"): conv.window,
+        ("STRIDE_Y", "STRIDE_X"): conv.stride,
+        ("DILATION_Y", "DILATION_X"): conv.dilation,
+        ("PAD_Y", "PAD_X"): conv.padding,
+        ("IN_CHANNELS", "OUT_CHANNELS"): (conv.in_channels, conv.out_channels),
+        ("BATCH", "GROUPS"): (conv.batch, conv.groups),
+    }
+    return {
+        **{name: value for names, values in pairs.items() for name, value in zip(names, values, strict=True)},
+        **operand_defines("IMAGE", conv.image, "NGCYX"),
+        **operand_defines("WEIGHT", conv.weight, "GOCYX"),
+    }

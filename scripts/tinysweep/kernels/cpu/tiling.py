@@ -1,0 +1,147 @@
+"""Parameter sets for product.h, ordered by a rough count of cycles. The sweep settles what the count cannot."""
+
+from collections.abc import Iterator
+from itertools import product as combinations
+
+from tinysweep.kernels.cpu.product import Factor, Product
+from tinysweep.kernels.cpu.source import cache_floats, ceil_div, distinct, even_step, lanes, registers
+from tinysweep.kernels.family import Params
+from tinysweep.program import Limits
+
+IN_PLACE, PACKED, PACKED_AHEAD = range(3)
+PIPES, LATENCY = 2, 4  # multiply-adds or loads that start in a cycle, and the cycles that a multiply-add takes
+LARGEST_BLOCK = 2200  # rows or columns; a larger block saves little packing, and costs memory for partial sums
+PAGE_FLOATS = 1024
+MOST_CANDIDATES = 28
+
+
+def tilings(product: Product, limits: Limits, swaps: tuple[int, ...] = (0, 1)) -> list[Params]:
+    def cost(params: Params) -> float:
+        return _cycles(product.oriented(params["SWAP"]), limits, params)
+
+    # The best split among threads for each orientation and register tile.
+    seeds = sorted(
+        (
+            min(_splits(product.oriented(swap), limits, {"SWAP": swap, "MR": mr, "NV": nv}), key=cost)
+            for swap in swaps
+            for mr, nv in _register_tiles(product.oriented(swap), limits)
+        ),
+        key=cost,
+    )
+    best = seeds[0]
+    rivals = [seed for seed in seeds[1:] if cost(seed) < 1.5 * cost(best)]
+    turned = [seed for seed in rivals if seed["SWAP"] != best["SWAP"]][:1]
+    leaders = distinct([best, *turned, *rivals])[:3]
+    varied = [list(_variations(product.oriented(seed["SWAP"]), limits, seed)) for seed in leaders]
+    ordered = [*leaders[:2], *varied[0][:2], *leaders, *varied[0], *rivals[:4]]
+    return distinct(ordered + [params for group in varied[1:] for params in group[:6]])[:MOST_CANDIDATES]
+
+
+def _register_tiles(product: Product, limits: Limits) -> list[tuple[int, int]]:
+    """As many rows as fit beside a row of B and one broadcast, and the fewer that share the rows out evenly."""
+    tiles = []
+    for nv in range(1, min(ceil_div(product.b.size, lanes(limits)), 6) + 1):
+        most = min((registers(limits) - nv - 1) // nv, 12)
+        if limits.arch == "aarch64":  # its compiler loads every broadcast of a step before the first is used
+            most = min(most, (registers(limits) - nv) // (nv + 1))
+        tiles += [(min(most, product.a.size), nv), (even_step(product.a.size, most), nv)]
+    return list(dict.fromkeys(tiles))
+
+
+def _splits(product: Product, limits: Limits, tile: Params) -> Iterator[Params]:
+    """Ways to cut the output into blocks that keep the threads busy."""
+    row_tiles = ceil_div(product.a.size, tile["MR"])
+    column_tiles = ceil_div(product.b.size, tile["NV"] * lanes(limits))
+    for threads in {limits.units, ceil_div(limits.units, product.batches), 1}:
+        for down in (d for d in range(1, threads + 1) if threads % d == 0):
+            along = threads // down
+            row_blocks = min(row_tiles, down * ceil_div(product.a.size, down * LARGEST_BLOCK))
+            column_blocks = min(column_tiles, along * ceil_div(product.b.size, along * 2 * LARGEST_BLOCK))
+            yield _blocked(product, limits, {**tile, "ROW_BLOCKS": row_blocks, "COLUMN_BLOCKS": column_blocks})
+
+
+def _blocked(product: Product, limits: Limits, split: Params, depth: int = 384) -> Params:
+    """The usual cache blocks and packing for a split."""
+    a, b, nr = product.a, product.b, split["NV"] * lanes(limits)
+    rows, columns = ceil_div(a.size, split["ROW_BLOCKS"]), ceil_div(b.size, split["COLUMN_BLOCKS"])
+    kc = even_step(product.depth, depth, max(len(a.taps), len(b.taps)) if a.line or b.line else 4)
+    pack_a = not _can_broadcast(a) or (columns > 4 * nr and _collides(a)) or columns > 1024
+    if _can_stream(b) and (rows <= split["MR"] or b.size * kc <= cache_floats(limits, 1)):
+        pack_b = IN_PLACE
+    else:
+        pack_b = PACKED_AHEAD if _can_pack_ahead(b) and rows <= 512 else PACKED
+    room = cache_floats(limits, 1) // 2 if pack_b == PACKED_AHEAD else cache_floats(limits, 2) // 2
+    panels = even_step(ceil_div(columns, nr), room // (kc * nr))
+    return {**split, "KC": kc, "PANELS": panels, "PACK_A": int(pack_a), "PACK_B": pack_b}
+
+
+def _variations(product: Product, limits: Limits, seed: Params) -> Iterator[Params]:
+    """The seed with one choice changed, the choices that matter most first."""
+    nr = seed["NV"] * lanes(limits)
+    panels = ceil_div(ceil_div(product.b.size, nr), seed["COLUMN_BLOCKS"])
+    in_l2 = even_step(panels, cache_floats(limits, 2) // 4 // (seed["KC"] * nr))
+    changes: list[Params] = [{"PACK_B": PACKED, "PANELS": in_l2}]
+    if _can_broadcast(product.a):
+        changes.append({"PACK_A": 1 - seed["PACK_A"]})
+    changes += sorted(_splits(product, limits, seed), key=lambda params: _cycles(product, limits, params))[:2]
+    if _can_stream(product.b) and product.a.size <= 256:
+        changes.append({"PACK_B": IN_PLACE})
+        if product.a.size <= 32:  # few rows of B at a time, so that the hardware can prefetch each of them
+            changes.append({"PACK_B": IN_PLACE, "KC": min(product.depth, 16), "PANELS": min(panels, 4)})
+    changes += [_blocked(product, limits, seed, depth) for depth in (256, 768, 128)]
+    if _can_pack_ahead(product.b):
+        changes += [{"PACK_B": PACKED_AHEAD, "PANELS": min(panels, n)} for n in (2 * seed["PANELS"], in_l2)]
+    changes += [{"PANELS": min(panels, n)} for n in (ceil_div(seed["PANELS"], 2), 1)]
+    return (params for params in distinct({**seed, **change} for change in changes) if params != seed)
+
+
+def _can_broadcast(a: Factor) -> bool:
+    return a.is_matrix and not a.summed and a.operand.dtype == "float32"
+
+
+def _can_stream(b: Factor) -> bool:
+    return _can_pack_ahead(b) and not b.summed
+
+
+def _can_pack_ahead(b: Factor) -> bool:
+    return b.is_matrix and b.step == 1
+
+
+def _collides(a: Factor) -> bool:
+    """Whether a tile's part of A, read in place, would crowd a few cache sets or waste most of each line."""
+    return a.step % PAGE_FLOATS == 0 if a.depth_step == 1 else a.depth_step > 64
+
+
+def _cycles(product: Product, limits: Limits, params: Params) -> float:
+    """For the busiest thread."""
+    a, b, width, mr, nv = product.a, product.b, lanes(limits), params["MR"], params["NV"]
+    rows = min(a.size, ceil_div(ceil_div(a.size, mr), params["ROW_BLOCKS"]) * mr)
+    vectors = min(ceil_div(b.size, width), ceil_div(ceil_div(b.size, nv * width), params["COLUMN_BLOCKS"]) * nv)
+    step = sum(
+        down * along * (max(r * v / PIPES, (r + v) / PIPES, LATENCY) + 0.05 * (r + 2 * v))
+        for (r, down), (v, along) in combinations(_pieces(rows, mr), _pieces(vectors, nv))
+    )
+    if params["PACK_A"]:
+        step += rows / width * 3 if a.is_matrix and a.depth_step == 1 else ceil_div(rows, mr) * _pack_cycles(a, width)
+    elif a.depth_step != 1:
+        step += ceil_div(rows, mr) * 2
+    step += vectors * (_pack_cycles(b, width) if params["PACK_B"] else 2)
+    row_stride, column_stride = product.tail.out.strides[3:]
+    store = 1 if column_stride == 1 else width / 2 if row_stride == 1 else 2 * width
+    store += sum(width for extra in product.tail.extras if extra.strides[4] > 1)
+    tasks = product.batches * params["ROW_BLOCKS"] * params["COLUMN_BLOCKS"]
+    return ceil_div(tasks, limits.units) * (step * product.depth + rows * vectors * store + 50)
+
+
+def _pieces(total: int, size: int) -> list[tuple[int, int]]:
+    """The sizes of the tiles that cover `total`, each with its count."""
+    return [(size, total // size), (total % size, int(total % size > 0))]
+
+
+def _pack_cycles(factor: Factor, width: int) -> float:
+    """For one vector."""
+    if factor.line:
+        return 3 + width / factor.line
+    if factor.step <= 1:
+        return 3
+    return 5 if factor.is_matrix and factor.depth_step == 1 else 2 * width

@@ -1,0 +1,154 @@
+// Portable vectors of LANES floats, and strided access to float32 and float16 memory.
+//
+// Every function is inlined, so types, strides and counts that are constants at the call cost nothing.
+// No load or store touches an element that it was not asked for.
+
+typedef float f32;
+typedef _Float16 f16;
+typedef f32 vec __attribute__((ext_vector_type(LANES)));
+typedef int mask __attribute__((ext_vector_type(LANES)));
+typedef f16 half_vec __attribute__((ext_vector_type(LANES)));
+typedef f32 quad __attribute__((ext_vector_type(4)));
+typedef f16 half_quad __attribute__((ext_vector_type(4)));
+
+// Without the minimum width, clang splits 512-bit vectors in two.
+#define FULL_WIDTH __attribute__((min_vector_width(LANES * 32)))
+#define INLINE static inline __attribute__((always_inline)) FULL_WIDTH
+#define NOINLINE static __attribute__((noinline)) FULL_WIDTH
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
+
+enum { LINE_BYTES = 64, LINE_FLOATS = LINE_BYTES / sizeof(f32) };
+
+// Where part `index` starts when `total` things are cut into `parts` nearly equal runs.
+INLINE long share(long total, long index, long parts) { return total * index / parts; }
+
+// A pointer to elements of either type.
+typedef struct {
+  char *bytes;
+  long size;
+} pointer;
+
+#define POINTER(type, base) ((pointer){(char *)(base), sizeof(type)})
+
+INLINE pointer advance(pointer p, long elements) { return (pointer){p.bytes + elements * p.size, p.size}; }
+
+INLINE mask lane_numbers(void) {
+  mask numbers = 0;
+  UNROLLED for (int l = 0; l < LANES; l++) numbers[l] = l;
+  return numbers;
+}
+
+INLINE f32 load_one(pointer p) { return p.size == sizeof(f16) ? *(f16 *)p.bytes : *(f32 *)p.bytes; }
+
+INLINE void store_one(pointer p, f32 value) {
+  if (p.size == sizeof(f16)) *(f16 *)p.bytes = value;
+  else *(f32 *)p.bytes = value;
+}
+
+INLINE vec load_vec(pointer p) {
+  vec full;
+  half_vec half;
+  if (p.size == sizeof(f32)) return __builtin_memcpy(&full, p.bytes, sizeof full), full;
+  return __builtin_memcpy(&half, p.bytes, sizeof half), __builtin_convertvector(half, vec);
+}
+
+INLINE quad load_quad(pointer p) {
+  quad full;
+  half_quad half;
+  if (p.size == sizeof(f32)) return __builtin_memcpy(&full, p.bytes, sizeof full), full;
+  return __builtin_memcpy(&half, p.bytes, sizeof half), __builtin_convertvector(half, quad);
+}
+
+INLINE void store_vec(pointer p, vec value) {
+  half_vec half = __builtin_convertvector(value, half_vec);
+  if (p.size == sizeof(f32)) __builtin_memcpy(p.bytes, &value, sizeof value);
+  else __builtin_memcpy(p.bytes, &half, sizeof half);
+}
+
+// The first `count` of four values.
+INLINE void store_quad(pointer p, quad value, int count) {
+  half_quad half = __builtin_convertvector(value, half_quad);
+  const void *from = p.size == sizeof(f32) ? (void *)&value : (void *)&half;
+  if (count >= 4) __builtin_memcpy(p.bytes, from, 4 * p.size);
+  else if (count >= 2) __builtin_memcpy(p.bytes, from, 2 * p.size);
+  if (count == 1 || count == 3) store_one(advance(p, count - 1), value[count - 1]);
+}
+
+INLINE vec read(const f32 *from) { return load_vec(POINTER(f32, from)); }
+INLINE void write(f32 *to, vec value) { store_vec(POINTER(f32, to), value); }
+
+INLINE quad get_quad(vec v, int lane) { return (quad){v[lane], v[lane + 1], v[lane + 2], v[lane + 3]}; }
+
+INLINE vec set_quad(vec v, int lane, quad q) {
+  UNROLLED for (int l = 0; l < 4; l++) v[lane + l] = q[l];
+  return v;
+}
+
+// `count` elements that are `stride` apart. Lanes beyond them are zero, unless the stride is 0.
+INLINE vec load(pointer p, long stride, long count) {
+  if (stride == 0) return load_one(p);
+  if (stride == 1 && count >= LANES) return load_vec(p);
+  vec v = 0;
+  if (stride == 2 && count >= LANES) {
+    vec low = load_vec(p), high = load_vec(advance(p, LANES - 1));
+    UNROLLED for (int l = 0; l < LANES / 2; l++) v[l] = low[2 * l], v[LANES / 2 + l] = high[2 * l + 1];
+    return v;
+  }
+  UNROLLED for (int l = 0; l < LANES; l++) {
+    if (stride == 1 && (l | 3) < count) v[l] = load_quad(advance(p, l & ~3))[l & 3];
+    else if (l < count) v[l] = load_one(advance(p, l * stride));
+  }
+  return v;
+}
+
+INLINE void store(pointer p, long stride, long count, vec value) {
+  if (stride == 1 && count >= LANES) {
+    store_vec(p, value);
+  } else if (stride == 1) {
+    UNROLLED for (int l = 0; l < LANES; l += 4) if (l < count) store_quad(advance(p, l), get_quad(value, l), count - l);
+  } else {
+    UNROLLED for (int l = 0; l < LANES; l++) if (l < count) store_one(advance(p, l * stride), value[l]);
+  }
+}
+
+// Transposes every 4x4 block of four vectors. Shuffles within 128 bits are cheap on every target.
+INLINE void transpose_quads(vec v[4]) {
+  vec pairs[4] = {v[0], v[1], v[2], v[3]};
+  UNROLLED for (int j = 0; j < 4; j++)
+    UNROLLED for (int l = 0; l < LANES; l++) pairs[j][l] = v[(j & 2) + (l & 1)][(l & ~3) + (j & 1) * 2 + (l >> 1 & 1)];
+  UNROLLED for (int j = 0; j < 4; j++)
+    UNROLLED for (int l = 0; l < LANES; l++) v[j][l] = pairs[(j >> 1) + (l & 2)][(l & ~3) + (j & 1) * 2 + (l & 1)];
+}
+
+// v[j][l] = p[l * stride + j] for j < 4. Lanes from `count` on repeat the last one.
+INLINE void load_transposed(pointer p, long stride, long count, vec v[4]) {
+  UNROLLED for (int j = 0; j < 4; j++) {
+    v[j] = 0;
+    UNROLLED for (int l = 0; l < LANES; l += 4)
+      v[j] = set_quad(v[j], l, load_quad(advance(p, MIN(l + j, count - 1) * stride)));
+  }
+  transpose_quads(v);
+}
+
+// p[l * stride + j] = v[j][l] for l < count and j < min(width, 4). Overwrites v.
+INLINE void store_transposed(pointer p, long stride, long count, int width, vec v[4]) {
+  transpose_quads(v);
+  UNROLLED for (int l = 0; l < LANES; l++)
+    if (l < count) store_quad(advance(p, l * stride), get_quad(v[l & 3], l & ~3), width);
+}
+
+INLINE f32 sum_lanes(vec v) {
+  quad sum = get_quad(v, 0);
+  UNROLLED for (int l = 4; l < LANES; l += 4) sum += get_quad(v, l);
+  return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
+INLINE void prefetch(pointer p, long count) {
+  ROLLED for (long byte = 0; byte < count * p.size; byte += LINE_BYTES) __builtin_prefetch(p.bytes + byte);
+}
