@@ -1,5 +1,5 @@
-"""The CPU's families: freestanding C over the compiler's portable vectors."""
+"""The CPU's families: freestanding C over the compiler's portable vectors. Specialists come before generalists."""
 
-from tinysweep.kernels.cpu import conv, matmul, strassen
+from tinysweep.kernels.cpu import conv, depthwise, matmul, matvec, strassen
 
-FAMILIES = (matmul.FAMILY, conv.FAMILY, strassen.FAMILY)
+FAMILIES = (matvec.FAMILY, matmul.FAMILY, depthwise.FAMILY, conv.FAMILY, strassen.FAMILY)

@@ -3,6 +3,7 @@
 from itertools import product as combinations
 from math import prod
 
+from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
 from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, ceil_div, lanes, source, threaded
 from tinysweep.kernels.cpu.stage import Staging, conv_defines, span
@@ -50,7 +51,7 @@ def _weights(conv: Conv) -> Factor:
 def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     if not isinstance(problem, Conv):
         raise Declined("not a convolution")
-    if problem.in_channels == problem.out_channels == 1:
+    if problem.in_channels == problem.out_channels == 1 and span(problem, 0, 1) <= TALLEST_SPAN:
         raise Declined("a depthwise convolution reuses nothing that is packed")
     return tilings(conv_product(problem, Staging.of(problem, limits), staged=0), limits)
 
