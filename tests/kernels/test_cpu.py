@@ -1,0 +1,297 @@
+"""The CPU families, compiled for real and compared with NumPy in float64."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from math import prod
+
+import numpy as np
+import pytest
+
+from tinysweep.backend.compilers.c import FLAGS, command, compile_c, run_tool
+from tinysweep.backend.launchers.base import GUARD, Call
+from tinysweep.backend.launchers.cpu import CpuLauncher
+from tinysweep.kernels import cpu
+from tinysweep.kernels.cpu import strassen
+from tinysweep.kernels.family import Declined
+from tinysweep.problem import Conv, Matmul, Operand, Step
+
+FAMILIES = {family.name: family for family in cpu.FAMILIES}
+POISON = 0xFF  # NaN in both float types
+OPS = {
+    "add": np.add,
+    "mul": np.multiply,
+    "max": np.maximum,
+    "reciprocal": np.reciprocal,
+    "exp2": np.exp2,
+    "log2": np.log2,
+    "sqrt": np.sqrt,
+    "less": np.less,
+    "unequal": np.not_equal,
+    "not": np.logical_not,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "where": np.where,
+}
+# relu(acc + bias) + residual
+TAIL = (Step(op="add", args=("acc", "e0")), Step(op="max", args=("t0", 0.0)), Step(op="add", args=("t1", "e1")))
+
+
+@cache
+def launcher():
+    return CpuLauncher(1)
+
+
+def operand(buffer, axes, sizes, order, dtype="float32", offset=0):
+    """A dense operand whose memory has the axes in `order`; the others are broadcast."""
+    size = dict(zip(axes, sizes, strict=True))
+    strides = [prod(size[b] for b in order.partition(a)[2]) if a in order and size[a] > 1 else 0 for a in axes]
+    return Operand(buffer=buffer, dtype=dtype, strides=tuple(strides), offset=offset)
+
+
+def tail(axes, sizes, bias, residual):
+    return {"extras": (operand(3, axes, sizes, bias), operand(4, axes, sizes, residual, offset=3)), "epilogue": TAIL}
+
+
+def matmul(m, n, k, a="pqmk", b="pqkn", out="pqmn", batch=(1, 1), half="", fused=False, offset=0):
+    a_type, b_type, out_type = ("float16" if name in half.split() else "float32" for name in ("a", "b", "out"))
+    return Matmul(
+        batch=batch,
+        m=m,
+        n=n,
+        k=k,
+        out=operand(0, "pqmn", (*batch, m, n), out, out_type),
+        a=operand(1, "pqmk", (*batch, m, k), a, a_type, offset),
+        b=operand(2, "pqkn", (*batch, k, n), b, b_type, offset),
+        **(tail("pqmn", (*batch, m, n), "n", out) if fused else {}),
+    )
+
+
+def conv(c, o, size, window, stride=(1, 1), pad=(0, 0), dilation=(1, 1), batch=1, groups=1, **layout):
+    shape = zip(size, window, stride, pad, dilation, strict=True)
+    out_size = tuple((n + 2 * p - d * (w - 1) - 1) // s + 1 for n, w, s, p, d in shape)
+    out_shape, out, dtype = (batch, groups, o, *out_size), layout.get("out", "ngoyx"), layout.get("dtype", "float32")
+    return Conv(
+        batch=batch,
+        groups=groups,
+        in_channels=c,
+        out_channels=o,
+        in_size=size,
+        out_size=out_size,
+        window=window,
+        stride=stride,
+        dilation=dilation,
+        padding=pad,
+        out=operand(0, "ngoyx", out_shape, out, dtype),
+        image=operand(1, "ngcyx", (batch, groups, c, *size), layout.get("image", "ngcyx"), dtype),
+        weight=operand(2, "gocyx", (groups, o, c, *window), layout.get("weight", "gocyx"), dtype),
+        **(tail("ngoyx", out_shape, layout["bias"], out) if "bias" in layout else {}),
+    )
+
+
+@dataclass
+class Case:
+    """A problem with seeded buffers that end at their last element."""
+
+    problem: Matmul | Conv
+
+    def __post_init__(self):
+        p, rng = self.problem, np.random.default_rng(0)
+        if isinstance(p, Matmul):
+            factors = [(p.a, (*p.batch, p.m, p.k)), (p.b, (*p.batch, p.k, p.n))]
+        else:
+            image = (p.batch, p.groups, p.in_channels, *p.in_size)
+            factors = [(p.image, image), (p.weight, (p.groups, p.out_channels, p.in_channels, *p.window))]
+        self.operands = [(p.out, p.out_shape), *factors, *((extra, p.out_shape) for extra in p.extras)]
+        self.buffers = [
+            rng.standard_normal(o.offset + 1 + np.dot(o.strides, np.subtract(shape, 1)), np.float32).astype(o.dtype)
+            for o, shape in self.operands
+        ]
+
+    def view(self, number, data):
+        o, shape = self.operands[number]
+        return np.lib.stride_tricks.as_strided(data[o.offset :], shape, [s * data.itemsize for s in o.strides])
+
+    def expected(self):
+        p = self.problem
+        _, a, b, *extras = (self.view(i, data).astype(np.float64) for i, data in enumerate(self.buffers))
+        if isinstance(p, Matmul):
+            acc = a @ b
+        else:
+            padded = np.pad(a, [(0, 0)] * 3 + [(pad, pad) for pad in p.padding])
+            acc = np.zeros(p.out_shape)
+            for i, j in product(*map(range, p.window)):
+                seen = padded[..., i * p.dilation[0] :: p.stride[0], j * p.dilation[1] :: p.stride[1]]
+                acc += np.einsum("ngcyx,goc->ngoyx", seen[..., : p.out_size[0], : p.out_size[1]], b[..., i, j])
+        values = {"acc": acc} | {f"e{i}": extra for i, extra in enumerate(extras)}
+        with np.errstate(all="ignore"):
+            for i, step in enumerate(p.epilogue):
+                acc = values[f"t{i}"] = OPS[step.op](*(values.get(arg, arg) for arg in step.args)).astype(np.float64)
+        return acc
+
+    def run(self, family, limits, params):
+        """The output, after checking that nothing else was written."""
+        device, program = launcher(), family.build(self.problem, limits, params, len(self.buffers))
+        memory = [device.allocate(size) for size in (*(data.nbytes for data in self.buffers), *program.scratch)]
+        for place in memory:
+            device.fill(place.view(-GUARD, place.size + 2 * GUARD), POISON)
+        inputs = [(place, data.view(np.uint8)) for place, data in zip(memory, self.buffers, strict=False)][1:]
+        for place, data in inputs:
+            device.write(place, data)
+        module = device.load(program, compile_c(program))
+        device.batch([Call(module, launch, tuple(memory)) for launch in program.launches]).time()
+        assert all(np.array_equal(device.read(place), data) for place, data in inputs)
+        assert all((device.read(m.view(at, GUARD)) == POISON).all() for m in memory for at in (-GUARD, m.size))
+        return self.view(0, device.read(memory[0]).view(self.problem.out.dtype)).astype(np.float64)
+
+    def check(self, family, limits, params):
+        expected, tolerance = self.expected(), 1e-5 if self.problem.out.dtype == "float32" else 1e-3
+        found = self.run(family, limits, params)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * abs(expected).max(), err_msg=str(params))
+
+
+def limits_for(vector_bytes=32, units=3):
+    """Any width compiles on any host, and any number of calls runs on one thread."""
+    registers = 16 if vector_bytes == 32 else 32
+    return launcher().limits.model_copy(
+        update={"vector_bytes": vector_bytes, "vector_registers": registers, "units": units}
+    )
+
+
+def check(name, problem, limits=None, **changes):
+    family, limits = FAMILIES[name], limits or limits_for()
+    Case(problem).check(family, limits, {**next(iter(family.space(problem, limits))), **changes})
+
+
+EVERY_KERNEL = {
+    "matmul": ("matmul", matmul(37, 83, 29, fused=True), {}),
+    "matmul of transposes": ("matmul", matmul(37, 83, 29, a="km", b="nk"), {"SWAP": 1, "PACK_A": 1, "PACK_B": 1}),
+    "conv": ("conv", conv(5, 13, (11, 13), (3, 3), (2, 2), (1, 1), out="nyxgo"), {}),
+    "dot": ("matvec", matmul(1, 53, 133, b="nk", half="b"), {}),
+    "axpy": ("matvec", matmul(1, 53, 133, fused=True), {}),
+    "depthwise rows": ("depthwise", conv(1, 1, (13, 37), (3, 3), pad=(1, 1), groups=3), {}),
+    "depthwise channels": ("depthwise", conv(1, 1, (7, 9), (3, 3), pad=(1, 1), groups=19, out="nyxgo"), {}),
+}
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.parametrize("kernel", EVERY_KERNEL)
+def test_every_kernel_is_right_at_every_vector_width(kernel, vector_bytes):
+    name, problem, changes = EVERY_KERNEL[kernel]
+    check(name, problem, limits_for(vector_bytes), **changes)
+
+
+@pytest.mark.parametrize(("pack_a", "pack_b"), [(0, 0), (1, 1), (1, 2)])
+def test_partial_sums_survive_every_way_of_packing(pack_a, pack_b):
+    blocks = {"KC": 12, "PANELS": 2, "ROW_BLOCKS": 2, "COLUMN_BLOCKS": 2}
+    problem = matmul(31, 171, 41, offset=5, half="b out", fused=True)
+    check("matmul", problem, SWAP=0, MR=6, NV=2, PACK_A=pack_a, PACK_B=pack_b, **blocks)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [
+        ("matmul", matmul(9, 11, 7, a="pmk", b="qkn", out="pmqn", batch=(2, 3), fused=True)),
+        ("matmul", matmul(9, 11, 7, a="mkpq", b="knpq", out="mnpq", batch=(2, 3), half="a")),
+        ("matmul", matmul(1, 1, 1)),
+        ("matvec", matmul(3, 19, 70, a="qkm", b="pnk", batch=(2, 3), fused=True, offset=1)),
+        ("matvec", matmul(3, 19, 70, a="qkm", b="pkn", batch=(2, 3), half="a b out")),
+        ("conv", conv(3, 9, (12, 15), (2, 3), (1, 3), (2, 1), (3, 2), batch=2, groups=2, bias="go")),
+        ("conv", conv(3, 9, (8, 9), (3, 3), image="nyxgc", weight="goyxc", out="nyxgo", dtype="float16")),
+        ("conv", conv(3, 9, (8, 9), (3, 3), bias="y")),
+        ("conv", conv(3, 9, (12, 3), (3, 3))),
+        ("depthwise", conv(2, 3, (12, 41), (3, 2), (2, 3), (2, 1), (2, 2), batch=2, groups=2, bias="go")),
+        ("depthwise", conv(1, 2, (9, 9), (3, 3), (2, 2), (1, 1), groups=11, image="nyxgc", bias="go", dtype="float16")),
+        ("depthwise", conv(1, 1, (7, 7), (5, 5), pad=(2, 2), batch=2, groups=11, bias="go")),
+    ],
+)
+def test_any_layout_is_computed(name, problem):
+    check(name, problem)
+
+
+def test_a_convolution_can_put_its_lanes_along_the_channels():
+    check("conv", conv(7, 19, (9, 8), (3, 3), (2, 1), (1, 1), bias="go"), SWAP=1, MR=6, NV=2, KC=27, PACK_A=1, PACK_B=1)
+
+
+@pytest.mark.parametrize("kernel", ["matmul", "conv", "axpy", "depthwise rows"])
+def test_more_threads_than_work_is_right(kernel):
+    name, problem, _ = EVERY_KERNEL[kernel]
+    check(name, problem, limits_for(units=64))
+
+
+@pytest.mark.parametrize(("a", "b"), [("mk", "kn"), ("km", "nk")])
+def test_strassen_is_right_with_odd_quarters(monkeypatch, a, b):
+    monkeypatch.setattr(strassen, "SMALLEST", 2)
+    check("strassen", matmul(38, 54, 30, a=a, b=b, fused=True), KC=8)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem", "reason"),
+    [
+        ("strassen", matmul(2049, 2048, 2048), "odd"),
+        ("strassen", matmul(64, 64, 64), "additions"),
+        ("matvec", matmul(64, 64, 64), "rows"),
+        ("depthwise", conv(16, 16, (8, 8), (3, 3)), "output channels"),
+        ("conv", matmul(64, 64, 64), "not a convolution"),
+    ],
+)
+def test_a_family_declines_with_a_reason(name, problem, reason):
+    with pytest.raises(Declined, match=reason):
+        FAMILIES[name].space(problem, limits_for())
+
+
+def elementwise(values, *steps):
+    """What the steps make of `values`, here and in NumPy."""
+    case = Case(matmul(1, len(values), 1).model_copy(update={"epilogue": steps}))
+    case.buffers[1][:], case.buffers[2][:] = 1, values
+    family, limits = FAMILIES["matvec"], limits_for()
+    return case.run(family, limits, family.space(case.problem, limits)[0]), case.expected()
+
+
+@pytest.mark.parametrize(
+    ("op", "values"),
+    [
+        ("exp2", np.linspace(-170, 170, 20001)),
+        ("log2", np.concatenate([np.geomspace(1e-45, 3e38, 10001), np.linspace(0.5, 2, 10001)])),
+    ],
+)
+def test_exp2_and_log2_are_within_two_ulp_and_keep_special_values(op, values):
+    found, expected = elementwise([*values, 0, -1, 1e30, -1e30, np.inf, -np.inf, np.nan], Step(op=op, args=("acc",)))
+    with np.errstate(over="ignore"):
+        rounded = expected.astype(np.float32)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(found[~finite], rounded[~finite])
+    assert (abs(found[finite] - expected[finite]) <= 2 * np.spacing(abs(rounded[finite]))).all()
+
+
+def test_comparisons_and_logic_choose_the_right_branch():
+    steps = [
+        ("less", "acc", 5.0),
+        ("unequal", "acc", 2.0),
+        ("and", "t0", "t1"),
+        ("less", "acc", 8.0),
+        ("not", "t3"),
+        ("or", "t2", "t4"),
+        ("sqrt", "acc"),
+        ("reciprocal", "t6"),
+        ("where", "t5", "t7", -np.inf),
+    ]
+    found, expected = elementwise(np.arange(11), *(Step(op=op, args=tuple(args)) for op, *args in steps))
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("vector_bytes", "target", "multiply_add"),
+    [
+        (64, ("--target=x86_64-none-unknown-elf", "-march=skylake-avx512"), r"vfmadd\w+\s.*zmm"),
+        (16, ("--target=arm64-none-unknown-elf", "-mcpu=neoverse-n1"), r"fmla\s.*\.4s"),
+    ],
+)
+def test_other_processors_get_full_vectors_and_no_spills(vector_bytes, target, multiply_add):
+    family, limits, problem = FAMILIES["matmul"], limits_for(vector_bytes), matmul(960, 960, 960)
+    source = family.build(problem, limits, family.space(problem, limits)[0], 3).source
+    assembly = run_tool([*command(None), "-S", "-x", "c", *FLAGS, *target, "-", "-o", "-"], source).decode()
+    loops = [block for block in re.split(r"\n\.LBB\w+:", assembly) if re.search(multiply_add, block)]
+    assert loops
+    assert not any(re.search(r"(16|64)-byte (Folded )?Spill", loop) for loop in loops)
