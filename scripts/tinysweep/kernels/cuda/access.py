@@ -1,0 +1,93 @@
+"""How kernels reach their operands: vector widths, and the defines and arguments that every family passes."""
+
+from collections.abc import Sequence
+
+from tinysweep.kernels.family import Declined, epilogue_defines, operand_defines
+from tinysweep.problem import Conv, Matmul, Operand
+
+Defines = dict[str, int | str]
+Axis = tuple[int, int]  # size and stride
+ELEMENT_BYTES = {"float32": 4, "float16": 2}
+VECTOR_BYTES = 16
+INDEX_LIMIT = 2**31 - 2**24  # offsets are ints, and tiles overhang their operands a little
+
+
+def axes(operand: Operand, shape: Sequence[int]) -> list[Axis]:
+    return list(zip(shape, operand.strides, strict=True))
+
+
+def dense_run(run: Sequence[Axis]) -> tuple[int, list[Axis]]:
+    """How many elements follow each other in memory along these axes (outermost first), and the axes that are left."""
+    length, rest = 1, [axis for axis in run if axis[0] > 1]
+    while rest and rest[-1][1] == length:
+        length *= rest.pop()[0]
+    return length, rest
+
+
+def vector_width(operand: Operand, shape: Sequence[int], along: Sequence[int]) -> int:
+    """The most elements that an aligned vector can hold, when an index counts through the axes `along`."""
+    every = axes(operand, shape)
+    length, rest = dense_run([every[i] for i in along])
+    rest += [axis for i, axis in enumerate(every) if i not in along and axis[0] > 1]
+    width = VECTOR_BYTES // ELEMENT_BYTES[operand.dtype]
+    while any(number % width for number in (length, operand.offset, *(stride for _, stride in rest))):
+        width //= 2
+    return width
+
+
+def factors(problem: Matmul | Conv) -> list[tuple[Operand, tuple[int, ...]]]:
+    """The two operands that are multiplied, each with its shape."""
+    if isinstance(problem, Matmul):
+        return [
+            (problem.a, (*problem.batch, problem.m, problem.k)),
+            (problem.b, (*problem.batch, problem.k, problem.n)),
+        ]
+    return [
+        (problem.image, (problem.batch, problem.groups, problem.in_channels, *problem.in_size)),
+        (problem.weight, (problem.groups, problem.out_channels, problem.in_channels, *problem.window)),
+    ]
+
+
+def require_int_offsets(problem: Matmul | Conv) -> None:
+    results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
+    for operand, shape in factors(problem) + results:
+        if operand.offset + sum((size - 1) * abs(stride) for size, stride in axes(operand, shape)) >= INDEX_LIMIT:
+            raise Declined("an operand is too large for 32-bit offsets")
+
+
+def require_dtype(problem: Matmul | Conv, dtype: str) -> None:
+    if any(operand.dtype != dtype for operand, _ in factors(problem)):
+        raise Declined(f"both operands must be {dtype}")
+
+
+def output_args(problem: Matmul | Conv) -> tuple[int, ...]:
+    """What output.cuh calls OUTPUT_PARAMETERS."""
+    return (problem.out.buffer, *(extra.buffer for extra in problem.extras))
+
+
+def output_defines(problem: Matmul | Conv, along: Sequence[int]) -> Defines:
+    """For output.cuh, in a kernel whose innermost index counts through the output axes `along`."""
+    return {
+        **operand_defines("OUT", problem.out.model_copy(update={"strides": ()}), ""),
+        "OUT_STRIDES": ", ".join(map(str, problem.out.strides)),
+        "OUT_WIDTH": vector_width(problem.out, problem.out_shape, along),
+        **epilogue_defines(problem),
+    }
+
+
+def conv_defines(conv: Conv) -> Defines:
+    pairs = {
+        ("IN_H", "IN_W"): conv.in_size,
+        ("OUT_H", "OUT_W"): conv.out_size,
+        ("WINDOW_H", "WINDOW_W"): conv.window,
+        ("STRIDE_Y", "STRIDE_X"): conv.stride,
+        ("DILATION_Y", "DILATION_X"): conv.dilation,
+        ("PAD_Y", "PAD_X"): conv.padding,
+        ("BATCH", "GROUPS"): (conv.batch, conv.groups),
+        ("IN_CHANNELS", "OUT_CHANNELS"): (conv.in_channels, conv.out_channels),
+    }
+    return {
+        **{name: value for names, values in pairs.items() for name, value in zip(names, values, strict=True)},
+        **operand_defines("IMAGE", conv.image, "NGCYX"),
+        **operand_defines("WEIGHT", conv.weight, "GOCIJ"),
+    }

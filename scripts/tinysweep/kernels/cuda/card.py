@@ -1,0 +1,51 @@
+"""What an NVIDIA card can do, and how work spreads over its multiprocessors."""
+
+from collections.abc import Callable, Hashable, Iterable
+from itertools import islice
+
+from tinysweep.kernels.family import Declined, Params
+from tinysweep.program import Limits
+
+WARP = 32
+REGISTERS = 65536  # per multiprocessor
+RESIDENT_THREADS = 1024  # the fewest that any supported card holds on one multiprocessor
+RESERVED_BYTES = 1024  # shared memory that the system takes from each block
+LARGEST_CLUSTER = 8
+
+
+def generation(limits: Limits) -> int:
+    """The compute capability as a number: 90 for Hopper."""
+    return int("".join(filter(str.isdigit, limits.arch)))
+
+
+def has_clusters(limits: Limits) -> bool:
+    return generation(limits) in range(90, 120)
+
+
+def require_hopper(limits: Limits) -> None:
+    if generation(limits) != 90:
+        raise Declined(f"wgmma exists only on sm_90, and this card is {limits.arch}")
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+def resident_blocks(limits: Limits, threads: int, registers: int, shared_bytes: int) -> int:
+    """How many such blocks one multiprocessor holds at a time."""
+    by_memory = (limits.local_bytes + RESERVED_BYTES) // (shared_bytes + RESERVED_BYTES)
+    return min(by_memory, REGISTERS // (threads * registers), RESIDENT_THREADS // threads)
+
+
+def shortlist(ranked: Iterable[Params], kind: Callable[[Params], Hashable], count: int) -> list[Params]:
+    """The first `count`, with the best of each kind moved forward: estimates are too rough to trust near twins."""
+    seen: dict[Hashable, int] = {}
+    places = []
+    for place, params in enumerate(islice(ranked, 20 * count), 1):
+        seen[kind(params)] = twins = seen.get(kind(params), 0) + 1
+        places.append((len(seen) + 6 * (twins - 1) + place / 20, params))
+    return [params for _, params in sorted(places, key=lambda pair: pair[0])[:count]]

@@ -1,0 +1,106 @@
+"""The family of direct.cu: convolutions with few channels per group, depthwise ones above all."""
+
+from collections.abc import Iterator
+from itertools import product as combinations
+from math import gcd, prod
+from pathlib import Path
+
+from tinysweep.kernels.cuda import access, card
+from tinysweep.kernels.cuda.card import WARP, ceil_div
+from tinysweep.kernels.family import Declined, Family, Params, specialise
+from tinysweep.problem import Conv, Matmul
+from tinysweep.program import Launch, Limits, Program
+
+SOURCE = Path(__file__).with_name("direct.cu")
+MOST_CHANNELS = 16  # per group, in or out: beyond this, tiles in shared memory reuse more
+WIDEST_ROW = 96  # pixels that one thread holds
+MOST_UNROLLED = 2000  # multiply-adds
+RESIDENT_THREADS = 512  # leaves 128 registers each
+CANDIDATES = 20
+
+
+def _extent(conv: Conv, axis: int, pixels: int) -> int:
+    """How many input pixels lie under so many neighbouring output pixels."""
+    return (pixels - 1) * conv.stride[axis] + (conv.window[axis] - 1) * conv.dilation[axis] + 1
+
+
+def _tiles(conv: Conv, params: Params) -> int:
+    pixels = ceil_div(conv.out_size[0], params["TY"]) * ceil_div(conv.out_size[1], params["TX"])
+    return conv.batch * conv.groups * conv.out_channels // params["TO"] * pixels
+
+
+def _image_width(conv: Conv, params: Params) -> int:
+    return gcd(access.vector_width(*access.factors(conv)[0], along=(4,)), params["TX"] * conv.stride[1])
+
+
+def _products(conv: Conv, params: Params) -> int:
+    """Multiply-adds of one thread for one input channel."""
+    return params["TO"] * params["TY"] * params["TX"] * prod(conv.window)
+
+
+def _options(conv: Conv) -> Iterator[Params]:
+    orders = {int(1 in operand.strides[1:3]) for operand in (conv.image, conv.out)}
+    channels = [count for count in (1, 2, 3, 4, 8, 16) if conv.out_channels % count == 0]
+    heights, widths = ([size for size in (1, 2, 4, 7, 8) if size < 2 * extent] for extent in conv.out_size)
+    for to, ty, tx, inner, threads in combinations(channels, heights, widths, sorted(orders), (64, 128, 256)):
+        params = {"TO": to, "TY": ty, "TX": tx, "CHANNELS_INNER": inner, "THREADS": threads}
+        even = all(size != 7 or extent % 7 == 0 for size, extent in zip((ty, tx), conv.out_size, strict=True))
+        unrolls = ty == 1 or (_products(conv, params) <= MOST_UNROLLED and _extent(conv, 0, ty) <= WIDEST_ROW)
+        if even and unrolls and to * ty * tx <= 64 and _extent(conv, 1, tx) <= WIDEST_ROW:
+            yield params
+
+
+def _cycles(conv: Conv, limits: Limits, params: Params) -> float:
+    """A rough running time."""
+    to, ty, tx, threads = (params[name] for name in ("TO", "TY", "TX", "THREADS"))
+    warps = ceil_div(ceil_div(_tiles(conv, params), threads), limits.units) * threads // WARP
+    width = _image_width(conv, params)
+    loads = min(_extent(conv, 0, ty), ty * conv.window[0]) * ceil_div(_extent(conv, 1, tx) + width - 1, width)
+    weights = to * prod(conv.window)
+
+    # The cache serves a warp one line per cycle, so neighbours that lie far apart cost more.
+    inner = params["CHANNELS_INNER"]
+    apart_in = max(conv.image.strides[1], 1) if inner else conv.image.strides[4] * tx * conv.stride[1]
+    apart_out = to if inner else conv.out.strides[4] * tx
+    lines = loads * min(abs(apart_in), WARP) + weights * (min(weights, WARP) if inner else 1)
+    stores = to * ty * ceil_div(tx, 4) * min(abs(apart_out), WARP)
+    instructions = conv.in_channels * (_products(conv, params) + 2 * loads + weights) + 3 * to * ty * tx + 40
+    return (
+        warps * (conv.in_channels * lines + 2 * stores + instructions / 4) + 2 * instructions + abs(threads - 128) / 8
+    )
+
+
+def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
+    if not isinstance(problem, Conv) or min(problem.in_channels, problem.out_channels) > MOST_CHANNELS:
+        raise Declined(f"only for convolutions with at most {MOST_CHANNELS} channels into or out of a group")
+    access.require_int_offsets(problem)
+    if not (options := sorted(_options(problem), key=lambda params: _cycles(problem, limits, params))):
+        raise Declined(f"a row of the window spans more than {WIDEST_ROW} pixels")
+    return card.shortlist(options, lambda p: (p["TO"], p["TY"], p["TX"], p["CHANNELS_INNER"]), CANDIDATES)
+
+
+def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+    assert isinstance(problem, Conv)
+    blocks = ceil_div(_tiles(problem, params), params["THREADS"])
+    along_x = problem.out.strides[2] != 1
+    rows, fitting = _extent(problem, 0, params["TY"]), MOST_UNROLLED // _products(problem, params)
+    defines = {
+        **access.conv_defines(problem),
+        **access.output_defines(problem, along=(4,) if along_x else (2,)),
+        **params,
+        "IMAGE_WIDTH": _image_width(problem, params),
+        "RESIDENT": min(ceil_div(blocks, limits.units), RESIDENT_THREADS // params["THREADS"]),
+        "OUT_ALONG_X": int(along_x),
+        "UNROLL_C": max(1, min(problem.in_channels, fitting // 2, 4)),
+        "UNROLL_Y": rows if fitting and rows <= WIDEST_ROW else 1,
+    }
+    launch = Launch(
+        entry="direct",
+        args=(*access.output_args(problem), problem.image.buffer, problem.weight.buffer),
+        global_size=(blocks, 1, 1),
+        local_size=(params["THREADS"], 1, 1),
+    )
+    return Program(source=specialise(SOURCE, defines), launches=(launch,))
+
+
+FAMILY = Family("direct", space, build)

@@ -1,0 +1,100 @@
+// Element types, and vectors of them that move in one instruction. Nothing here needs the CUDA toolkit's headers.
+
+#define INLINE __device__ __forceinline__
+
+using f32 = float;
+struct f16 { unsigned short bits; };
+
+constexpr int WARP = 32;
+
+INLINE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+INLINE constexpr int least(int a, int b) { return a < b ? a : b; }
+INLINE constexpr int most(int a, int b) { return a > b ? a : b; }
+// The largest power of two that divides n.
+INLINE constexpr int even_part(int n) { return n & -n; }
+
+// `index < SIZE`, where the index comes from tiles of TILE. It costs nothing when the tiles fit exactly.
+template <int SIZE, int TILE> INLINE bool within(int index) { return SIZE % TILE == 0 || index < SIZE; }
+
+INLINE unsigned shared_address(const void* pointer) { return (unsigned)__cvta_generic_to_shared(pointer); }
+
+INLINE f32 widen(f32 value) { return value; }
+INLINE f32 widen(f16 value) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+INLINE f16 narrow(f32 value) {
+  f16 half;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
+  return half;
+}
+
+INLINE unsigned narrow_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned pair;
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+#else
+  return narrow(low).bits | (unsigned)narrow(high).bits << 16;
+#endif
+}
+
+// Calls `visit(i)` for i below COUNT. Unlike `#pragma unroll`, the compiler cannot refuse.
+template <int COUNT, class Visit> INLINE void unrolled(Visit visit) {
+  if constexpr (COUNT > 1) unrolled<COUNT - 1>(visit);
+  visit(COUNT - 1);
+}
+
+// Zeroes an array of sums. An initialiser would do, but NVRTC copies large ones from global memory.
+INLINE void clear(f32& sum) { sum = 0.0f; }
+template <class Item, int COUNT> INLINE void clear(Item (&items)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) clear(items[i]);
+}
+
+// COUNT neighbouring elements. Whatever their type, they are read and set as float32.
+template <class Element, int COUNT> struct Vector;
+
+template <int COUNT> struct alignas(COUNT < 4 ? 4 * COUNT : 16) Vector<f32, COUNT> {
+  f32 lanes[COUNT];
+  INLINE f32 operator[](int i) const { return lanes[i]; }
+  INLINE void set(const f32* values) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) lanes[i] = values[i];
+  }
+};
+
+template <int COUNT> struct alignas(2 * COUNT) Vector<f16, COUNT> {
+  unsigned pairs[COUNT / 2];
+  INLINE f32 operator[](int i) const { return widen(f16{(unsigned short)(pairs[i / 2] >> i % 2 * 16)}); }
+  INLINE void set(const f32* values) {
+#pragma unroll
+    for (int i = 0; i < COUNT / 2; i++) pairs[i] = narrow_pair(values[2 * i], values[2 * i + 1]);
+  }
+};
+
+template <> struct Vector<f16, 1> {
+  f16 lane;
+  INLINE f32 operator[](int) const { return widen(lane); }
+  INLINE void set(const f32* values) { lane = narrow(values[0]); }
+};
+
+// Zeros where `valid` is false, and then `from` is not touched.
+template <int COUNT, class Element> INLINE Vector<Element, COUNT> load(const Element* from, bool valid = true) {
+  Vector<Element, COUNT> vector = {};
+  if (valid) vector = *reinterpret_cast<const Vector<Element, COUNT>*>(from);
+  return vector;
+}
+
+template <int COUNT, class Element> INLINE void unpack(f32* values, const Vector<Element, COUNT>& vector) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) values[i] = vector[i];
+}
+
+template <int COUNT, class Element> INLINE void store(Element* to, const f32* values) {
+  Vector<Element, COUNT> vector;
+  vector.set(values);
+  *reinterpret_cast<Vector<Element, COUNT>*>(to) = vector;
+}

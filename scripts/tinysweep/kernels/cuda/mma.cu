@@ -1,0 +1,109 @@
+// Any float16 matmul or convolution on the tensor cores of Turing and later cards, with float32 sums.
+//
+// A block computes a BM x BN tile of the result, BK terms at a time. Each warp holds WM x WN sums, and multiplies
+// 16 x 16 pieces that `ldmatrix` reads, transposed where need be.
+//
+//   BM, BN, BK   the block's tile
+//   WM, WN       the warp's tile, in multiples of 16
+//   PROMOTE      add each 16 terms to the sum outside the tensor core, whose own additions round toward zero
+//
+// pipeline.cuh has the parameters of the copies, and reduce.cuh those of the shared-out sum.
+#include "pipeline.cuh"
+#include "reduce.cuh"
+
+constexpr int PIECE = 16;
+constexpr int PIECES_M = WM / PIECE, PIECES_N = WN / PIECE;
+static_assert(THREADS == BM / WM * (BN / WN) * WARP && SLICES == 1);
+
+// Four 8 x 8 quarters: rows 0-7 then rows 8-15 at k 0-7, and the same at k 8-15.
+struct Piece { unsigned quarters[4]; };
+
+template <class Tile, bool K_MAJOR> INLINE Piece read_piece(const f16* stage, int top, int piece, int step) {
+  const int line = threadIdx.x % 8, quarter = threadIdx.x % WARP / 8;
+  stage += Tile::index(top + quarter % 2 * 8 + (K_MAJOR ? line : 0), quarter / 2 * 8 + (K_MAJOR ? 0 : line));
+  const unsigned address = shared_address(stage + Tile::index(piece * PIECE, step * PIECE));
+  Piece read;
+  unsigned* q = read.quarters;
+  if constexpr (K_MAJOR)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(address) : "memory");
+  else
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(address) : "memory");
+  return read;
+}
+
+// Adds the product of `a` and half `side` of `b` to 16 x 8 sums.
+INLINE void multiply_piece(f32* d, const Piece& a, const Piece& b, int side) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(a.quarters[0]), "r"(a.quarters[1]), "r"(a.quarters[2]), "r"(a.quarters[3]), "r"(b.quarters[side]),
+        "r"(b.quarters[2 + side]));
+#else
+#pragma unroll
+  for (int q = 0; q < 4; q += 2)
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+        : "r"(a.quarters[q]), "r"(a.quarters[q + 1]), "r"(b.quarters[q + side]));
+#endif
+}
+
+struct WarpProducts {
+  static constexpr int STEPS = BK / PIECE;
+  struct { Piece a[PIECES_M], b[PIECES_N]; } now, next;
+  int top, left;
+  f32 sums[PIECES_M][WN / 8][4];
+
+  INLINE WarpProducts() : top(threadIdx.x / WARP / (BN / WN) * WM), left(threadIdx.x / WARP % (BN / WN) * WN) {
+    clear(sums);
+  }
+
+  INLINE void fetch(const f16* a_stage, const f16* b_stage, int step) {
+#pragma unroll
+    for (int i = 0; i < PIECES_M; i++) next.a[i] = read_piece<CopierA, A_K_MAJOR>(a_stage, top, i, step);
+#pragma unroll
+    for (int j = 0; j < PIECES_N; j++) next.b[j] = read_piece<CopierB, B_K_MAJOR>(b_stage, left, j, step);
+  }
+
+  INLINE void advance(int) { now = next; }
+
+  INLINE void multiply(int) {
+#pragma unroll
+    for (int i = 0; i < PIECES_M; i++) {
+#pragma unroll
+      for (int j = 0; j < WN / 8; j++) {
+        f32 fresh[4];
+        clear(fresh);
+        multiply_piece(PROMOTE ? fresh : sums[i][j], now.a[i], now.b[j / 2], j % 2);
+#pragma unroll
+        for (int e = 0; PROMOTE && e < 4; e++) sums[i][j][e] += fresh[e];
+      }
+    }
+  }
+};
+
+SPLIT_KERNEL __launch_bounds__(THREADS) mma(OUTPUT_PARAMETERS, const f16* __restrict__ a,
+                                            const f16* __restrict__ b SCRATCH_PARAMETER) {
+  extern __shared__ __align__(16) f32 shared[];
+  const Output output{OUTPUT_ARGUMENTS};
+  const Corner corner = corner_of<BM, BN>(blockIdx.x / SPLIT);
+  const int part = blockIdx.x % SPLIT, lane = threadIdx.x % WARP;
+
+  WarpProducts math;
+  multiply_tiles(math, reinterpret_cast<f16*>(shared), a, b, corner, part);
+
+  if (SPLIT > 1) await_copies<0>();  // the partial sums take the ring's place
+#pragma unroll
+  for (int i = 0; i < WM / 8; i++) {
+#pragma unroll
+    for (int j = 0; j < WN / 8; j++) {
+      const int m = math.top + i * 8 + lane / 4, n = math.left + j * 8 + lane % 4 * 2;
+      const f32* pair = &math.sums[i / 2][j][i % 2 * 2];
+      if constexpr (SPLIT == 1) write_sums<2>(output, corner.batch, corner.m + m, corner.n + n, pair);
+      else store<2>(shared + m * PARTIAL_PITCH + n, pair);
+    }
+  }
+  if constexpr (SPLIT > 1) reduce_tile(shared, output, scratch, corner, part);
+}

@@ -1,0 +1,82 @@
+"""Tensor maps of matrices, where they lie or packed into scratch: the Python side of pack.cuh."""
+
+from dataclasses import dataclass
+from math import prod
+
+from tinysweep.kernels.cuda.access import ELEMENT_BYTES, VECTOR_BYTES
+from tinysweep.kernels.cuda.card import WARP, ceil_div, round_up
+from tinysweep.kernels.cuda.product import Source
+from tinysweep.problem import Operand
+from tinysweep.program import TensorMap
+
+BOX = 64
+PACKET = 8
+PACK_THREADS = 256
+LINE_ALIGNMENT = 64  # elements; a box's lines then never straddle two cache lines
+
+
+def map_in_place(operand: Operand, shape: tuple[int, ...], inner: int, box: tuple[int, int]) -> TensorMap | None:
+    """The map of an operand with two batch axes and the contiguous axis `inner`, if the copy engine can address it."""
+    order = (inner, 5 - inner, 1, 0)
+    sizes = tuple(shape[axis] if operand.strides[axis] or axis > 1 else 1 for axis in order)
+    strides = tuple(
+        operand.strides[axis] * ELEMENT_BYTES[operand.dtype] if size > 1 else VECTOR_BYTES
+        for axis, size in zip(order[1:], sizes[1:], strict=True)
+    )
+    if operand.offset or operand.strides[inner] != 1 or any(step <= 0 or step % VECTOR_BYTES for step in strides):
+        return None
+    return TensorMap(
+        buffer=operand.buffer, dtype=operand.dtype, sizes=sizes, strides=strides, box=(*box, 1, 1), swizzle=128
+    )
+
+
+@dataclass(frozen=True)
+class Packed:
+    """The layout of an operand's copy in scratch."""
+
+    source: Source
+    batch: tuple[int, int]
+    rows: int
+    k: int
+    parts: int
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """Distinct matrices along each batch axis."""
+        return tuple(size if step else 1 for size, step in zip(self.batch, self.source.operand.strides, strict=False))
+
+    @property
+    def length(self) -> int:
+        return self.k if self.source.along_k else self.rows
+
+    @property
+    def lines(self) -> int:
+        return self.rows if self.source.along_k else self.k
+
+    @property
+    def elements(self) -> int:
+        """Of one part."""
+        return prod(self.counts) * self.lines * round_up(self.length, LINE_ALIGNMENT)
+
+    @property
+    def size(self) -> int:
+        return 2 * self.parts * self.elements
+
+    @property
+    def pack_blocks(self) -> int:
+        return ceil_div(self.elements, PACKET * PACK_THREADS)
+
+    @property
+    def measure_blocks(self) -> int:
+        return prod(self.counts) * ceil_div(self.rows, WARP)
+
+    def tensor_map(self, buffer: int) -> TensorMap:
+        line, (count_p, count_q) = 2 * round_up(self.length, LINE_ALIGNMENT), self.counts
+        return TensorMap(
+            buffer=buffer,
+            dtype="float16",  # only the element size matters to a copy
+            sizes=(self.length, self.lines, count_q, self.parts * count_p),
+            strides=(line, line * self.lines, line * self.lines * count_q),
+            box=(BOX, BOX, 1, 1),
+            swizzle=128,
+        )

@@ -1,0 +1,62 @@
+"""Programs whose blocks may share out K: the Python side of reduce.cuh."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tinysweep.kernels.cuda.access import Defines
+from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, ceil_div, has_clusters, round_up
+from tinysweep.kernels.cuda.product import Product
+from tinysweep.kernels.family import Params, specialise
+from tinysweep.program import Launch, Limits, Program
+
+COMBINE_THREADS = 64
+SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128, 256)
+BLOCKS_PER_UNIT = 6  # a grid with more than this gains nothing from a further split
+
+
+def splits(limits: Limits, tiles: int, steps: int) -> Iterator[tuple[int, int]]:
+    """SPLIT and CLUSTER for a grid of `tiles`, whose K has `steps` that cannot be divided."""
+    yield 1, 0
+    for split in SPLITS:
+        busy = ceil_div(steps, ceil_div(steps, split))
+        if tiles * split > BLOCKS_PER_UNIT * limits.units or busy <= split * 0.9:
+            continue
+        if has_clusters(limits) and split <= LARGEST_CLUSTER:
+            yield split, 1
+        yield split, 0
+
+
+def _partial_pitch(columns: int) -> int:
+    return columns + 4 if columns % 32 == 0 else columns
+
+
+def partial_bytes(slices: int, rows: int, columns: int) -> int:
+    return 4 * slices * rows * _partial_pitch(columns)
+
+
+def build_program(entry: str, product: Product, params: Params, derived: Defines, buffers: int) -> Program:
+    """The kernel `entry`, from the file of that name. `derived` has at least THREADS and SHARED_BYTES."""
+    defines = {**product.defines, **params, **derived}
+    rows, columns, split = (int(defines[name]) for name in ("BM", "BN", "SPLIT"))
+    defines |= {"PARTIAL_PITCH": _partial_pitch(columns), "COMBINE_THREADS": COMBINE_THREADS}
+    source = specialise(Path(__file__).with_name(f"{entry}.cu"), defines)
+
+    spills = split > 1 and not params["CLUSTER"]
+    first = Launch(
+        entry=entry,
+        args=(*product.output_args, product.a.operand.buffer, product.b.operand.buffer, *[buffers] * spills),
+        global_size=(product.tiles(rows, columns) * split, 1, 1),
+        local_size=(int(defines["THREADS"]), 1, 1),
+        shared_bytes=int(defines["SHARED_BYTES"]),
+    )
+    if not spills:
+        return Program(source=source, launches=(first,))
+    chunk = min(4, columns & -columns)
+    sums = product.batches * product.m * round_up(product.n, chunk)
+    combine = Launch(
+        entry="combine",
+        args=(*product.output_args, buffers),
+        global_size=(ceil_div(sums // chunk, COMBINE_THREADS), 1, 1),
+        local_size=(COMBINE_THREADS, 1, 1),
+    )
+    return Program(source=source, launches=(first, combine), scratch=(4 * split * sums,))

@@ -1,0 +1,141 @@
+"""The family of wgmma.cu for float16 matmuls on Hopper, and the builder that `split` shares."""
+
+from collections.abc import Iterator
+from itertools import product as combinations
+from math import prod
+from pathlib import Path
+
+from tinysweep.kernels.cuda import access, card, pack
+from tinysweep.kernels.cuda.card import WARP, ceil_div
+from tinysweep.kernels.cuda.pack import BOX, Packed
+from tinysweep.kernels.cuda.product import Product, as_product
+from tinysweep.kernels.family import Declined, Family, Params, specialise
+from tinysweep.problem import Conv, Matmul
+from tinysweep.program import Launch, Limits, Program, TensorMap
+
+SOURCE = Path(__file__).with_name("wgmma.cu")
+WARPGROUP = 128
+LINE_BYTES, SLOT_ROWS = 128, 16
+BARRIER_BYTES = 256
+MOST_STAGES = 8
+CANDIDATES = 12
+
+
+def _out_map(matmul: Matmul) -> TensorMap | None:
+    # A box that overhangs the end of a row is clipped in units of 16 bytes at best.
+    element_bytes = access.ELEMENT_BYTES[matmul.out.dtype]
+    if matmul.n * element_bytes % access.VECTOR_BYTES:
+        return None
+    return pack.map_in_place(matmul.out, matmul.out_shape, 3, (LINE_BYTES // element_bytes, SLOT_ROWS))
+
+
+def _stage_bytes(params: Params) -> int:
+    return params["PARTS"] * (params["BM"] + params["BN"]) * LINE_BYTES
+
+
+def _other_bytes(params: Params) -> int:
+    return params["BM"] * params["SLOTS"] * LINE_BYTES + BARRIER_BYTES
+
+
+def _options(matmul: Matmul, limits: Limits, parts: int) -> Iterator[Params]:
+    # A float16 result hides the tensor core's rounding.
+    promote = int(parts > 1 or matmul.out.dtype == "float32")
+    widths = (64, 128, 192) if promote else (64, 128, 192, 256)
+    for bm, bn, cluster, slots in combinations((64, 128), widths, (1, 2), (2, 4) if _out_map(matmul) else (0,)):
+        params = {"BM": bm, "BN": bn, "CLUSTER": cluster, "SLOTS": slots, "PARTS": parts, "PROMOTE": promote}
+        stages = min(MOST_STAGES, (limits.local_bytes - _other_bytes(params)) // _stage_bytes(params))
+        useful = bm * cluster < matmul.m + BOX and bn < matmul.n + BOX and (slots < 4 or bn == 256)
+        if useful and stages >= 2 and bn // BOX % cluster == 0:
+            yield {**params, "STAGES": stages}
+
+
+def _cycles(product: Product, limits: Limits, params: Params) -> float:
+    """A rough running time."""
+    bm, bn, cluster, parts = (params[name] for name in ("BM", "BN", "CLUSTER", "PARTS"))
+    waves = ceil_div(product.tiles(bm * cluster, bn), limits.units // cluster)
+    multiplying = parts * (parts + 1) / 2 * bm * max(bn, (bn + BOX) * 0.8) / BOX * (1.15 if bm == BOX else 1)
+    loading = parts * (bm + bn / cluster) * LINE_BYTES / 40
+    step = max(multiplying, loading) * (1 + 0.3 / params["STAGES"])
+    return waves * (ceil_div(product.k, BOX) * step + 4 * bn) + 500 * cluster
+
+
+def ranked(problem: Matmul | Conv, limits: Limits, parts: int) -> list[Params]:
+    card.require_hopper(limits)
+    if not isinstance(problem, Matmul):
+        raise Declined("bulk tensor copies cannot gather a convolution's windows")
+    product = as_product(problem)
+    if any(copy.elements * parts >= access.INDEX_LIMIT for copy in _copies(problem, product, parts)):
+        raise Declined("a packed operand is too large for 32-bit offsets")
+    return sorted(_options(problem, limits, parts), key=lambda params: _cycles(product, limits, params))
+
+
+def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
+    access.require_dtype(problem, "float16")
+    return ranked(problem, limits, parts=1)[:CANDIDATES]
+
+
+def _copies(matmul: Matmul, product: Product, parts: int) -> tuple[Packed, Packed]:
+    a, b = (
+        Packed(*side, matmul.k, parts)
+        for side in ((product.a, matmul.batch, matmul.m), (product.b, matmul.batch, matmul.n))
+    )
+    return a, b
+
+
+def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+    assert isinstance(problem, Matmul)
+    product, parts, cluster = as_product(problem), params["PARTS"], params["CLUSTER"]
+    copies = _copies(problem, product, parts)
+    shared_bytes = params["STAGES"] * _stage_bytes(params) + _other_bytes(params)
+    defines = {
+        **product.defines,
+        **params,
+        "SHARED_BYTES": shared_bytes,
+        "SCALED": int(parts == 2),
+        "BFLOAT": int(parts == 3),
+        "PACK_THREADS": pack.PACK_THREADS,
+        "LINE_ALIGNMENT": pack.LINE_ALIGNMENT,
+    }
+
+    scratch: list[int] = []
+    maps: list[TensorMap] = []
+    pack_blocks = 0
+    for name, k_axis, copy, factor in zip("AB", (3, 2), copies, access.factors(problem), strict=True):
+        inner = k_axis if copy.source.along_k else 5 - k_axis
+        in_place = pack.map_in_place(*factor, inner, (BOX, BOX)) if parts == 1 else None
+        maps.append(in_place or copy.tensor_map(buffers + len(scratch)))
+        if not in_place:
+            scratch.append(copy.size)
+            pack_blocks += copy.pack_blocks
+        defines[f"{name}_PACK_BLOCKS"] = 0 if in_place else copy.pack_blocks
+        defines |= {f"{name}_K_MAJOR": int(copy.source.along_k), f"{name}_WIDTH": copy.source.width}
+
+    launches = []
+    operands = (problem.a.buffer, problem.b.buffer)
+    shifts = (buffers + len(scratch),) if defines["SCALED"] else ()
+    if shifts:
+        scratch.append(4 * sum(prod(copy.counts) * copy.rows for copy in copies))
+        blocks = sum(copy.measure_blocks for copy in copies)
+        launches.append(_launch("measure", (*operands, *shifts), blocks, WARP * WARP))
+    if pack_blocks:
+        args = (*operands, *(one.buffer for one in maps), *shifts)
+        launches.append(_launch("pack", args, pack_blocks, pack.PACK_THREADS))
+    if params["SLOTS"] and (out_map := _out_map(problem)):
+        maps.append(out_map)
+    blocks = cluster * min(product.tiles(cluster * params["BM"], params["BN"]), limits.units // cluster)
+    threads = (params["BM"] // BOX + 1) * WARPGROUP
+    launches.append(_launch("wgmma", (*product.output_args, *maps, *shifts), blocks, threads, shared_bytes))
+    return Program(
+        source=specialise(SOURCE, defines),
+        launches=tuple(launches),
+        scratch=tuple(scratch),
+        arithmetic="plain" if parts == 1 else "split",
+    )
+
+
+def _launch(entry: str, args: tuple[int | TensorMap, ...], blocks: int, threads: int, shared_bytes: int = 0) -> Launch:
+    sizes = {"global_size": (blocks, 1, 1), "local_size": (threads, 1, 1)}
+    return Launch(entry=entry, args=args, shared_bytes=shared_bytes, **sizes)
+
+
+FAMILY = Family("wgmma", space, build)
