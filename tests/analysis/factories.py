@@ -219,3 +219,24 @@ def typical(folder: Path) -> Path:
 def read_rows(path: Path) -> list[dict[str, str]]:
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def awkward(folder: Path, kernels: int = 300) -> Path:
+    """Many kernels, long and hostile names, missing peers, a simulator and a target that only compiles."""
+    rng = random.Random(1)
+    many = [simple(t := rng.lognormvariate(4, 1.5), t / rng.uniform(1, 9), None) for _ in range(kernels)]
+    for tried in many:
+        tried.flops, tried.bytes = rng.randrange(10_000, 900_000), rng.randrange(10_000, 900_000)
+    hostile = [timed(name, 40.0 + i, params={"$a$": name, "<b>": i % 2}) for i, name in enumerate(HOSTILE)]
+    rows = {"default": [failed("default", "timeout", detail=HOSTILE[2])], "-my_c": hostile}
+    stuck = Tried(rows, peer=timed(HOSTILE[3], 30.0, detail=HOSTILE[0]), source="// </pre><script>alert(1)</script>")
+    write_results(
+        folder,
+        Workload("a_model_with_a_name_that_is_much_too_long_for_any_axis_v2", many),
+        Workload("stuck", [stuck], "matmul", schedule={"quoted_gflops": {HOSTILE[4]: 1.0}}),
+        device=probe(hardware=" ".join(HOSTILE)),
+    )
+    simulated = [Tried({"default": [counted("default", n)], "hand": [counted("a", n // 3)]}) for n in (9000, 6_000_000)]
+    write_results(folder, Workload("block", simulated), device=probe("dsp", unit="instructions", hardware="Hexagon"))
+    compiled = Tried({"default": [failed("default", "compiled")], "hand": [failed("a", "compiled")]})
+    return write_results(folder, Workload("block", [compiled], "matmul"), device=probe("amd", unit="none"))

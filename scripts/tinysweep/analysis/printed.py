@@ -116,7 +116,7 @@ def _workload_line(workload: WorkloadResult, any_relaxed: bool) -> Line:
     beam_name, beam = quantities.best_beam(workload) or ("", None)
     count, total = len(workload.kernels), workload.schedule.total_kernels
     cold = workload.kernels[0].timing.cold if count == 1 else None
-    measurements = {STOCK: timing.stock, DEFAULT: timing.default, BEAM: beam, TUNED: timing.tuned, COLD: cold}
+    measurements = {STOCK: timing.stock, DEFAULT: workload.default, BEAM: beam, TUNED: timing.tuned, COLD: cold}
     return {
         WORKLOAD: Field(workload.name + f" ({count} of {total} kernels)" * (count != total)),
         **_costs({**measurements, PEER: timing.peer}, {TUNED: bool(cut_short), BEAM: beam_name in cut_short}),
@@ -133,6 +133,14 @@ def best_table(device: DeviceResult) -> Table:
 def summary_table(device: DeviceResult) -> Table:
     any_relaxed = any(workload.timing.relaxed for workload in device.workloads)
     lines = [_workload_line(workload, any_relaxed) for workload in device.workloads]
+    return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
+
+
+def headline_table(device: DeviceResult) -> Table:
+    """The summary, narrow enough for a README."""
+    kept = (WORKLOAD, UNIT, DEFAULT, BEAM, TUNED, PEER, VS_DEFAULT, VS_PEER)
+    lines = [_workload_line(workload, any_relaxed=False) for workload in device.workloads]
+    lines = [{column: line[column] for column in kept if column in line} for line in lines]
     return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
 
 

@@ -79,6 +79,12 @@ class WorkloadResult:
         return [result for result in self.kernels if result.kernel.index == result.kernel.same_as]
 
     @property
+    def default(self) -> Measurement | None:
+        """The default kernels run whole or, where they could not be, the one that failed."""
+        failures = (each.default for each in self.kernels if each.default and each.default.status != "ok")
+        return self.timing.default or next(failures, None)
+
+    @property
     def flops(self) -> int:
         return sum(kernel.flops for kernel in self.schedule.kernels)
 

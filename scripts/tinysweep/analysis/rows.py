@@ -145,14 +145,12 @@ def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
 def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
     timing = workload.timing
     beam_name, beam = quantities.best_beam(workload) or (None, None)
-    # Where nothing ran whole, the kernels say why.
-    failure = next((each.default for each in workload.kernels if each.winner is None and each.default), None)
     yield {
         "device": device.name,
         "workload": workload.name,
         "kernels": len(workload.kernels),
         "total_kernels": workload.schedule.total_kernels,
-        **_contest(timing.tuned, timing.default or failure, timing.peer),
+        **_contest(timing.tuned, workload.default, timing.peer),
         **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),
         **_estimates(speedup_vs_peer_relaxed=speedup(timing.peer, timing.relaxed or timing.tuned)),
         "beam": beam_name,

@@ -52,7 +52,7 @@ def markdown(text: str) -> str:
 def _latex_char(char: str) -> str:
     if char in _LATEX or char.isascii():
         return _LATEX.get(char, char)
-    base, *marks = unicodedata.normalize("NFD", char)
+    base, *marks = list(unicodedata.normalize("NFD", char))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return f"{{[}}U+{ord(char):04X}{{]}}"  # pdfLaTeX stops at a character that it has no font for

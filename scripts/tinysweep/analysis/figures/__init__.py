@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tinysweep.analysis.figures import matmul, speedup
+from tinysweep.analysis.figures import breakdown, grid, headline, landscape, matmul, progress, roofline, sizes, speedup
+from tinysweep.analysis.figures.candidates import read_candidates
 from tinysweep.analysis.figures.sheet import Sheet
 from tinysweep.analysis.figures.style import Style, strategy_looks
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.config.figures import FigureSettings
 from tinysweep.layout import Layout
 
-PER_DEVICE = (speedup, matmul)
 SUFFIXES = (".csv", ".pdf", ".png", ".svg")
 
 
 def sheets(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
+    yield from headline.draw(devices, style)
     for device in devices:
-        for kind in PER_DEVICE:
-            yield from kind.draw(device, style)
+        for of_winners in (speedup.draw, matmul.draw, breakdown.draw, roofline.draw, sizes.draw):
+            yield from of_winners(device, style)
+        candidates = read_candidates(device)
+        for of_searches in (landscape.draw, progress.draw, grid.draw):
+            yield from of_searches(device, style, candidates)
 
 
 def draw_figures(devices: Sequence[DeviceResult], folder: Path, settings: FigureSettings) -> None:

@@ -21,7 +21,7 @@ INTERVALS = "Whiskers are 95% intervals."
 class Bar:
     place: float  # down the page, in lines of text
     length: Interval | None  # None leaves only the text: what was not measured is never drawn as zero
-    look: Look
+    look: Look | None
     text: str
 
 
@@ -37,12 +37,23 @@ def kernel_label(workload: WorkloadResult, result: KernelResult) -> str:
 
 
 def plain(number: float) -> str:
-    return f"{number:,.0f}" if 1000 <= number < 1e6 else f"{number:g}"
+    if number >= 1e6:
+        return f"{number / 1e9:g}G" if number >= 1e9 else f"{number / 1e6:g}M"
+    return f"{number:,.0f}" if number >= 1000 else f"{number:g}"
 
 
 def short_duration(microseconds: float) -> str:
     unit, scale = digits.time_unit(microseconds * 1.0001)
     return f"{plain(microseconds / scale)} {unit}"
+
+
+def cost_text(cost: float, timed: bool) -> str:
+    return digits.duration(cost) if timed else f"{cost:,.0f}"
+
+
+def shade_rows(axes: Axes, count: int) -> None:
+    for row in range(1, count, 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
 
 
 def label_rows(axes: Axes, places: Sequence[float], labels: Sequence[str], first: float, last: float) -> None:
@@ -51,17 +62,18 @@ def label_rows(axes: Axes, places: Sequence[float], labels: Sequence[str], first
     axes.tick_params(axis="y", length=0)
 
 
-def draw_bars(axes: Axes, style: Style, bars: Sequence[Bar], reach: float = 0.0) -> None:
+def draw_bars(axes: Axes, style: Style, bars: Sequence[Bar], reach: float = 0.0, tight: bool = False) -> None:
     """Horizontal bars from zero, each with its text at its end. The axis goes at least as far as `reach`."""
     drawn = [(bar, bar.length) for bar in bars if bar.length]
     longest = max((length.value for _, length in drawn), default=1.0)
-    room = 1.45 if style.narrow else 1.15
+    room = 1.45 if style.narrow else 1.3 if tight else 1.15  # for the texts
     # One wild interval must not squeeze every bar, so a whisker may run off the axis.
     tips = [min(bar.length.high or bar.length.value, 1.5 * longest) if bar.length else 0.0 for bar in bars]
     axes.set_xlim(0, max(max(tips, default=0) * room, reach * 1.04) or 1)
     if drawn:
         places, lengths = [bar.place for bar, _ in drawn], [length.value for _, length in drawn]
-        axes.barh(places, lengths, 0.84, color=[bar.look.colour for bar, _ in drawn], edgecolor=INK, linewidth=0.4)
+        colours = [bar.look.colour if bar.look else FAINT for bar, _ in drawn]
+        axes.barh(places, lengths, 0.84, color=colours, edgecolor=INK, linewidth=0.4)
     spans = [(bar.place, length.low, min(length.high, 1.5 * longest)) for bar, length in drawn if length.high]
     if spans:
         rows, lows, highs = zip(*spans, strict=True)
@@ -71,13 +83,18 @@ def draw_bars(axes: Axes, style: Style, bars: Sequence[Bar], reach: float = 0.0)
         text = axes.annotate(bar.text, (tip, bar.place), (3, 0), textcoords="offset points", va="center_baseline")
         text.set(size=style.small, color=INK if bar.length else FAINT, in_layout=False)
         text.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0.4})
-    axes.xaxis.set_major_locator(MaxNLocator(4 if style.narrow else 7, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(4 if style.narrow or tight else 7, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: plain(value)))
     axes.grid(axis="x")
 
 
 def draw_points(
-    axes: Axes, look: Look, points: Sequence[tuple[float, Interval]], along: Literal["x", "y"], hollow: bool = False
+    axes: Axes,
+    look: Look,
+    points: Sequence[tuple[float, Interval]],
+    along: Literal["x", "y"],
+    hollow: bool = False,
+    size: float = 4.2,
 ) -> None:
     """Estimates along one axis, each at a place on the other."""
     if not points:
@@ -87,7 +104,7 @@ def draw_points(
     (axes.hlines if along == "x" else axes.vlines)(places, lows, highs, color=INK, linewidth=0.6, zorder=3)
     (line,) = axes.plot(*((values, places) if along == "x" else (places, values)), linestyle="", marker=look.marker)
     line.set(markerfacecolor="white" if hollow else look.colour, markeredgecolor=look.colour if hollow else INK)
-    line.set(markersize=6.5 if look.marker == "*" else 4.2, markeredgewidth=0.6 if hollow else 0.3, zorder=4)
+    line.set(markersize=size * (1.6 if look.marker == "*" else 1), markeredgewidth=0.6 if hollow else 0.3, zorder=4)
 
 
 def log_axis(

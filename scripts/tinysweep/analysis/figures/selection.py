@@ -1,16 +1,40 @@
-"""Which kernels a figure shows when they do not all fit."""
+"""What a figure shows: the series that stand for a workload, and the kernels to keep when not all of them fit."""
+
+from dataclasses import dataclass
 
 from tinysweep.analysis import quantities
+from tinysweep.analysis.figures.style import RELAXED, TUNED, Look, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
+from tinysweep.records import DEFAULT, Measurement
 
 Placed = tuple[WorkloadResult, KernelResult]
+
+
+@dataclass(frozen=True)
+class Contender:
+    label: str
+    look: Look
+    measurement: Measurement | None
+    cut_short: bool = False
+
+
+def contenders(workload: WorkloadResult, style: Style) -> list[Contender]:
+    """The workload run whole: by default, with BEAM's kernels, with the winners, and with relaxed arithmetic."""
+    timing, cut_short = workload.timing, workload.cut_short()
+    found = [Contender(DEFAULT, style.look(DEFAULT), workload.default)]
+    if beam := quantities.best_beam(workload):
+        found.append(Contender(beam[0], style.look(beam[0]), beam[1], beam[0] in cut_short))
+    found.append(Contender("tuned", TUNED, timing.tuned, bool(cut_short)))
+    if timing.relaxed:
+        found.append(Contender("tuned, relaxed", RELAXED, timing.relaxed, bool(cut_short)))
+    return found
 
 
 def distinct_kernels(device: DeviceResult) -> list[Placed]:
     return [(workload, result) for workload in device.workloads for result in workload.distinct]
 
 
-def weight(result: KernelResult) -> float:
+def _weight(result: KernelResult) -> float:
     spent = quantities.cost(result.default) or quantities.cost(result.tuned)
     return spent.value if spent else 0.0
 
@@ -19,5 +43,5 @@ def heaviest(kernels: list[Placed], most: int) -> tuple[list[Placed], str]:
     """The kernels that cost most before tuning, in their own order, and a note if any were left out."""
     if len(kernels) <= most:
         return kernels, ""
-    kept = sorted(sorted(range(len(kernels)), key=lambda place: -weight(kernels[place][1]))[:most])
+    kept = sorted(sorted(range(len(kernels)), key=lambda place: -_weight(kernels[place][1]))[:most])
     return [kernels[place] for place in kept], f"The {most} slowest of {len(kernels)} kernels; the CSV has all."

@@ -76,7 +76,9 @@ class Sheet:
         self.keys.setdefault(label, point)
 
     def key_line(self, label: str, colour: str, linestyle: str) -> None:
-        self.keys.setdefault(label, Line2D([], [], color=colour, linestyle=linestyle, linewidth=0.8))
+        line = Line2D([], [], color=colour, linewidth=0.8)
+        line.set(linestyle=linestyle)
+        self.keys.setdefault(label, line)
 
     def marked(self, text: str, marks: str) -> str:
         """The text with its marks, which the footnote will then explain."""
@@ -87,7 +89,7 @@ class Sheet:
         places = {name: place for place, name in enumerate(self.style.looks)}
         return dict(sorted(self.keys.items(), key=lambda key: places.get(key[0], len(places))))
 
-    def _frame(self) -> None:
+    def arrange(self) -> None:
         """Sizes the figure so that title, legend and footnote take nothing from the panels."""
         style, figure, keys = self.style, self.figure, self._ordered_keys()
         title = style.wrap(self.title, 0.88)
@@ -114,7 +116,7 @@ class Sheet:
         ConstrainedLayoutEngine(rect=(0, bottom / height, 1, self._body / height)).execute(figure)
 
     def save(self, folder: Path) -> list[Path]:
-        self._frame()
+        self.arrange()
         paths = [folder / f"{self.name}.csv"]
         write_csv(paths[0], self.columns.split(), self.rows)
         for suffix in self.style.settings.formats:

@@ -44,8 +44,8 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     for workload, result in kernels:
         for name, each in _contenders(result).items():
             gain, cut_short = quantities.speedup(result.default, each), name in workload.cut_short(result.kernel)
-            place = (workload.name, result.kernel.index, name, each.config)
-            sheet.rows.append((*place, each.status, *ends(gain), " ".join(each.flags), cut_short))
+            named = (workload.name, result.kernel.index, name, each.config)
+            sheet.rows.append((*named, each.status, *ends(gain), " ".join(each.flags), cut_short))
 
     shown, left_out = heaviest(kernels, MOST_KERNELS)
     series: dict[str, list[tuple[int, Interval]]] = defaultdict(list)
@@ -58,17 +58,16 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
         look, shift = PEER if name == PEER_KEY else style.look(name), 0.6 * ((place + 0.5) / len(series) - 0.5)
         marks.draw_points(axes, look, [(row + shift, gain) for row, gain in points], "x", hollow=name == PEER_KEY)
         sheet.key_point(name, look, hollow=name == PEER_KEY)
-    for row in range(1, len(shown), 2):
-        axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
+    marks.shade_rows(axes, len(shown))
     axes.axvline(1, color=FAINT, linewidth=0.8)
     sheet.key_line(DEFAULT, FAINT, "-")
     reach = [1.0, *(end for points in series.values() for _, gain in points for end in gain if end)]
     marks.log_axis(axes, "x", reach, lambda value: f"{marks.plain(value)}×", 4 if style.narrow else 9)
     labels = [style.label(marks.kernel_label(*kernel)) for kernel in shown]
     marks.label_rows(axes, range(len(shown)), labels, -0.5, len(shown) - 0.5)
-    for row, text in [(-0.5, "winner"), *enumerate(_verdict(sheet, *kernel) for kernel in shown)]:
-        align = "bottom" if row < 0 else "center"
-        axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va=align, size=style.small)
+    for height, text in [(-0.5, "winner"), *enumerate(_verdict(sheet, *kernel) for kernel in shown)]:
+        align = "bottom" if height < 0 else "center"
+        axes.text(1.02, height, text, transform=axes.get_yaxis_transform(), va=align, size=style.small)
     axes.set_xlabel("Speed-up over the default" if device.probe.unit == "time" else "Default's instructions ÷ own")
     sheet.notes += [marks.INTERVALS * (device.probe.unit == "time"), left_out]
     yield sheet

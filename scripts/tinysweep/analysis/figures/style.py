@@ -40,8 +40,9 @@ KINDS = {
     "source": Look("#cc79a7", "P"),
 }
 OTHER_KIND = Look("#d55e00", "h")
-TUNED, RELAXED, PEER = Look("#332288", "*"), Look("#882255", "X"), Look("#000000", "d")
-SPARE_MARKERS = "<>X8H"
+TUNED, RELAXED, PEER = Look("#332288", "*"), Look("#882255", "H"), Look("#000000", "d")
+COLD = Look("#cfe8f5", "X")
+SPARE_MARKERS = "<>8"
 
 
 def strategy_looks(devices: Sequence[DeviceResult]) -> dict[str, Look]:

@@ -1,0 +1,97 @@
+"""Where a model's time goes, kernel by kernel, before and after tuning."""
+
+from collections.abc import Iterator, Sequence
+
+from matplotlib.axes import Axes
+
+from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis.figures import marks
+from tinysweep.analysis.figures.selection import heaviest
+from tinysweep.analysis.figures.sheet import Sheet, ends, pages
+from tinysweep.analysis.figures.style import COLD, TUNED, Style
+from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
+from tinysweep.records import DEFAULT, Measurement
+from tinysweep.stats import Interval
+
+MOST_KERNELS = 10
+COLD_KEY = "tuned, cold cache"
+COLUMNS = "workload kernel kernel_name series config status unit cost ci_low ci_high flags"
+
+
+def _series(result: KernelResult) -> dict[str, Measurement | None]:
+    cold = {COLD_KEY: result.timing.cold} if result.timing.cold else {}
+    return {DEFAULT: result.default, "tuned": result.tuned, **cold}
+
+
+def _total(results: Sequence[KernelResult], series: str) -> Interval | None:
+    """A sum that lacks a kernel would flatter, so there is then none."""
+    costs = [spent for result in results if (spent := quantities.cost(_series(result)[series]))]
+    if len(costs) < len(results):
+        return None
+    lows, highs = (each.low or each.value for each in costs), (each.high or each.value for each in costs)
+    return Interval(sum(each.value for each in costs), sum(lows), sum(highs))
+
+
+def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: WorkloadResult) -> None:
+    style, timed = sheet.style, device.probe.unit == "time"
+    looks = {DEFAULT: style.look(DEFAULT), "tuned": TUNED, COLD_KEY: COLD}
+    shown = _shown(workload)
+    indices = {result.kernel.index for result in shown}
+    rest = [result for result in workload.kernels if result.kernel.index not in indices]
+    groups: dict[str, list[tuple[str, Interval | None, str]]] = {}
+    for result in shown:
+        cut_short, tie = bool(workload.cut_short(result.kernel)), bool(result.ties)
+        group = groups[style.label(f"#{result.kernel.index} {result.kernel.name}")] = []
+        for series, each in _series(result).items():
+            found = caveats.marks(each, cut_short=cut_short and series == "tuned", tie=tie and series == "tuned")
+            spent = quantities.cost(each)
+            text = sheet.marked(marks.cost_text(spent.value, timed), found) if spent else marks.failure(each)
+            group.append((series, spent, text))
+    if rest:
+        totals = {series: _total(rest, series) for series in (DEFAULT, "tuned")}
+        groups[f"the other {len(rest)}"] = [
+            (series, total, marks.cost_text(total.value, timed) if total else "not all measured")
+            for series, total in totals.items()
+        ]
+    longest = max((spent.value for group in groups.values() for _, spent, _ in group if spent), default=1.0)
+    unit, scale = digits.time_unit(longest) if timed else ("", 1.0)
+    bars, places, place = [], [], 0.0
+    for group in groups.values():
+        places.append(place + (len(group) - 1) / 2)
+        for offset, (series, spent, text) in enumerate(group):
+            scaled = spent and Interval(spent.value / scale, *(end and end / scale for end in (spent.low, spent.high)))
+            bars.append(marks.Bar(place + offset, scaled, looks[series], text))
+            sheet.key_bar(series, looks[series])
+        place += len(group) + 0.5
+    marks.draw_bars(axes, style, bars)
+    marks.label_rows(axes, places, list(groups), -0.8, place - 0.7)
+    sums = [_total(workload.kernels, series) for series in (DEFAULT, "tuned")]
+    before, after = (marks.cost_text(total.value, timed) if total else "unknown" for total in sums)
+    gap = "\n" if style.narrow else " "
+    axes.set_title(f"{style.label(workload.name, 0.4)}:{gap}{before} → {after}, summed")
+    axes.set_xlabel(f"Time ({unit})" if timed else "Instructions")
+
+
+def _shown(workload: WorkloadResult) -> list[KernelResult]:
+    return [result for _, result in heaviest([(workload, result) for result in workload.kernels], MOST_KERNELS)[0]]
+
+
+def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
+    models = [each for each in device.workloads if len(each.kernels) > 1 and any(k.tuned for k in each.kernels)]
+    unit = "us" if device.probe.unit == "time" else "instructions"
+    for name, page in pages(f"kernels_{device.slug}", models, 2):
+        sheet = Sheet(name, f"Each kernel before and after tuning. {device.title}", style, COLUMNS)
+        sheet.notes.append(marks.INTERVALS * (unit == "us"))
+        heights = [sum(len(_series(result)) + 0.5 for result in _shown(each)) * 0.85 + 2 for each in page]
+        for axes, workload in zip(sheet.stack(heights), page, strict=True):
+            _draw_panel(sheet, axes, device, workload)
+            sheet.rows += [
+                (
+                    *(workload.name, result.kernel.index, result.kernel.name, series, each.config, each.status),
+                    *(unit, *ends(quantities.cost(each)), " ".join(each.flags)),
+                )
+                for result in workload.kernels
+                for series, each in _series(result).items()
+                if each
+            ]
+        yield sheet

@@ -1,0 +1,128 @@
+"""A device's roofline from its probed ceilings, with an arrow from each default kernel to its winner."""
+
+from collections.abc import Iterator, Sequence
+from math import log10
+
+from matplotlib.axes import Axes
+
+from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis.figures import marks
+from tinysweep.analysis.figures.selection import Placed, distinct_kernels, heaviest
+from tinysweep.analysis.figures.sheet import Sheet, ends
+from tinysweep.analysis.figures.style import COLD, FAINT, INK, TUNED, Style
+from tinysweep.analysis.results import DeviceResult, KernelResult
+from tinysweep.records import DEFAULT, Measurement, Probe
+
+Spot = tuple[float, float]
+CLEARANCE = 10.0  # points between a number and anything that it could be taken to belong to
+SIDES = [reach * way for reach in (8, 16, 24) for way in (1, -1, 1j, 0.7 + 0.7j, -0.7 + 0.7j, 0.7 - 0.7j, -0.7 - 0.7j)]
+COLD_KEY = "tuned, cold cache"
+COLUMNS = "workload kernel series flops_per_byte gflops ci_low ci_high gbps flags"
+
+
+def _series(result: KernelResult) -> dict[str, Measurement | None]:
+    return {DEFAULT: result.default, COLD_KEY: result.timing.cold, "tuned": result.tuned}
+
+
+def _intensity(result: KernelResult) -> float:
+    return result.kernel.flops / result.kernel.bytes
+
+
+def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, float]) -> None:
+    (left, right), top = axes.get_xlim(), max(peaks.values())
+    slopes = {"memory": (probe.bandwidth_gbps, "-"), "nearest cache": (probe.cache_gbps, ":")}
+    for name, (gbps, linestyle) in slopes.items():
+        if gbps and top / gbps > left:
+            axes.plot([left, top / gbps], [left * gbps, top], color=INK, linestyle=linestyle, linewidth=0.8)
+            sheet.key_line(f"{name} {digits.significant(gbps)} GB/s", INK, linestyle)
+        if gbps:
+            sheet.rows.append((None, None, f"{name} ceiling", *[None] * 4, gbps, None))
+    steepest = max(probe.cache_gbps or 0, probe.bandwidth_gbps or 0)
+    for dtype, peak in peaks.items():
+        axes.plot([peak / steepest if steepest else left, right], [peak, peak], color=INK, linewidth=0.8)
+        text = f"{dtype} peak {digits.significant(peak)}"
+        axes.annotate(text, (right, peak), (-2, 2), textcoords="offset points", ha="right", size=sheet.style.small)
+        sheet.rows.append((None, None, f"{dtype} ceiling", None, peak, *[None] * 4))
+
+
+def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence[Spot]) -> None:
+    """Writes each spot's number at the nearest free place, with a line to the spot if that is not right beside it."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    width, height = 72 * style.width * (0.8 if style.narrow else 0.62), 72 * style.line * 17  # in points, roughly
+
+    def on_paper(spot: Spot) -> complex:
+        return complex(width * log10(spot[0]) / log10(right / left), height * log10(spot[1]) / log10(top / bottom))
+
+    taken = [*map(on_paper, (*spots, *obstacles))]
+    for number, spot in enumerate(spots, 1):
+        place = on_paper(spot)
+        others = [other for other in taken if other != place]
+        side = max(SIDES, key=lambda side: min([CLEARANCE, *(abs(place + side - other) for other in others)]))
+        taken.append(place + side)
+        line = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.3, "shrinkA": 0, "shrinkB": 2}
+        leader = line if abs(side) > CLEARANCE else None
+        text = axes.annotate(str(number), spot, (side.real, side.imag), textcoords="offset points", arrowprops=leader)
+        text.set(ha="center", va="center", size=style.small, in_layout=False)
+
+
+def _draw_kernels(sheet: Sheet, axes: Axes, shown: Sequence[Placed]) -> None:
+    for series, look in ((DEFAULT, sheet.style.look(DEFAULT)), (COLD_KEY, COLD), ("tuned", TUNED)):
+        rates = [(result, quantities.giga_rate(result.kernel.flops, _series(result)[series])) for _, result in shown]
+        if points := [(_intensity(result), rate) for result, rate in rates if rate]:
+            marks.draw_points(axes, look, points, "y")
+            sheet.key_point(series, look)
+    arrow = {"arrowstyle": "-|>", "color": FAINT, "linewidth": 0.5, "shrinkA": 2, "shrinkB": 3, "mutation_scale": 6}
+    for _, result in shown:
+        before, after = (quantities.giga_rate(result.kernel.flops, each) for each in (result.default, result.tuned))
+        if before and after and after.value > 1.3 * before.value:  # a shorter arrow is all head
+            x = _intensity(result)
+            axes.annotate("", (x, after.value), (x, before.value), arrowprops=arrow, zorder=2).set_in_layout(False)
+
+
+def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
+    probe = device.probe
+    kernels = [
+        (workload, result)
+        for workload, result in distinct_kernels(device)
+        if result.kernel.bytes and quantities.giga_rate(result.kernel.flops, result.tuned)
+    ]
+    if not kernels or not any(probe.peak_gflops.values()):
+        return
+    sheet = Sheet(f"roofline_{device.slug}", f"Roofline. {device.title}", style, COLUMNS)
+    for workload, result in kernels:
+        for series, each in _series(result).items():
+            if each and (rate := quantities.giga_rate(result.kernel.flops, each)):
+                intensity = _intensity(result)
+                named = (workload.name, result.kernel.index, series)
+                sheet.rows.append((*named, intensity, *ends(rate), rate.value / intensity, " ".join(each.flags)))
+
+    shown, left_out = heaviest(kernels, 12 if style.narrow else 20)
+    dtypes = {"float32", *(result.kernel.dtype for _, result in shown)}
+    probed = {dtype: peak for dtype, peak in probe.peak_gflops.items() if peak}
+    peaks = {dtype: peak for dtype, peak in probed.items() if dtype in dtypes} or probed
+    axes, key = sheet.stack([17, 0.9 * len(shown)], 2) if style.narrow else sheet.beside(21, [2.3, 1])
+    ridge = [max(peaks.values()) / probe.bandwidth_gbps] if probe.bandwidth_gbps else []
+    intensities = [*(_intensity(result) for _, result in shown), *ridge]
+    marks.log_axis(axes, "x", [min(intensities) / 1.5, max(intensities) * 1.5], most=4 if style.narrow else 7)
+    rates = [
+        [rate.value for each in _series(result).values() if (rate := quantities.giga_rate(result.kernel.flops, each))]
+        for _, result in shown
+    ]
+    marks.log_axis(
+        axes, "y", [*(rate for each in rates for rate in each), min(peaks.values()), 1.4 * max(peaks.values())]
+    )
+    _draw_kernels(sheet, axes, shown)
+    _draw_ceilings(sheet, axes, probe, peaks)
+    columns = [[(_intensity(result), rate) for rate in each] for (_, result), each in zip(shown, rates, strict=True)]
+    _number(axes, style, [each[-1] for each in columns], [spot for each in columns for spot in each[:-1]])
+    axes.set(xlabel="Arithmetic intensity (FLOP per byte)", ylabel="GFLOPS")
+
+    lines = []
+    for number, (workload, result) in enumerate(shown, 1):
+        found = caveats.marks(result.tuned, cut_short=bool(workload.cut_short(result.kernel)), tie=bool(result.ties))
+        label = style.label(marks.kernel_label(workload, result), 0.7 if style.narrow else 0.22)
+        lines.append(sheet.marked(f"{number}  {label}", found))
+    key.set_axis_off()
+    key.text(0, 1, "\n".join(lines), va="top", size=style.small, in_layout=False)
+    sheet.notes += ["Arrows lead from default to tuned.", marks.INTERVALS, left_out]
+    yield sheet

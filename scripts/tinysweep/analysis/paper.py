@@ -1,0 +1,64 @@
+"""Tables, figures and the README's numbers from every published run. Nothing here opens a device."""
+
+import re
+from argparse import ArgumentParser
+from pathlib import Path
+
+from tinysweep.analysis import printed
+from tinysweep.analysis.results import DeviceResult, load_results
+from tinysweep.analysis.tables import write_winner_tables
+from tinysweep.analysis.templating import render
+from tinysweep.config.figures import FigureSettings
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+from tinysweep.records import write_atomically
+
+BEGIN, END = "<!-- headline:begin -->", "<!-- headline:end -->"
+
+
+def _published_devices(published: Path) -> list[DeviceResult]:
+    folders = sorted(path for path in published.glob("[!.]*") if Layout(path).run.is_file())
+    if not folders:
+        raise UserError(f"{published} holds no published run: make one with `tinysweep publish NAME`")
+    return [device for folder in folders for device in load_results(folder, machine=folder.name).devices]
+
+
+def write_paper(published: Path, into: Path, settings: FigureSettings) -> None:
+    """Writes into/tables/ and into/figures/. Each machine's measurements.csv stays in its own folder."""
+    from tinysweep.analysis.figures import draw_figures  # slow to import, and the README needs none
+
+    devices, layout = _published_devices(published), Layout(into)
+    write_winner_tables(devices, layout.tables)
+    draw_figures(devices, layout.figures, settings)
+
+
+def with_headline(readme: str, published: Path) -> str:
+    """The README with the published numbers between its two markers."""
+    between = re.search(f"{BEGIN}(.*?){END}", readme, re.DOTALL)
+    if between is None:
+        raise UserError(f"the README needs the lines {BEGIN} and {END}, in that order, round its headline numbers")
+    tables = [table for table in map(printed.headline_table, _published_devices(published)) if table.rows]
+    return f"{readme[: between.start(1)]}\n\n{render('tables.md', tables=tables)}\n{readme[between.end(1) :]}"
+
+
+def update_readme(readme: Path, published: Path) -> bool:
+    """Whether it had to change."""
+    try:
+        old = readme.read_text(encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"cannot read {readme}: {error.strerror}") from None
+    new = with_headline(old, published)
+    if new != old:
+        write_atomically(readme, new.encode())
+    return new != old
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description="Writes the published numbers into a README, between its headline markers.")
+    parser.add_argument("readme", type=Path)
+    parser.add_argument("published", type=Path)
+    arguments = parser.parse_args()
+    try:
+        update_readme(arguments.readme, arguments.published)
+    except UserError as error:
+        parser.exit(2, f"{error}\n")

@@ -1,0 +1,76 @@
+"""Copies a run to published/NAME, fit to be committed."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+from pydantic import ValidationError
+
+from tinysweep.analysis.anonymity import Anonymiser
+from tinysweep.analysis.results import NAME, Results, load_results
+from tinysweep.analysis.tables import write_tables
+from tinysweep.config.figures import FigureSettings
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+from tinysweep.records import Probe, Record, Schedule, Sweep, Timing, write_atomically
+
+
+def _listed(results: Results, layout: Layout) -> Iterator[tuple[type[Record], Path]]:
+    """Records that other configs left in the folder are not published."""
+    for device in results.devices:
+        yield Probe, layout.probe(device.name)
+        for workload in device.workloads:
+            yield Schedule, layout.schedule(device.name, workload.name)
+            yield Timing, layout.timing(device.name, workload.name)
+            yield from ((Sweep, layout.sweep(device.name, workload.name, name)) for name in workload.strategies)
+
+
+def _figure_settings(results: Results, origin: Path) -> FigureSettings:
+    try:
+        return FigureSettings.model_validate(results.run.config.get("figures") or {})
+    except ValidationError as error:
+        raise UserError(f"{origin} is damaged at config.figures: {error.errors()[0]['msg']}") from None
+
+
+def _write_copy(results: Results, source: Layout, copy: Layout) -> None:
+    """Tables and figures are made anew from the cleaned records, so that they can hold nothing else."""
+    from tinysweep.analysis.figures import write_figures  # slow to import, so not before the input has been checked
+
+    settings, records = _figure_settings(results, source.run), list(_listed(results, source))
+    paths = [source.run, *(path for _, path in records)]
+    texts = (path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file())
+    anonymiser = Anonymiser([Path.cwd(), source.out.absolute(), source.out.resolve()], texts)
+    for kind, path in records:
+        fields = anonymiser.fields(json.loads(kind.load(path).dumps()))
+        kind.model_validate(fields).save(copy.out / path.relative_to(source.out))
+    config = anonymiser.config(results.run.config)
+    skipped = {device: anonymiser.text(why) for device, why in results.run.skipped.items()}
+    results.run.model_copy(update={"config": config, "skipped": skipped}).save(copy.run)
+    write_atomically(copy.out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
+    write_tables(copy.out, copy.out)
+    write_figures(copy.out, copy.out, settings)
+
+
+def publish(results: Path, name: str, published: Path) -> Path:
+    """Replaces an earlier publication of that name, but only once the new one is whole."""
+    if not NAME.fullmatch(name) or name.startswith("."):
+        raise UserError(f"cannot publish as {name!r}: a name holds only letters, digits and _.- and starts with no dot")
+    loaded, target = load_results(results), published / name
+    if results.resolve().is_relative_to(target.resolve()):
+        raise UserError(f"cannot publish {results} as {name}: that would overwrite it")
+    try:
+        if target.is_symlink() or (target.exists() and not Layout(target).run.exists() and any(target.iterdir())):
+            raise UserError(f"{target} exists and is not a published run: move it, or choose another name")
+        published.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=f".{name}.", dir=published) as scratch:
+            new = Path(scratch) / "new"
+            _write_copy(loaded, Layout(results), Layout(new))
+            if target.exists():
+                shutil.move(target, Path(scratch) / "old")
+            new.rename(target)
+    except OSError as error:
+        raise UserError(f"cannot publish to {target}: {error.strerror}") from None
+    return target

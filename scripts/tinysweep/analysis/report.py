@@ -1,0 +1,125 @@
+"""Writes report.html: one file that needs no network."""
+
+import json
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from tinysweep import __version__
+from tinysweep.analysis import printed, provenance
+from tinysweep.analysis.results import DeviceResult, WorkloadResult, load_results
+from tinysweep.analysis.templating import render
+from tinysweep.layout import Layout
+from tinysweep.records import Entry, Measurement, write_atomically
+
+# Each kind of figure, in the order of the report.
+CAPTIONS = {
+    "headline": "Each workload's speed relative to its peer",
+    "speedup": "Each kernel's speed-up over the default",
+    "matmul": "The matmul ladder",
+    "kernels": "Each kernel before and after tuning",
+    "roofline": "The roofline",
+    "sizes": "Throughput against size",
+    "landscape": "Every candidate, and how many ended in each way",
+    "search": "The best so far against search time",
+    "grid": "Parameter grids",
+}
+MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".pdf": "application/pdf"}  # the first that exists is used
+SERIOUS = ("wrong", "crashed", "timeout", "compile_error")  # the other statuses are a search's daily business
+MOST_EXAMPLES = 10  # of each serious status, for one strategy on one workload
+MOST_HIGHLIGHTED = 200_000  # characters of source in all, since highlighting is slow
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    address: str
+    is_image: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    entry: Entry
+    code: str
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """How one strategy's candidates for one workload ended."""
+
+    device: str
+    workload: str
+    strategy: str
+    counts: Counter[str]
+    examples: list[Measurement]
+    cut_short: tuple[int, ...]
+    notes: tuple[str, ...]
+
+
+def _pictures(folder: Path) -> Iterator[Picture]:
+    for kind, caption in CAPTIONS.items():
+        for table in sorted(folder.glob(f"{kind}*.csv"), key=lambda path: path.stem):
+            path = next((path for suffix in MEDIA_TYPES if (path := table.with_suffix(suffix)).exists()), None)
+            if path:
+                address = f"data:{MEDIA_TYPES[path.suffix]};base64,{b64encode(path.read_bytes()).decode()}"
+                yield Picture(path.name, caption, address, is_image=path.suffix != ".pdf")
+
+
+@lru_cache(maxsize=64)
+def _highlighted(source: str) -> Markup:
+    return Markup(highlight(source, get_lexer_by_name("cpp"), HtmlFormatter(nowrap=True)))
+
+
+def _sources(devices: tuple[DeviceResult, ...]) -> Iterator[Source]:
+    length = 0
+    for device in devices:
+        for workload in device.workloads:
+            for result in workload.distinct:
+                relaxed = result.relaxed_winner if result.timing.relaxed_winner != result.timing.winner else None
+                for entry in filter(None, (result.winner, relaxed)):
+                    source = entry.program.source
+                    length += len(source)
+                    title = f"{device.name} / {workload.name} #{result.kernel.index} {result.kernel.name}"
+                    yield Source(title, entry, _highlighted(source) if length <= MOST_HIGHLIGHTED else source)
+
+
+def _outcomes(workload: WorkloadResult) -> Iterator[Outcomes]:
+    for sweep in workload.sweeps():
+        counts: Counter[str] = Counter()
+        examples = []
+        for row, _ in workload.published(sweep):
+            counts[row.status] += 1
+            if row.status in SERIOUS and counts[row.status] <= MOST_EXAMPLES:
+                examples.append(row)
+        yield Outcomes(workload.device, workload.name, sweep.strategy, counts, examples, sweep.cut_short, sweep.notes)
+
+
+def write_report(results: Path, into: Path) -> None:
+    loaded, layout = load_results(results), Layout(into)
+    devices = loaded.devices
+    outcomes = [each for device in devices for workload in device.workloads for each in _outcomes(workload)]
+    page = render(
+        "report.html",
+        version=__version__,
+        summary=printed.summary_tables(devices),
+        kernels=printed.best_tables(devices),
+        pictures=list(_pictures(layout.figures)),
+        sources=list(_sources(devices)),
+        outcomes=outcomes,
+        statuses=[status for status, _ in sum((each.counts for each in outcomes), Counter[str]()).most_common()],
+        most_examples=MOST_EXAMPLES,
+        provenance={each.name: provenance.setup(each.probe) | provenance.readings(each.probe) for each in devices},
+        skipped=loaded.run.skipped,
+        config=json.dumps(loaded.run.config, indent=2, ensure_ascii=False),
+    )
+    write_atomically(layout.report, page.encode(errors="replace"))

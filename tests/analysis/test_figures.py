@@ -1,0 +1,139 @@
+import shutil
+import subprocess
+
+import pytest
+from PIL import Image
+
+from analysis.factories import (
+    HOSTILE,
+    Tried,
+    Workload,
+    awkward,
+    probe,
+    read_rows,
+    simple,
+    timed,
+    typical,
+    write_results,
+)
+from tinysweep.analysis.figures import sheets, write_figures
+from tinysweep.analysis.figures.style import Style, strategy_looks
+from tinysweep.analysis.results import load_results
+from tinysweep.config.figures import FigureSettings
+
+
+def drawn(folder, check=lambda sheet: None, **settings):
+    """Each figure's rows, as dicts, and its texts. Nothing is saved, which is what takes the time."""
+    devices, found = load_results(folder).devices, {}
+    style = Style(FigureSettings(**settings), strategy_looks(devices))
+    with style.applied():
+        for sheet in sheets(devices, style):
+            check(sheet)
+            rows = [dict(zip(sheet.columns.split(), row, strict=True)) for row in sheet.rows]
+            texts = [text for axes in sheet.figure.axes for text in (*axes.texts, *axes.get_yticklabels())]
+            found[sheet.name] = rows, [text.get_text() for text in texts]
+    return found
+
+
+@pytest.fixture(scope="module")
+def figures(tmp_path_factory):
+    return drawn(typical(tmp_path_factory.mktemp("typical")))
+
+
+def test_a_full_run_has_every_kind_of_figure(figures):
+    kinds = ("speedup", "matmul", "kernels", "roofline", "sizes", "landscape", "search", "grid")
+    assert list(figures) == ["headline", *(f"{kind}_cpu" for kind in kinds)]
+
+
+def test_the_headline_sets_default_beam_and_tuned_against_the_peer(figures):
+    rows, texts = figures["headline"]
+    speeds = {row["series"]: row["speed"] for row in rows if row["workload"] == "model"}
+    assert list(speeds) == ["default", "beam2", "tuned"]
+    assert (speeds["default"], speeds["beam2"]) == pytest.approx((0.09, 0.225))
+    assert any(text.endswith("× †") for text in texts)
+
+
+def test_a_timeout_is_shown_as_such_and_never_as_a_number(figures):
+    for name, number in (("matmul_cpu", "gflops"), ("grid_cpu", "cost"), ("landscape_cpu", "cost")):
+        assert {row[number] for row in figures[name][0] if row["status"] == "timeout"} == {None}
+    assert "timed out" in figures["matmul_cpu"][1]
+    assert "timeout" in figures["grid_cpu"][1]
+
+
+def test_the_ladder_has_the_peer_and_the_peak_for_the_largest_size(figures):
+    rows, _ = figures["matmul_cpu"]
+    assert {row["workload"] for row in rows} == {"mm_1024"}
+    assert [(row["strategy"], round(row["gflops"])) for row in rows[-2:]] == [("the peer", 112), ("probed peak", 200)]
+
+
+def test_best_so_far_follows_the_searchs_own_times(tmp_path):
+    found = [timed(name, time, elapsed_s=i) for i, (name, time) in enumerate([("a", 50), ("b", 70), ("c", 30)], 1)]
+    tried = Tried({"default": [timed("default", 100)], "search": found}, retimed={"search": timed("c", 44)})
+    rows, _ = drawn(write_results(tmp_path, Workload("w", [tried])))["search_cpu"]
+    assert [(row["elapsed_s"], row["best_cost"]) for row in rows] == [(1, 50), (3, 30)]
+
+
+def test_a_larger_grid_shows_the_two_parameters_that_matter_most(tmp_path):
+    cube = [(a, b, c) for a in (1, 2) for b in (1, 2) for c in (1, 2)]
+    grid = [timed(f"{a}{b}{c}", 10 * a + b + 20 * c, params={"A": a, "B": b, "C": c}) for a, b, c in cube]
+    tried = Tried({"default": [timed("default", 100)], "mine": grid})
+    rows, _ = drawn(write_results(tmp_path, Workload("w", [tried])))["grid_cpu"]
+    assert {(row["row_parameter"], row["column_parameter"]) for row in rows} == {("A", "C")}
+    assert sorted(row["cost"] for row in rows) == [31, 41, 51, 61]
+
+
+def test_strategies_of_one_kind_differ_and_keep_their_look_across_devices(tmp_path):
+    tried = Tried({name: [timed(name, 1)] for name in ("default", "mine_b", "mine_a")})
+    write_results(tmp_path, Workload("w", [tried]))
+    alone = strategy_looks(load_results(tmp_path).devices)
+    write_results(tmp_path, Workload("w", [simple()]), device=probe("cuda"))
+    assert len({look.colour for look in alone.values()}) == len({look.marker for look in alone.values()}) == 3
+    assert alone.items() < strategy_looks(load_results(tmp_path).devices).items()
+
+
+def test_awkward_runs_stay_on_a_single_column_page(tmp_path):
+    def fits(sheet):
+        sheet.arrange()
+        width, height = sheet.figure.get_size_inches()
+        box = sheet.figure.get_tightbbox()
+        assert (box.x0 >= 0, box.x1 <= width + 0.02, height < 9.5) == (True, True, True), sheet.name
+
+    figures = drawn(awkward(tmp_path, kernels=40), fits, width="single")
+    rows, texts = figures["speedup_cpu"]
+    assert len({(row["workload"], row["kernel"]) for row in rows}) == 41
+    assert sum("#" in text for text in texts) <= 24
+    assert HOSTILE[1] in figures["matmul_cpu"][1]
+    assert any(text.startswith("no peer") for text in figures["headline"][1])
+    assert {row["unit"] for row in figures["kernels_dsp"][0]} == {"instructions"}
+    assert not {"roofline_dsp", "speedup_amd", "matmul_amd"} & set(figures)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    bare = probe(peak_gflops={}, hardware="Chip $x^$ 9")
+    folder = write_results(tmp_path_factory.mktemp("saved"), Workload("w", [simple()]), device=bare)
+    (folder / "figures").mkdir()
+    for name in ("roofline_cpu.png", "notes.txt"):
+        (folder / "figures" / name).touch()
+    write_figures(folder, folder, FigureSettings(width="single", font="No Such Font"))
+    return folder / "figures"
+
+
+def test_figures_without_data_are_left_out_and_their_old_files_removed(saved):
+    stems = ("headline", "speedup_cpu", "landscape_cpu", "search_cpu")
+    expected = {f"{stem}.{suffix}" for stem in stems for suffix in ("csv", "pdf", "png")}
+    assert {path.name for path in saved.iterdir()} == expected | {"notes.txt"}
+    assert [row["speedup_vs_default"] for row in read_rows(saved / "speedup_cpu.csv")] == ["1", "4", "5"]
+
+
+def test_a_figure_has_its_printed_width(saved):
+    with Image.open(saved / "headline.png") as picture:
+        assert picture.width / picture.info["dpi"][0] == pytest.approx(3.35, abs=0.01)
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler")
+def test_a_pdf_embeds_truetype_fonts_and_names_the_hardware_as_text(saved):
+    pdf = saved / "speedup_cpu.pdf"
+    assert b"/FontFile2" in pdf.read_bytes()
+    assert b"/Type3" not in pdf.read_bytes()
+    assert "$x^$" in subprocess.run(["pdftotext", pdf, "-"], capture_output=True, text=True, check=True).stdout

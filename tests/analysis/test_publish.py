@@ -1,0 +1,121 @@
+import shutil
+
+import pytest
+
+from analysis.factories import Workload, failed, probe, read_rows, simple, write_results
+from tinysweep.analysis.anonymity import Anonymiser
+from tinysweep.analysis.paper import BEGIN, END, update_readme, write_paper
+from tinysweep.analysis.publish import publish
+from tinysweep.analysis.results import load_results
+from tinysweep.config.figures import FigureSettings
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+
+CSV_ONLY = {"figures": {"formats": []}}
+
+
+@pytest.fixture(autouse=True)
+def _someone(monkeypatch):
+    monkeypatch.setattr("getpass.getuser", lambda: "alice")
+    monkeypatch.setattr("socket.gethostname", lambda: "node7.lab.example")
+
+
+def test_a_publication_holds_the_same_numbers_and_nothing_private(tmp_path):
+    tried = simple(source="// by alice, /home/alice/k.c\nvoid k() { float x = 4 /2; }")
+    tried.rows["search"].append(failed("b", "compile_error", detail="/home/bob/k.c:3: error on node7 for bob"))
+    config = {
+        "out": str(tmp_path),
+        "workload_defs": {"w": {"path": "/secret place/model.py", "files": ["/secret place/b.npy"]}},
+        "device_defs": {"cpu": {"target": "CPU", "slurm": {"account": "secret"}}},
+        **CSV_ONLY,
+    }
+    device = probe(compiler="/opt/secret/bin/cc 14", environment={"CC": "/home/alice/cc"}, driver="node7.lab.example")
+    write_results(tmp_path / "run", Workload("stale", [simple()]))
+    results = write_results(tmp_path / "run", Workload("w", [tried]), device=device, config=config)
+    folder = publish(results, "laptop", tmp_path / "published")
+    everything = "".join(
+        f"{path.relative_to(folder)} {path.read_text()}" for path in folder.rglob("*") if path.is_file()
+    )
+    assert [word for word in ("alice", "bob", "node7", "secret", "stale", str(tmp_path)) if word in everything] == []
+    assert all(part in everything for part in ("<path>/k.c:3", "<path>/model.py", "4 /2", "figures/headline.csv"))
+    old, new = (load_results(each).devices[0].workloads[0].timing.tuned for each in (results, folder))
+    assert old == new
+    assert read_rows(folder / "tables/summary.csv")[0]["speedup_vs_default"] == "4"
+
+
+@pytest.mark.parametrize(
+    ("text", "cleaned"),
+    [
+        ('File "/data/my project/m.py", line 3', 'File "<path>/m.py", line 3'),
+        ("cc -I/opt/x/include -o ~/out/k.so", "cc -I<path> -o <path>/k.so"),
+        ("PATH=/usr/bin:/opt/bin", "PATH=<path>:<path>"),
+        ("20 GB/s, a / b, (a+b)/c, https://example.org/a/b, malice", None),
+    ],
+)
+def test_paths_are_told_from_divisions_and_addresses(text, cleaned):
+    assert Anonymiser([], []).text(text) == (cleaned or text)
+
+
+def test_a_user_whose_name_is_also_a_word_of_the_records_changes_no_code_or_name(monkeypatch):
+    monkeypatch.setattr("getpass.getuser", lambda: "cpu")
+    fields = {"device": "cpu", "source": "int cpu; /* cpu */", "detail": "ask cpu"}
+    assert Anonymiser([], []).fields(fields) == {**fields, "source": "int cpu; /* <user> */", "detail": "ask <user>"}
+
+
+def test_a_failed_publication_leaves_the_earlier_one_and_a_good_one_replaces_it(tmp_path):
+    published = tmp_path / "published"
+    folder = write_results(published / "m", Workload("first", [simple()]))
+    results = write_results(tmp_path / "run", Workload("w", [simple()]), config=CSV_ONLY)
+    damaged = shutil.copytree(results, tmp_path / "damaged")
+    Layout(damaged).sweep("cpu", "w", "search").unlink()
+    with pytest.raises(UserError, match=r"cannot read .*search\.json"):
+        publish(damaged, "m", published)
+    assert (list(published.iterdir()), (folder / "records/cpu/first").exists()) == ([folder], True)
+    assert not (publish(results, "m", published) / "records/cpu/first").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("../x", "a name holds"), ("..", "a name holds"), ("", "a name holds"), ("run", "overwrite"), ("mine", "exists")],
+)
+def test_publishing_never_overwrites_what_is_not_a_publication(tmp_path, name, message):
+    results = write_results(tmp_path / "run", Workload("w", [simple()]))
+    (tmp_path / "mine/thesis").mkdir(parents=True)
+    with pytest.raises(UserError, match=message):
+        publish(results, name, tmp_path)
+
+
+@pytest.fixture
+def published(tmp_path):
+    for machine, tuned_us in (("server", 10), ("laptop", 25)):
+        write_results(tmp_path / "published" / machine, Workload("w", [simple(tuned_us=tuned_us)]))
+    return tmp_path / "published"
+
+
+def test_the_paper_spans_machines_and_is_the_same_every_time(tmp_path, published):
+    files = []
+    for into in (tmp_path / "a", tmp_path / "b"):
+        write_paper(published, into, FigureSettings(formats=()))
+        files.append({str(path.relative_to(into)): path.read_bytes() for path in into.glob("*/*")})
+    assert files[0] == files[1]
+    assert {"figures/speedup_laptop+cpu.csv", "figures/speedup_server+cpu.csv", "tables/best.tex"} < set(files[0])
+    rows = read_rows(tmp_path / "a/tables/summary.csv")
+    assert [(row["machine"], row["time_us"]) for row in rows] == [("laptop", "25"), ("server", "10")]
+
+
+def test_the_readme_changes_only_between_its_markers(tmp_path, published):
+    readme = tmp_path / "README.md"
+    readme.write_text(f"before\n{BEGIN}\nstale\n{END}\nafter\n")
+    assert (update_readme(readme, published), update_readme(readme, published)) == (True, False)
+    text = readme.read_text()
+    assert text.startswith(f"before\n{BEGIN}\n\n**laptop/cpu")
+    assert text.endswith(f"\n\n{END}\nafter\n")
+    assert ("stale" in text, "| 10.0 ± 0.2 |" in text) == (False, True)
+
+
+def test_missing_markers_or_publications_are_errors(tmp_path, published):
+    (tmp_path / "README.md").write_text("no markers")
+    with pytest.raises(UserError, match="headline:begin"):
+        update_readme(tmp_path / "README.md", published)
+    with pytest.raises(UserError, match="no published run"):
+        write_paper(tmp_path / "nothing", tmp_path, FigureSettings())
