@@ -105,7 +105,9 @@ class Case:
             factors = [(p.image, image), (p.weight, (p.groups, p.out_channels, p.in_channels, *p.window))]
         self.operands = [(p.out, p.out_shape), *factors, *((extra, p.out_shape) for extra in p.extras)]
         self.buffers = [
-            rng.standard_normal(o.offset + 1 + np.dot(o.strides, np.subtract(shape, 1)), np.float32).astype(o.dtype)
+            rng.standard_normal(o.offset + 1 + np.maximum(o.strides, 0) @ np.subtract(shape, 1), np.float32).astype(
+                o.dtype
+            )
             for o, shape in self.operands
         ]
 
@@ -119,7 +121,8 @@ class Case:
         if isinstance(p, Matmul):
             acc = a @ b
         else:
-            padded = np.pad(a, [(0, 0)] * 3 + [(pad, pad) for pad in p.padding])
+            padded = np.pad(a, [(0, 0)] * 3 + [(max(pad, 0),) * 2 for pad in p.padding])
+            padded = padded[..., max(-p.padding[0], 0) :, max(-p.padding[1], 0) :]
             acc = np.zeros(p.out_shape)
             for i, j in product(*map(range, p.window)):
                 seen = padded[..., i * p.dilation[0] :: p.stride[0], j * p.dilation[1] :: p.stride[1]]
@@ -210,8 +213,19 @@ def test_any_layout_is_computed(name, problem):
     check(name, problem)
 
 
-def test_a_convolution_can_put_its_lanes_along_the_channels():
-    check("conv", conv(7, 19, (9, 8), (3, 3), (2, 1), (1, 1), bias="go"), SWAP=1, MR=6, NV=2, KC=27, PACK_A=1, PACK_B=1)
+@pytest.mark.parametrize(("pad", "pack_a"), [(1, 1), (1, 0), (0, 0)])
+def test_a_convolution_can_broadcast_pixels_that_are_packed_staged_or_in_place(pad, pack_a):
+    problem = conv(7, 19, (9, 8), (3, 3), (2, 2), (pad, pad), bias="go")
+    check("conv", problem, SWAP=1, MR=5, NV=2, KC=27, PACK_A=pack_a, PACK_B=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"), [("conv", {}), ("depthwise", {"BY_CHANNEL": 0}), ("depthwise", {"BY_CHANNEL": 1})]
+)
+def test_a_cropped_image_and_a_flipped_window_are_computed(name, changes):
+    problem = conv(1, 2, (12, 15), (3, 3), pad=(-1, -2), groups=3)
+    flipped = problem.weight.model_copy(update={"strides": (18, 9, 0, -3, -1), "offset": 8})
+    check(name, problem.model_copy(update={"weight": flipped}), **changes)
 
 
 @pytest.mark.parametrize("kernel", ["matmul", "conv", "axpy", "depthwise rows"])

@@ -2,6 +2,9 @@
 //
 //   stage      pads the image and splits it by the phase of the stride (stage.h), STAGED_HEIGHT rows a channel
 //   multiply   matmul.c, which gathers the windows as it packs, so they never exist as a whole matrix
+//
+// With the lanes along the output channels, matmul.c can also broadcast from the staged image with no packing.
+// If such an image needs no padding either, matmul.c reads the original and this file is not used.
 
 #include "matmul.c"
 #include "stage.h"

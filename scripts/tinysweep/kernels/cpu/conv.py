@@ -1,5 +1,6 @@
 """Any convolution, as an implicit matrix product, by conv.c."""
 
+from dataclasses import replace
 from itertools import product as combinations
 from math import prod
 
@@ -13,25 +14,42 @@ from tinysweep.problem import Conv, Matmul, Operand
 from tinysweep.program import Limits, Program
 
 
-def conv_product(conv: Conv, staging: Staging, staged: int) -> Product:
+def conv_product(conv: Conv, image: Factor) -> Product:
     """Output channels by pixels. Where an operand's pixels are not evenly spaced, each output row is a batch."""
     height, width = conv.out_size
     flat = width == 1 or height == 1 or all(o.strides[3] == width * o.strides[4] for o in (conv.out, *conv.extras))
     pixel_axis = 3 if width == 1 else 4
-    channel = span(conv, 0, height) * staging.row
+    return Product(
+        batch=(conv.batch, conv.groups, 1 if flat else height),
+        a=_weights(conv),
+        b=image if flat else replace(image, size=width),
+        depth=conv.in_channels * prod(conv.window),
+        tail=restrided_tail(conv, lambda s: (s[0], s[1], s[3], s[2], s[pixel_axis])),
+    )
+
+
+def _staged_image(conv: Conv, staging: Staging, buffer: int) -> Factor:
+    channel = span(conv, 0, conv.out_size[0]) * staging.row
     group, pitch = conv.in_channels * channel, conv.stride[0] * staging.row
     taps = tuple(
         y * staging.row + x % conv.stride[1] * staging.pitch + x // conv.stride[1]
         for y, x in _window(conv, *conv.dilation)
     )
-    image = Operand(buffer=staged, dtype="float32", strides=(conv.groups * group, group, pitch, 1, channel))
-    return Product(
-        batch=(conv.batch, conv.groups, 1 if flat else height),
-        a=_weights(conv),
-        b=Factor(image, height * width if flat else width, line=width, pitch=pitch, taps=taps),
-        depth=conv.in_channels * prod(conv.window),
-        tail=restrided_tail(conv, lambda s: (s[0], s[1], s[3], s[2], s[pixel_axis])),
-    )
+    operand = Operand(buffer=buffer, dtype="float32", strides=(conv.groups * group, group, pitch, 1, channel))
+    return Factor(operand, prod(conv.out_size), line=conv.out_size[1], pitch=pitch, taps=taps)
+
+
+def _original_image(conv: Conv) -> Factor:
+    batch, group, channel, down, along = conv.image.strides
+    pitch = conv.stride[0] * down
+    taps = tuple(y * down + x * along for y, x in _window(conv, *conv.dilation))
+    operand = restrided(conv.image, lambda _: (batch, group, pitch, conv.stride[1] * along, channel))
+    return Factor(operand, prod(conv.out_size), line=conv.out_size[1], pitch=pitch, taps=taps)
+
+
+def _needs_staging(conv: Conv, params: Params) -> bool:
+    padded = any(conv.padding[axis] or span(conv, axis, conv.out_size[axis]) > conv.in_size[axis] for axis in (0, 1))
+    return padded or conv.image.dtype != "float32" or not params["SWAP"] or bool(params["PACK_A"])
 
 
 def _window(conv: Conv, down: int, along: int) -> list[tuple[int, int]]:
@@ -53,14 +71,16 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
         raise Declined("not a convolution")
     if problem.in_channels == problem.out_channels == 1 and span(problem, 0, 1) <= TALLEST_SPAN:
         raise Declined("a depthwise convolution reuses nothing that is packed")
-    return tilings(conv_product(problem, Staging.of(problem, limits), staged=0), limits)
+    return tilings(conv_product(problem, _staged_image(problem, Staging.of(problem, limits), buffer=0)), limits)
 
 
 def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
     assert isinstance(problem, Conv)
+    if not _needs_staging(problem, params):
+        return conv_product(problem, _original_image(problem)).oriented(params["SWAP"]).program(limits, params, buffers)
     staged, workspace = buffers, buffers + 1
     staging, height = Staging.of(problem, limits), span(problem, 0, problem.out_size[0])
-    product = conv_product(problem, staging, staged).oriented(params["SWAP"])
+    product = conv_product(problem, _staged_image(problem, staging, staged)).oriented(params["SWAP"])
     # The last vector of pixels reads on into lines that do not exist, and drops what it finds there.
     spare = (ceil_div(lanes(limits), problem.out_size[1]) + 2) * problem.stride[0]
     rows = problem.batch * problem.groups * problem.in_channels * height + spare

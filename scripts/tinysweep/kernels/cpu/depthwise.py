@@ -4,13 +4,16 @@ from math import prod
 
 from tinysweep.kernels.cpu.source import (
     FLOAT_BYTES,
+    LATENCY,
     LINE_FLOATS,
+    PIPES,
     cache_floats,
     ceil_div,
     distinct,
     even_step,
     lanes,
     output_buffers,
+    pieces,
     registers,
     round_up,
     source,
@@ -53,13 +56,13 @@ def _tiles(conv: Conv, limits: Limits, by_channel: int) -> list[tuple[int, int]]
     height, width = conv.out_size[0], conv.out_size[1] if by_channel else ceil_div(conv.out_size[1], lanes(limits))
     room = max(registers(limits) - conv.window[0] - 1, 8)
 
-    def cycles(tile: tuple[int, int]) -> float:
-        def column(y: int, x: int) -> float:
-            products, loads = y * x * conv.window[0], min(span(conv, 0, y), y * conv.window[0]) * x + conv.window[0]
-            return max(products, loads, 8 * conv.window[0]) / 2 + loads / 4 if products else 0
+    def column_cycles(y: int, x: int) -> float:
+        taps = conv.window[0]
+        loads = min(span(conv, 0, y), y * taps) * x + taps
+        return max(y * x * taps / PIPES, loads / PIPES, LATENCY * taps) + loads / 4
 
-        (down, y_rest), (along, x_rest) = divmod(height, tile[0]), divmod(width, tile[1])
-        return sum(i * j * column(y, x) for y, i in ((tile[0], down), (y_rest, 1)) for x, j in ((tile[1], along), (x_rest, 1)))  # fmt: skip
+    def cycles(tile: tuple[int, int]) -> float:
+        return sum(i * j * column_cycles(y, x) for y, i in pieces(height, tile[0]) for x, j in pieces(width, tile[1]))
 
     widths = (4, 8) if by_channel and conv.out.strides[4] == 1 else (1, 2, 3, 4, 8)  # transposed stores take fours
     tallest = [(min(room // x, height, 1 + TALLEST_SPAN // conv.stride[0]), x) for x in {min(x, width) for x in widths}]

@@ -13,7 +13,8 @@
 
 enum { GROUP_AXIS = 1, Y_AXIS = 3, X_AXIS = 4 };
 enum { BANDS = CEIL_DIV(OUT_HEIGHT, BAND), BLOCKS = CEIL_DIV(GROUPS, LANES), STAGED_ROW = STAGED_WIDTH * LANES };
-enum { LEFT = MIN(PAD_X, STAGED_WIDTH), INSIDE = MIN(IN_WIDTH, STAGED_WIDTH - LEFT) };
+enum { LEFT = MIN(MAX(PAD_X, 0), STAGED_WIDTH), CROPPED = MAX(-PAD_X, 0) };
+enum { INSIDE = MIN(MAX(IN_WIDTH - CROPPED, 0), STAGED_WIDTH - LEFT) };
 
 // `count` vectors, from elements that are `step` apart in channels that are `channel_step` apart.
 INLINE void gather(f32 *to, pointer from, const long count, const long step, const long channel_step, const int channels) {
@@ -35,7 +36,7 @@ INLINE void stage_band(f32 *to, pointer image, long top, long rows, const int ch
       for (long x = 0; x < STAGED_WIDTH; x++) write(to + x * LANES, 0);
     } else {
       for (long x = 0; x < LEFT; x++) write(to + x * LANES, 0);
-      gather(to + LEFT * LANES, advance(image, y * IMAGE_Y), INSIDE, IMAGE_X, IMAGE_G, channels);
+      gather(to + LEFT * LANES, advance(image, y * IMAGE_Y + CROPPED * IMAGE_X), INSIDE, IMAGE_X, IMAGE_G, channels);
       for (long x = LEFT + INSIDE; x < STAGED_WIDTH; x++) write(to + x * LANES, 0);
     }
   }

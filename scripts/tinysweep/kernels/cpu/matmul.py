@@ -1,7 +1,6 @@
 """Any matrix product, by matmul.c."""
 
 from tinysweep.kernels.cpu.product import matmul_product
-from tinysweep.kernels.cpu.source import source
 from tinysweep.kernels.cpu.tiling import tilings
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.problem import Conv, Matmul
@@ -16,12 +15,7 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
 
 def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
     assert isinstance(problem, Matmul)
-    product = matmul_product(problem).oriented(params["SWAP"])
-    return Program(
-        source=source("matmul.c", product.tail, limits, product.defines(limits, params)),
-        launches=(product.launch(limits, workspace=buffers),),
-        scratch=(product.workspace_bytes(limits, params),),
-    )
+    return matmul_product(problem).oriented(params["SWAP"]).program(limits, params, buffers)
 
 
 FAMILY = Family("matmul", space, build)

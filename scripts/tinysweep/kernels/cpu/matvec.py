@@ -38,9 +38,9 @@ def _is_dot(problem: Matmul) -> bool:
 
 
 def _dot_space(problem: Matmul, limits: Limits) -> list[Params]:
-    shapes = [(4, 2), (8, 1), (2, 4), (4, 1), (2, 2), (1, 8), (2, 1)]
+    shapes = [(4, 1), (4, 2), (8, 1), (2, 4), (2, 2), (1, 8), (2, 1)]
     fitting = [(streams, nv) for streams, nv in shapes if problem.m * streams * nv <= registers(limits) - 4][:4]
-    return [{"STREAMS": streams, "NV": nv, "PREFETCH": ahead} for ahead in (0, 512, 2048) for streams, nv in fitting]
+    return [{"STREAMS": streams, "NV": nv, "PREFETCH": ahead} for ahead in (2048, 512, 0) for streams, nv in fitting]
 
 
 def _axpy_space(problem: Matmul, limits: Limits) -> list[Params]:
@@ -53,7 +53,7 @@ def _axpy_space(problem: Matmul, limits: Limits) -> list[Params]:
         {"K_PARTS": k_parts, "N_PARTS": n_parts, "STREAMS": streams, "PREFETCH": ahead}
         for streams in (4, 8, 2)
         for k_parts, n_parts in splits
-        for ahead in (1, 0)
+        for ahead in (0, 1)
     )
 
 

@@ -9,7 +9,7 @@
 typedef struct {
   pointer data;
   long step, depth_step;
-  long line, pitch;  // where line is not 0, step is 1 and it is safe to read a little beyond the last element
+  long line, pitch;  // 0 for a matrix; an image is packed only if its step is 1 and it has room for reads past its end
   long taps;
   const long *tap_offsets;
   int summed;  // if set, each element is data[at] + sign * data[at + other]
@@ -23,7 +23,11 @@ INLINE long depth_offset(factor f, unsigned long k) {
   return f.taps == 1 ? k * f.depth_step : k / f.taps * f.depth_step + f.tap_offsets[k % f.taps];
 }
 
-INLINE pointer element(factor f, long i, long k) { return advance(f.data, i * f.step + depth_offset(f, k)); }
+INLINE long index_offset(factor f, unsigned long i) {
+  return f.line ? i / f.line * f.pitch + i % f.line * f.step : i * f.step;
+}
+
+INLINE pointer element(factor f, long i, long k) { return advance(f.data, index_offset(f, i) + depth_offset(f, k)); }
 
 INLINE vec load_factor(factor f, pointer p, long stride, long count) {
   vec v = load(p, stride, count);
@@ -70,10 +74,9 @@ INLINE void pack_transposed(f32 *to, factor f, long i, long count, region r) {
 INLINE void pack_lines(f32 *to, factor f, long i, region r) {
   const int spans = f.line % LANES == 0 && r.width % LANES == 0 ? 1 : 1 + CEIL_DIV(LANES - 1, f.line);
   const mask along = lane_numbers() + (int)(i % f.line);
-  const pointer origin = advance(f.data, i / f.line * f.pitch + i % f.line);
-  pointer channel = advance(origin, r.k / f.taps * f.depth_step);
+  pointer channel = element(f, i, r.k);
   ROLLED for (long k = 0; k < r.depth; k += f.taps, channel = advance(channel, f.depth_step)) {
-    _Pragma("clang loop unroll_count(9)") for (int tap = 0; tap < f.taps; tap++) {
+    UNROLLED_BY(9) for (int tap = 0; tap < f.taps; tap++) {
       pointer from = advance(channel, f.tap_offsets[tap]);
       vec v = load_vec(from);
       UNROLLED for (int s = 1; s < spans; s++)

@@ -12,11 +12,12 @@ from tinysweep.kernels.cpu.source import (
     lanes,
     output_buffers,
     round_up,
+    source,
     threaded,
 )
 from tinysweep.kernels.family import Params, operand_defines
 from tinysweep.problem import Fused, Matmul, Operand
-from tinysweep.program import Launch, Limits
+from tinysweep.program import Launch, Limits, Program
 
 Strides = tuple[int, ...]
 
@@ -99,6 +100,13 @@ class Product:
         """matmul.c's entry point."""
         factors = (self.a.operand.buffer, self.b.operand.buffer)
         return threaded("multiply", limits, *output_buffers(self.tail), *factors, workspace)
+
+    def program(self, limits: Limits, params: Params, workspace: int) -> Program:
+        return Program(
+            source=source("matmul.c", self.tail, limits, self.defines(limits, params)),
+            launches=(self.launch(limits, workspace),),
+            scratch=(self.workspace_bytes(limits, params),),
+        )
 
 
 def restrided(operand: Operand, change: Callable[[Strides], Strides]) -> Operand:

@@ -10,6 +10,7 @@ from tinysweep.program import Launch, Limits
 Defines = dict[str, int | str]
 FLOAT_BYTES = 4
 LINE_FLOATS = 16
+PIPES, LATENCY = 2, 4  # multiply-adds or loads that start in a cycle, and the cycles that a multiply-add takes
 USUAL_CACHE_BYTES = (32 << 10, 512 << 10)
 
 
@@ -24,6 +25,11 @@ def round_up(a: int, b: int) -> int:
 def even_step(total: int, most: int, multiple: int = 1) -> int:
     """The step, of about `most` at most, that cuts `total` into nearly equal parts."""
     return min(total, round_up(ceil_div(total, ceil_div(total, max(most, 1))), multiple))
+
+
+def pieces(total: int, size: int) -> list[tuple[int, int]]:
+    """The sizes of the tiles that cover `total`, each with its count."""
+    return [(length, count) for length, count in ((size, total // size), (total % size, 1)) if length and count]
 
 
 def lanes(limits: Limits) -> int:

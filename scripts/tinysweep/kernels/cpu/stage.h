@@ -28,7 +28,8 @@ INLINE void stage_rows(f32 *to, pointer channel, long top, long rows) {
     if (y < 0 || y >= IN_HEIGHT) {
       for (long u = 0; u < STAGED_ROW; u += LANES) write(to + u, 0);
     } else {
-      UNROLLED for (int phase = 0; phase < PHASES; phase++) stage_run(to + phase * PITCH, advance(channel, y * IMAGE_Y), phase);
+      UNROLLED_BY(4) for (long phase = 0; phase < PHASES; phase++)
+        stage_run(to + phase * PITCH, advance(channel, y * IMAGE_Y), phase);
     }
   }
 }

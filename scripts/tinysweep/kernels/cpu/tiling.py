@@ -4,15 +4,27 @@ from collections.abc import Iterator
 from itertools import product as combinations
 
 from tinysweep.kernels.cpu.product import Factor, Product
-from tinysweep.kernels.cpu.source import cache_floats, ceil_div, distinct, even_step, lanes, registers
+from tinysweep.kernels.cpu.source import (
+    LATENCY,
+    PIPES,
+    cache_floats,
+    ceil_div,
+    distinct,
+    even_step,
+    lanes,
+    pieces,
+    registers,
+)
 from tinysweep.kernels.family import Params
 from tinysweep.program import Limits
 
 IN_PLACE, PACKED, PACKED_AHEAD = range(3)
-PIPES, LATENCY = 2, 4  # multiply-adds or loads that start in a cycle, and the cycles that a multiply-add takes
 LARGEST_BLOCK = 2200  # rows or columns; a larger block saves little packing, and costs memory for partial sums
 PAGE_FLOATS = 1024
-MOST_CANDIDATES = 28
+MOST_TAPS = 4096  # a window that is read in place has a table of offsets on the stack
+MOST_PANELS_AHEAD = 8  # the copy of a row is unrolled
+SPLIT_MARGIN = 1.01
+MOST_CANDIDATES = 24
 
 
 def tilings(product: Product, limits: Limits, swaps: tuple[int, ...] = (0, 1)) -> list[Params]:
@@ -41,7 +53,7 @@ def _register_tiles(product: Product, limits: Limits) -> list[tuple[int, int]]:
     """As many rows as fit beside a row of B and one broadcast, and the fewer that share the rows out evenly."""
     tiles = []
     for nv in range(1, min(ceil_div(product.b.size, lanes(limits)), 6) + 1):
-        most = min((registers(limits) - nv - 1) // nv, 12)
+        most = min((registers(limits) - nv - 1) // nv, 8 if product.a.line else 12)  # a row of an image takes a pointer
         if limits.arch == "aarch64":  # its compiler loads every broadcast of a step before the first is used
             most = min(most, (registers(limits) - nv) // (nv + 1))
         tiles += [(min(most, product.a.size), nv), (even_step(product.a.size, most), nv)]
@@ -65,13 +77,14 @@ def _blocked(product: Product, limits: Limits, split: Params, depth: int = 384) 
     a, b, nr = product.a, product.b, split["NV"] * lanes(limits)
     rows, columns = ceil_div(a.size, split["ROW_BLOCKS"]), ceil_div(b.size, split["COLUMN_BLOCKS"])
     kc = even_step(product.depth, depth, max(len(a.taps), len(b.taps)) if a.line or b.line else 4)
-    pack_a = not _can_broadcast(a) or (columns > 4 * nr and _collides(a)) or columns > 1024
-    if _can_stream(b) and (rows <= split["MR"] or b.size * kc <= cache_floats(limits, 1)):
-        pack_b = IN_PLACE
+    pack_a = not _can_broadcast(a) or (columns > 2 * nr and _collides(a)) or columns >= 512
+    if _can_stream(b) and (rows <= split["MR"] or (b.size * kc <= cache_floats(limits, 1) and rows <= 64)):
+        pack_b, panels = IN_PLACE, cache_floats(limits, 1) // (kc * nr)
+    elif _can_stream(b) and not a.line and rows <= 512 and kc >= 64 and columns >= 8 * nr:
+        pack_b, panels = PACKED_AHEAD, max(2, cache_floats(limits, 1) // 2 // (kc * nr))
     else:
-        pack_b = PACKED_AHEAD if _can_pack_ahead(b) and rows <= 512 else PACKED
-    room = cache_floats(limits, 1) // 2 if pack_b == PACKED_AHEAD else cache_floats(limits, 2) // 2
-    panels = even_step(ceil_div(columns, nr), room // (kc * nr))
+        pack_b, panels = PACKED, cache_floats(limits, 2) // 2 // (kc * nr)
+    panels = even_step(ceil_div(columns, nr), min(panels, MOST_PANELS_AHEAD) if pack_b == PACKED_AHEAD else panels)
     return {**split, "KC": kc, "PANELS": panels, "PACK_A": int(pack_a), "PACK_B": pack_b}
 
 
@@ -83,32 +96,34 @@ def _variations(product: Product, limits: Limits, seed: Params) -> Iterator[Para
     changes: list[Params] = [{"PACK_B": PACKED, "PANELS": in_l2}]
     if _can_broadcast(product.a):
         changes.append({"PACK_A": 1 - seed["PACK_A"]})
-    changes += sorted(_splits(product, limits, seed), key=lambda params: _cycles(product, limits, params))[:2]
+    # A split that packs more can tie when timed alone, yet lose in a model, where its input is in other cores' caches.
+    bound = SPLIT_MARGIN * _cycles(product, limits, seed)
+    changes += [split for split in _splits(product, limits, seed) if _cycles(product, limits, split) <= bound][:3]
+    changes += [_blocked(product, limits, seed, depth) for depth in (128, 768)]
     if _can_stream(product.b) and product.a.size <= 256:
-        changes.append({"PACK_B": IN_PLACE})
+        changes.append({"PACK_B": IN_PLACE, "PANELS": min(panels, 2)})
+    if _can_stream(product.b) and not product.a.line:
         if product.a.size <= 32:  # few rows of B at a time, so that the hardware can prefetch each of them
-            changes.append({"PACK_B": IN_PLACE, "KC": min(product.depth, 16), "PANELS": min(panels, 4)})
-    changes += [_blocked(product, limits, seed, depth) for depth in (256, 768, 128)]
-    if _can_pack_ahead(product.b):
-        changes += [{"PACK_B": PACKED_AHEAD, "PANELS": min(panels, n)} for n in (2 * seed["PANELS"], in_l2)]
-    changes += [{"PANELS": min(panels, n)} for n in (ceil_div(seed["PANELS"], 2), 1)]
+            changes.append({"PACK_B": IN_PLACE, "KC": min(product.depth, 8), "PANELS": min(panels, 8)})
+        wide = {"KC": even_step(product.depth, 128, 4), "PANELS": min(panels, MOST_PANELS_AHEAD)}
+        changes += [{"PACK_B": PACKED_AHEAD, **wide}, {"PACK_B": PACKED_AHEAD, "PANELS": min(panels, 1)}]
+    changes += [_blocked(product, limits, seed, 256), {"PACK_B": PACKED, "PANELS": 1}]
     return (params for params in distinct({**seed, **change} for change in changes) if params != seed)
 
 
 def _can_broadcast(a: Factor) -> bool:
-    return a.is_matrix and not a.summed and a.operand.dtype == "float32"
+    addressable = a.is_matrix or (a.line > 0 and len(a.taps) <= MOST_TAPS)
+    return addressable and not a.summed and a.operand.dtype == "float32"
 
 
 def _can_stream(b: Factor) -> bool:
-    return _can_pack_ahead(b) and not b.summed
-
-
-def _can_pack_ahead(b: Factor) -> bool:
-    return b.is_matrix and b.step == 1
+    return b.is_matrix and b.step == 1 and not b.summed
 
 
 def _collides(a: Factor) -> bool:
     """Whether a tile's part of A, read in place, would crowd a few cache sets or waste most of each line."""
+    if a.line:
+        return len(a.taps) < 4
     return a.step % PAGE_FLOATS == 0 if a.depth_step == 1 else a.depth_step > 64
 
 
@@ -118,24 +133,19 @@ def _cycles(product: Product, limits: Limits, params: Params) -> float:
     rows = min(a.size, ceil_div(ceil_div(a.size, mr), params["ROW_BLOCKS"]) * mr)
     vectors = min(ceil_div(b.size, width), ceil_div(ceil_div(b.size, nv * width), params["COLUMN_BLOCKS"]) * nv)
     step = sum(
-        down * along * (max(r * v / PIPES, (r + v) / PIPES, LATENCY) + 0.05 * (r + 2 * v))
-        for (r, down), (v, along) in combinations(_pieces(rows, mr), _pieces(vectors, nv))
+        down * along * (max(r * v / PIPES, (r + v) / PIPES, LATENCY) + 0.04 * (r + 3 * v))
+        for (r, down), (v, along) in combinations(pieces(rows, mr), pieces(vectors, nv))
     )
-    if params["PACK_A"]:
-        step += rows / width * 3 if a.is_matrix and a.depth_step == 1 else ceil_div(rows, mr) * _pack_cycles(a, width)
-    elif a.depth_step != 1:
-        step += ceil_div(rows, mr) * 2
+    if a.is_matrix and a.depth_step == 1:
+        step += rows / width * (3 if params["PACK_A"] else 2)
+    elif params["PACK_A"] or _collides(a):  # a tile's few rows fill only part of a vector, and of a cache line
+        step += ceil_div(rows, mr) * 2 * ceil_div(mr, width) * _pack_cycles(a, width)
     step += vectors * (_pack_cycles(b, width) if params["PACK_B"] else 2)
     row_stride, column_stride = product.tail.out.strides[3:]
     store = 1 if column_stride == 1 else width / 2 if row_stride == 1 else 2 * width
     store += sum(width for extra in product.tail.extras if extra.strides[4] > 1)
     tasks = product.batches * params["ROW_BLOCKS"] * params["COLUMN_BLOCKS"]
     return ceil_div(tasks, limits.units) * (step * product.depth + rows * vectors * store + 50)
-
-
-def _pieces(total: int, size: int) -> list[tuple[int, int]]:
-    """The sizes of the tiles that cover `total`, each with its count."""
-    return [(size, total // size), (total % size, int(total % size > 0))]
 
 
 def _pack_cycles(factor: Factor, width: int) -> float:

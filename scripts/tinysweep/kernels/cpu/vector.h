@@ -16,6 +16,8 @@ typedef f16 half_quad __attribute__((ext_vector_type(4)));
 #define INLINE static inline __attribute__((always_inline)) FULL_WIDTH
 #define NOINLINE static __attribute__((noinline)) FULL_WIDTH
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLLED_BY(count) PRAGMA(clang loop unroll_count(count))
 #define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
