@@ -47,5 +47,5 @@ def shortlist(ranked: Iterable[Params], kind: Callable[[Params], Hashable], coun
     places = []
     for place, params in enumerate(islice(ranked, 20 * count), 1):
         seen[kind(params)] = twins = seen.get(kind(params), 0) + 1
-        places.append((len(seen) + 6 * (twins - 1) + place / 20, params))
+        places.append((len(seen) + 3 * (twins - 1) + place / 20, params))
     return [params for _, params in sorted(places, key=lambda pair: pair[0])[:count]]

@@ -5,7 +5,7 @@
 //
 //   TO, TY, TX       the thread's tile
 //   IMAGE_WIDTH      pixels per load
-//   CHANNELS_INNER   neighbouring threads take neighbouring channels, which suits NHWC. 0: neighbouring pixels
+//   CHANNEL_LANES    so many neighbouring threads take neighbouring channels: 1 for NCHW, more for NHWC
 //   OUT_ALONG_X      OUT_WIDTH counts pixels. 0: output channels
 //   UNROLL_C         input channels that are unrolled
 //   UNROLL_Y         rows of the window that are unrolled
@@ -13,7 +13,8 @@
 #include "output.cuh"
 
 constexpr int TILES_O = ceil_div(OUT_CHANNELS, TO), TILES_Y = ceil_div(OUT_H, TY), TILES_X = ceil_div(OUT_W, TX);
-constexpr int TILES = BATCH * GROUPS * TILES_O * TILES_Y * TILES_X;
+constexpr int BANDS = ceil_div(GROUPS * TILES_O, CHANNEL_LANES);
+constexpr int TILES = BATCH * BANDS * TILES_Y * TILES_X * CHANNEL_LANES;
 
 // Loads start LEAD pixels left of the window, where they are aligned.
 constexpr int LEAD = (IMAGE_WIDTH - PAD_X % IMAGE_WIDTH) % IMAGE_WIDTH;
@@ -32,9 +33,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
 direct(OUTPUT_PARAMETERS, const IMAGE_TYPE* __restrict__ image, const WEIGHT_TYPE* __restrict__ weight) {
   unsigned tile = blockIdx.x * THREADS + threadIdx.x;
   if (!within<TILES, THREADS>(tile)) return;
-  unsigned channel = CHANNELS_INNER ? take<GROUPS * TILES_O>(tile) : 0;
+  unsigned channel = take<CHANNEL_LANES>(tile);
   const int left = take<TILES_X>(tile) * TX, top = take<TILES_Y>(tile) * TY;
-  if (!CHANNELS_INNER) channel = take<GROUPS * TILES_O>(tile);
+  channel += take<BANDS>(tile) * CHANNEL_LANES;
+  if (!within<GROUPS * TILES_O, CHANNEL_LANES>(channel)) return;
   const int first_o = take<TILES_O>(channel) * TO, g = channel, n = BATCH == 1 ? 0 : tile;
 
   const int first_y = top * STRIDE_Y - PAD_Y, first_x = left * STRIDE_X - PAD_X - LEAD;
@@ -62,7 +64,8 @@ direct(OUTPUT_PARAMETERS, const IMAGE_TYPE* __restrict__ image, const WEIGHT_TYP
           const int o = tap / WINDOW_W, j = tap % WINDOW_W;
           const f32 w = widen(weight[o * WEIGHT_O + c * WEIGHT_C + i * WEIGHT_I + j * WEIGHT_J]);
 #pragma unroll
-          for (int x = 0; x < TX; x++) sums[y][o][x] = fmaf(row[LEAD + x * STRIDE_X + j * DILATION_X], w, sums[y][o][x]);
+          for (int x = 0; x < TX; x++)
+            sums[y][o][x] = fmaf(row[LEAD + x * STRIDE_X + j * DILATION_X], w, sums[y][o][x]);
         }
       }
     }

@@ -1,12 +1,13 @@
 """The family of direct.cu: convolutions with few channels per group, depthwise ones above all."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import product as combinations
 from math import gcd, prod
 from pathlib import Path
 
 from tinysweep.kernels.cuda import access, card
-from tinysweep.kernels.cuda.card import WARP, ceil_div
+from tinysweep.kernels.cuda.card import WARP, ceil_div, round_up
 from tinysweep.kernels.family import Declined, Family, Params, specialise
 from tinysweep.problem import Conv, Matmul
 from tinysweep.program import Launch, Limits, Program
@@ -16,6 +17,7 @@ MOST_CHANNELS = 16  # per group, in or out: beyond this, tiles in shared memory 
 WIDEST_ROW = 96  # pixels that one thread holds
 MOST_UNROLLED = 2000  # multiply-adds
 RESIDENT_THREADS = 512  # leaves 128 registers each
+LINE, SECTOR = 32, 8  # elements that are read, and written, together
 CANDIDATES = 20
 
 
@@ -26,7 +28,7 @@ def _extent(conv: Conv, axis: int, pixels: int) -> int:
 
 def _tiles(conv: Conv, params: Params) -> int:
     pixels = ceil_div(conv.out_size[0], params["TY"]) * ceil_div(conv.out_size[1], params["TX"])
-    return conv.batch * conv.groups * conv.out_channels // params["TO"] * pixels
+    return conv.batch * round_up(conv.groups * conv.out_channels // params["TO"], params["CHANNEL_LANES"]) * pixels
 
 
 def _image_width(conv: Conv, params: Params) -> int:
@@ -39,15 +41,28 @@ def _products(conv: Conv, params: Params) -> int:
 
 
 def _options(conv: Conv) -> Iterator[Params]:
-    orders = {int(1 in operand.strides[1:3]) for operand in (conv.image, conv.out)}
+    channels_inner = any(1 in operand.strides[1:3] for operand in (conv.image, conv.out))
+    lanes = (1, 4, 8, 16, 32) if channels_inner else (1,)
     channels = [count for count in (1, 2, 3, 4, 8, 16) if conv.out_channels % count == 0]
     heights, widths = ([size for size in (1, 2, 4, 7, 8) if size < 2 * extent] for extent in conv.out_size)
-    for to, ty, tx, inner, threads in combinations(channels, heights, widths, sorted(orders), (64, 128, 256)):
-        params = {"TO": to, "TY": ty, "TX": tx, "CHANNELS_INNER": inner, "THREADS": threads}
+    for to, ty, tx, inner, threads in combinations(channels, heights, widths, lanes, (64, 128, 256)):
+        params = {"TO": to, "TY": ty, "TX": tx, "CHANNEL_LANES": inner, "THREADS": threads}
         even = all(size != 7 or extent % 7 == 0 for size, extent in zip((ty, tx), conv.out_size, strict=True))
         unrolls = ty == 1 or (_products(conv, params) <= MOST_UNROLLED and _extent(conv, 0, ty) <= WIDEST_ROW)
-        if even and unrolls and to * ty * tx <= 64 and _extent(conv, 1, tx) <= WIDEST_ROW:
+        if (
+            even
+            and unrolls
+            and inner * to < 2 * conv.groups * conv.out_channels
+            and to * ty * tx <= 64
+            and _extent(conv, 1, tx) <= WIDEST_ROW
+        ):
             yield params
+
+
+@cache
+def _spread(lanes: int, next_channel: int, next_tile: int, unit: int) -> int:
+    """How many units of memory one warp touches at once. The cache serves them one after another."""
+    return len({(lane % lanes * next_channel + lane // lanes * next_tile) // unit for lane in range(WARP)})
 
 
 def _cycles(conv: Conv, limits: Limits, params: Params) -> float:
@@ -58,12 +73,12 @@ def _cycles(conv: Conv, limits: Limits, params: Params) -> float:
     loads = min(_extent(conv, 0, ty), ty * conv.window[0]) * ceil_div(_extent(conv, 1, tx) + width - 1, width)
     weights = to * prod(conv.window)
 
-    # The cache serves a warp one line per cycle, so neighbours that lie far apart cost more.
-    inner = params["CHANNELS_INNER"]
-    apart_in = max(conv.image.strides[1], 1) if inner else conv.image.strides[4] * tx * conv.stride[1]
-    apart_out = to if inner else conv.out.strides[4] * tx
-    lines = loads * min(abs(apart_in), WARP) + weights * (min(weights, WARP) if inner else 1)
-    stores = to * ty * ceil_div(tx, 4) * min(abs(apart_out), WARP)
+    lanes, image, out = params["CHANNEL_LANES"], conv.image.strides, conv.out.strides
+    lines = loads * _spread(lanes, image[1], image[4] * tx * conv.stride[1], LINE) + weights * _spread(
+        lanes, weights, 0, LINE
+    )
+    run = gcd(to if out[2] == 1 else tx if out[4] == 1 else 1, 4)
+    stores = to * ty * tx // run * _spread(lanes, (out[2] or out[1]) * to, out[4] * tx, SECTOR)
     instructions = conv.in_channels * (_products(conv, params) + 2 * loads + weights) + 3 * to * ty * tx + 40
     return (
         warps * (conv.in_channels * lines + 2 * stores + instructions / 4) + 2 * instructions + abs(threads - 128) / 8
@@ -76,7 +91,7 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     access.require_int_offsets(problem)
     if not (options := sorted(_options(problem), key=lambda params: _cycles(problem, limits, params))):
         raise Declined(f"a row of the window spans more than {WIDEST_ROW} pixels")
-    return card.shortlist(options, lambda p: (p["TO"], p["TY"], p["TX"], p["CHANNELS_INNER"]), CANDIDATES)
+    return card.shortlist(options, lambda p: (p["TO"], p["TY"], p["TX"], p["CHANNEL_LANES"]), CANDIDATES)
 
 
 def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:

@@ -19,7 +19,8 @@ struct Barrier {
   }
   INLINE void arrive_in_block(int rank) {
     asm volatile("{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, %0, %1;\n"
-                 "mbarrier.arrive.shared::cluster.b64 _, [remote];\n}" ::"r"(shared_address(this)), "r"(rank) : "memory");
+                 "mbarrier.arrive.shared::cluster.b64 _, [remote];\n}"
+                 ::"r"(shared_address(this)), "r"(rank) : "memory");
   }
   // Waits for the end of the phase with this parity. A new barrier counts as having ended phase 1.
   INLINE void wait(int parity) {
@@ -32,7 +33,8 @@ struct Barrier {
 INLINE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Copies one box to the same place in the first BLOCKS blocks of the cluster, and tells each one's barrier.
-template <int BLOCKS> INLINE void load_box(unsigned to, const TensorMap& map, Barrier& landed, int x, int y, int q, int p) {
+template <int BLOCKS>
+INLINE void load_box(unsigned to, const TensorMap& map, Barrier& landed, int x, int y, int q, int p) {
   if constexpr (BLOCKS == 1)
     asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5, %6}], [%2];"

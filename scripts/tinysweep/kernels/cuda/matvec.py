@@ -12,6 +12,7 @@ from tinysweep.program import Limits, Program
 
 MOST_VECTORS = 8
 LOADED_REGISTERS = 96  # what a thread may hold in flight
+MOST_UNROLLED = 16
 CANDIDATES = 24
 
 
@@ -33,11 +34,20 @@ def _step_registers(product: Product, columns: int) -> int:
     return ceil_div(_depth(product) * (columns * product.b.element_bytes + product.m * product.a.element_bytes), 4)
 
 
+def _slices(product: Product, threads: int, k_threads: int) -> int:
+    """How many warps share one sum."""
+    return ceil_div(k_threads, WARP) if product.b.along_k else min(k_threads, threads // WARP)
+
+
 def _options(product: Product, limits: Limits) -> Iterator[Params]:
     for threads, k_threads, columns in _layouts(product):
         width, steps = threads // k_threads * columns, ceil_div(product.k, k_threads * _depth(product))
         room = min(LOADED_REGISTERS, card.REGISTERS // threads - 24 - product.m * columns)
-        if (longest := min(16, room // _step_registers(product, columns))) < 1:
+        longest = min(MOST_UNROLLED, room // _step_registers(product, columns))
+        if (
+            longest < 1
+            or reduce.partial_bytes(_slices(product, threads, k_threads), product.m, width) > limits.local_bytes
+        ):
             continue
         for split, cluster in reduce.splits(limits, product.tiles(product.m, width), steps):
             share = ceil_div(steps, split)
@@ -57,7 +67,7 @@ def _width(params: Params) -> int:
 
 def _blocks(product: Product, limits: Limits, params: Params) -> tuple[int, int]:
     """How many blocks the busiest multiprocessor gets, and how many of them it holds at a time."""
-    blocks = ceil_div(product.tiles(product.m, _width(params)) * params["SPLIT"], limits.units)
+    blocks = reduce.blocks_per_unit(limits, product.tiles(product.m, _width(params)), params)
     columns = params["COLUMNS"]
     registers = 24 + product.m * columns + params["UNROLL"] * _step_registers(product, columns)
     return blocks, max(1, min(blocks, card.resident_blocks(limits, params["THREADS"], registers, 0)))
@@ -75,24 +85,23 @@ def _cycles(product: Product, limits: Limits, params: Params) -> float:
     matrix = blocks * rounds * terms * _width(params) * product.b.element_bytes / 40 * max(1, 64 / run)
     vectors = blocks * rounds * terms * product.m * (threads // k_threads if product.b.along_k else 1) / 24
     shuffles = blocks * threads / WARP * (product.m * columns * min(k_threads, WARP).bit_length() + 15)
-    joining = 0 if split == 1 else 900 if params["CLUSTER"] else 2500
+    joining = 0 if split == 1 else 900 if params["CLUSTER"] else 1800 + 30 * split
     return matrix + vectors / 2 + shuffles + joining + 400 * waves * rounds
 
 
-def ranked(product: Product, limits: Limits) -> list[Params]:
+def _ranked(product: Product, limits: Limits) -> list[Params]:
     return sorted(_options(product, limits), key=lambda params: _cycles(product, limits, params))
 
 
 def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     if not isinstance(problem, Matmul) or problem.m > MOST_VECTORS:
         raise Declined(f"only a matmul with at most {MOST_VECTORS} rows is a matrix-vector product")
-    return card.shortlist(ranked(as_product(problem), limits), lambda p: (_width(p), p["SPLIT"]), CANDIDATES)
+    return card.shortlist(_ranked(as_product(problem), limits), lambda p: (_width(p), p["SPLIT"]), CANDIDATES)
 
 
 def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
     product = as_product(problem)
-    threads, k_threads = params["THREADS"], params["K_THREADS"]
-    slices = ceil_div(k_threads, WARP) if product.b.along_k else min(k_threads, threads // WARP)
+    slices = _slices(product, params["THREADS"], params["K_THREADS"])
     derived: dict[str, int | str] = {
         "BM": product.m,
         "BN": _width(params),

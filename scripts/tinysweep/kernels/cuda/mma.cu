@@ -3,9 +3,10 @@
 // A block computes a BM x BN tile of the result, BK terms at a time. Each warp holds WM x WN sums, and multiplies
 // 16 x 16 pieces that `ldmatrix` reads, transposed where need be.
 //
-//   BM, BN, BK   the block's tile
-//   WM, WN       the warp's tile, in multiples of 16
-//   PROMOTE      add each 16 terms to the sum outside the tensor core, whose own additions round toward zero
+//   BM, BN, BK        the block's tile
+//   WM, WN            the warp's tile, in multiples of 16
+//   PROMOTE           add each 16 terms to the sum outside the tensor core, whose own additions round toward zero
+//   STORES_DIRECTLY   results leave from the registers. 0: by way of reduce.cuh, which coalesces them
 //
 // pipeline.cuh has the parameters of the copies, and reduce.cuh those of the shared-out sum.
 #include "pipeline.cuh"
@@ -94,16 +95,16 @@ SPLIT_KERNEL __launch_bounds__(THREADS) mma(OUTPUT_PARAMETERS, const f16* __rest
   WarpProducts math;
   multiply_tiles(math, reinterpret_cast<f16*>(shared), a, b, corner, part);
 
-  if (SPLIT > 1) await_copies<0>();  // the partial sums take the ring's place
+  if (!STORES_DIRECTLY) await_copies<0>();  // the partial sums take the ring's place
 #pragma unroll
   for (int i = 0; i < WM / 8; i++) {
 #pragma unroll
     for (int j = 0; j < WN / 8; j++) {
       const int m = math.top + i * 8 + lane / 4, n = math.left + j * 8 + lane % 4 * 2;
       const f32* pair = &math.sums[i / 2][j][i % 2 * 2];
-      if constexpr (SPLIT == 1) write_sums<2>(output, corner.batch, corner.m + m, corner.n + n, pair);
+      if constexpr (STORES_DIRECTLY) write_sums<2>(output, corner.batch, corner.m + m, corner.n + n, pair);
       else store<2>(shared + m * PARTIAL_PITCH + n, pair);
     }
   }
-  if constexpr (SPLIT > 1) reduce_tile(shared, output, scratch, corner, part);
+  if constexpr (!STORES_DIRECTLY) reduce_tile(shared, output, scratch, corner, part);
 }

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import product as combinations
 
-from tinysweep.kernels.cuda import card, reduce
+from tinysweep.kernels.cuda import card, cost, reduce
 from tinysweep.kernels.cuda.access import require_dtype
 from tinysweep.kernels.cuda.card import WARP, ceil_div
-from tinysweep.kernels.cuda.pipeline import Stage, ring_size, tile_sizes, tiles_per_block
+from tinysweep.kernels.cuda.cost import Block
+from tinysweep.kernels.cuda.pipeline import Stage, ring_size, tile_sizes
 from tinysweep.kernels.cuda.product import Product, as_product
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.problem import Conv, Matmul
@@ -22,30 +23,35 @@ TILINGS = (
     (64, 64, 32, 32),
     (64, 64, 32, 16),
     (64, 32, 16, 32),
+    (32, 128, 32, 32),
     (32, 64, 32, 16),
+    (32, 64, 16, 16),
     (32, 32, 16, 16),
     (16, 64, 16, 16),
     (64, 16, 16, 16),
 )
 PADDING = 8  # puts the eight lines that ldmatrix reads together in different banks
+TERMS_PER_SLOT = 640  # multiply-adds that a tensor core finishes in the time of one ordinary instruction
 CANDIDATES = 16
 
 
-def _stages(product: Product, params: Params) -> tuple[Stage, Stage]:
-    a, b = (
-        Stage(source, params[rows], params["BK"], source.along_k, source.width, PADDING)
-        for source, rows in ((product.a, "BM"), (product.b, "BN"))
+def _block(product: Product, params: Params) -> Block:
+    bm, bn, wm, wn, depth = (params[name] for name in ("BM", "BN", "WM", "WN", "BK"))
+    a = Stage(product.a, bm, depth, product.a.along_k, product.a.width, PADDING)
+    b = Stage(product.b, bn, depth, product.b.along_k, product.b.width, PADDING)
+    threads = bm // wm * (bn // wn) * WARP
+    held = sum(stage.copies for stage in (a, b) if stage.held) // threads
+    partial_tiles = int(params["SPLIT"] > 1 or bm * bn <= reduce.LARGEST_COALESCED_TILE)
+    return Block(
+        a,
+        b,
+        threads=threads,
+        registers=wm * wn // WARP + (wm + wn) // 2 + held + 32,
+        shared_bytes=max(2 * ring_size(product, params, a, b), reduce.partial_bytes(partial_tiles, bm, bn)),
+        partial_tiles=partial_tiles,
+        instructions=depth * wm * wn / TERMS_PER_SLOT,
+        shared_reads=depth * (wm + wn) / 128,
     )
-    return a, b
-
-
-def _threads(params: Params) -> int:
-    return params["BM"] // params["WM"] * (params["BN"] // params["WN"]) * WARP
-
-
-def _shared_bytes(product: Product, params: Params) -> int:
-    partial = reduce.partial_bytes(1, params["BM"], params["BN"]) if params["SPLIT"] > 1 else 0
-    return max(2 * ring_size(product, params, *_stages(product, params)), partial)
 
 
 def _options(product: Product, limits: Limits) -> Iterator[Params]:
@@ -57,49 +63,19 @@ def _options(product: Product, limits: Limits) -> Iterator[Params]:
             yield {**tiling, "STAGES": stages, "SPLIT": split, "CLUSTER": cluster}
 
 
-def _cycles(product: Product, limits: Limits, params: Params) -> float | None:
-    """A rough running time, or None where the parameters do not fit the card."""
-    stages, threads, split = _stages(product, params), _threads(params), params["SPLIT"]
-    held = sum(stage.copies for stage in stages if stage.width == 1) // threads
-    registers = params["WM"] * params["WN"] // WARP + (params["WM"] + params["WN"]) // 2 + 2 * held + 32
-    resident = card.resident_blocks(limits, threads, registers, _shared_bytes(product, params))
-    if not resident or registers > 255 or sum(stage.copies for stage in stages) > 48 * threads:
-        return None
-    blocks = ceil_div(product.tiles(params["BM"], params["BN"]) * split, limits.units)
-    count, waves = tiles_per_block(product, params["BK"], split), ceil_div(blocks, resident)
-
-    sums = params["BM"] * params["BN"]
-    multiplying = params["BK"] * max(sums / 2560, sums * (1 / params["WM"] + 1 / params["WN"]) / 64)
-    loading = max(params["BK"] * (params["BM"] + params["BN"]) / 16, sum(stage.copies for stage in stages) / 10)
-    streaming = count * (blocks * max(multiplying, loading) + waves * (500 if held else 100))
-    joining = 0 if split == 1 else blocks * sums / 4 + (1200 if params["CLUSTER"] else 3000)
-    return streaming + joining + 1000 * waves + blocks * sums / 8
-
-
-def ranked(product: Product, limits: Limits) -> list[Params]:
-    timed = [(cycles, params) for params in _options(product, limits) if (cycles := _cycles(product, limits, params))]
-    return [params for _, params in sorted(timed, key=lambda pair: pair[0])]
-
-
 def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     require_dtype(problem, "float16")
     if card.generation(limits) < 75:
         raise Declined(f"ldmatrix needs sm_75, and this card is {limits.arch}")
-    return card.shortlist(ranked(as_product(problem), limits), lambda p: (p["BM"], p["BN"], p["SPLIT"]), CANDIDATES)
+    product = as_product(problem)
+    ranked = cost.rank(product, limits, _options(product, limits), _block)
+    return card.shortlist(ranked, lambda p: (p["BM"], p["BN"], p["SPLIT"]), CANDIDATES)
 
 
 def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
     product = as_product(problem)
-    a, b = _stages(product, params)
-    derived = {
-        "THREADS": _threads(params),
-        "SHARED_BYTES": _shared_bytes(product, params),
-        "SLICES": 1,
-        "PROMOTE": int(problem.out.dtype == "float32"),
-        "STAGED_TYPE": "f16",
-        **a.defines("A"),
-        **b.defines("B"),
-    }
+    promote = int(problem.out.dtype == "float32")  # a float16 result hides the tensor core's rounding
+    derived = {**_block(product, params).defines(), "STAGED_TYPE": "f16", "SLICES": 1, "PROMOTE": promote}
     return reduce.build_program("mma", product, params, derived, buffers)
 
 

@@ -87,8 +87,8 @@ constexpr int B_SHIFTS = PackerA::MATRICES * M;  // where B's shifts start, afte
 #if SCALED
 #define SHIFTS_PARAMETER , const int* __restrict__ shifts
 
-extern "C" __global__ void __launch_bounds__(WARP * WARP) measure(const A_TYPE* __restrict__ a,
-                                                                  const B_TYPE* __restrict__ b, int* __restrict__ shifts) {
+extern "C" __global__ void __launch_bounds__(WARP * WARP)
+measure(const A_TYPE* __restrict__ a, const B_TYPE* __restrict__ b, int* __restrict__ shifts) {
   __shared__ f32 peaks[WARP][WARP + 1];
   if (blockIdx.x < PackerA::MEASURE_BLOCKS) PackerA::measure(a, shifts, blockIdx.x, peaks);
   else PackerB::measure(b, shifts + B_SHIFTS, blockIdx.x - PackerA::MEASURE_BLOCKS, peaks);

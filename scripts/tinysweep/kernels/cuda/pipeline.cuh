@@ -14,14 +14,11 @@ constexpr int TILES = ceil_div(ceil_div(K, BK), SPLIT);  // that one block multi
 constexpr int BUFFERS = least(STAGES, TILES);
 constexpr bool HAS_ASYNC_COPY = __CUDA_ARCH__ >= 800;
 
-// Writes zeros where `valid` is false, and then `from` is not touched.
+// Writes zeros where `valid` is false, and then `from` is not touched. Copies go through the L1 cache, because
+// bypassing it measured slower for small tiles and no faster for large ones.
 template <int BYTES> INLINE void copy_async(void* to, const void* from, bool valid) {
-  if constexpr (BYTES == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-                 "r"(valid ? 16 : 0));
-  else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from), "n"(BYTES),
-                 "r"(valid ? BYTES : 0));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from), "n"(BYTES),
+               "r"(valid ? BYTES : 0));
 }
 
 INLINE void commit_copies() {
@@ -54,46 +51,47 @@ template <class Source, int ROWS, int WIDTH, bool READ_ALONG_K, bool K_MAJOR, in
   static constexpr int K_STEP = READ_ALONG_K ? LANES * WIDTH : LINES, K_PASSES = ceil_div(BK, K_STEP);
   static constexpr int COPIES = ROW_PASSES * K_PASSES;
 
-  const Element* data;
-  int first_row, first_k;
-  Position rows[ROW_PASSES];
-  const Element* origins[ROW_PASSES];  // of an even source: what is added to them ends up inside the instruction
+  const Element* origin;
+  int first_row, first_k, rows_left;
+  Position rows[ROW_PASSES];  // only gathers use these: an even source's offsets end up inside its instructions
   Vector<Element, WIDTH> held[COPIES];
 
   static INLINE constexpr int index(int row, int k) { return K_MAJOR ? row * PITCH + k : k * PITCH + row; }
 
-  INLINE Copier(const Element* data, int batch, int top) : data(data) {
+  INLINE Copier(const Element* data, int batch, int top) : origin(data) {
     const int along = threadIdx.x % LANES * WIDTH, across = threadIdx.x / LANES;
     first_row = READ_ALONG_K ? across : along;
     first_k = READ_ALONG_K ? along : across;
+    rows_left = Source::ROWS - top - first_row;
 #pragma unroll
-    for (int pass = 0; pass < ROW_PASSES; pass++) {
-      // Rows past the edge repeat the last one: their sums are never stored.
-      const int row = top + first_row + pass * ROW_STEP, last = Source::ROWS - (READ_ALONG_K ? 1 : WIDTH);
-      rows[pass] = Source::row(batch, Source::ROWS % ROWS == 0 ? row : least(row, last));
-      if constexpr (!Source::GATHERED)
-        origins[pass] = pass && Source::ROWS % ROWS == 0 ? origins[0] + pass * ROW_STEP * Source::NEXT_ROW
-                                                         : data + (rows[pass].offset + Source::depth(first_k).offset);
-    }
+    for (int pass = 0; pass < ROW_PASSES; pass++) rows[pass] = Source::row(batch, top + first_row + pass * ROW_STEP);
+    if (!Source::GATHERED) origin += rows[0].offset + Source::depth(first_k).offset;
   }
 
-  INLINE int row_of(int copy) const { return first_row + copy % ROW_PASSES * ROW_STEP; }
-  INLINE int k_of(int copy) const { return first_k + copy / ROW_PASSES * K_STEP; }
-  INLINE bool has(int copy) const { return within<ROWS, ROW_STEP>(row_of(copy)) && within<BK, K_STEP>(k_of(copy)); }
+  // How far a copy lies from this thread's first.
+  static INLINE constexpr int row_of(int copy) { return copy % ROW_PASSES * ROW_STEP; }
+  static INLINE constexpr int k_of(int copy) { return copy / ROW_PASSES * K_STEP; }
+
+  INLINE bool has(int copy) const {
+    return within<ROWS, ROW_STEP>(first_row + row_of(copy)) && within<BK, K_STEP>(first_k + k_of(copy));
+  }
+
   INLINE Staged* target(Staged* stage, int copy) const {
-    return stage + index(first_row, first_k) + index(copy % ROW_PASSES * ROW_STEP, copy / ROW_PASSES * K_STEP);
+    return stage + index(first_row, first_k) + index(row_of(copy), k_of(copy));
   }
 
-  // Starts share `turn` of TURNS of the tile that begins at `k`. From `end` on, the source counts as zero.
+  // Starts share `turn` of TURNS of the tile that begins at `k`. Past its last row and from `end` on, the source counts
+  // as zero.
   template <int TURNS> INLINE void start(Staged* stage, int k, int end, int turn) {
 #pragma unroll
     for (int copy = 0; copy < COPIES; copy++) {
       if ((ASYNC ? copy * TURNS / COPIES : 0) != turn || !has(copy)) continue;
-      const Position row = rows[copy % ROW_PASSES], depth = Source::depth(k + k_of(copy));
-      const bool valid = ((K % BK == 0 ? k : k + k_of(copy)) < end) & Source::inside(row, depth);
-      const Element* from = Source::GATHERED ? data + (row.offset + depth.offset)
-                                             : origins[copy % ROW_PASSES] + Source::depth(k).offset +
-                                                   Source::depth(copy / ROW_PASSES * K_STEP).offset;
+      const Position row = rows[copy % ROW_PASSES], depth = Source::depth(k + first_k + k_of(copy));
+      const bool valid = (K % BK == 0 ? k < end : k_of(copy) < end - k - first_k) &
+                         (Source::ROWS % ROWS == 0 || row_of(copy) < rows_left) & Source::inside(row, depth);
+      const Element* from = origin;
+      if constexpr (Source::GATHERED) from += row.offset + depth.offset;
+      else from = from + Source::depth(k).offset + (row_of(copy) * Source::NEXT_ROW + Source::depth(k_of(copy)).offset);
       if constexpr (ASYNC) copy_async<BYTES>(target(stage, copy), from, valid);
       else held[copy] = load<WIDTH>(from, valid);
     }

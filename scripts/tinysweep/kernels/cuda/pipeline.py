@@ -31,6 +31,12 @@ class Stage:
     def copies(self) -> int:
         return self.rows * self.depth // self.width
 
+    @property
+    def held(self) -> bool:
+        """Whether its copies pass through registers even on cards that have asynchronous ones."""
+        transposed = self.width > 1 and self.source.along_k != self.k_major
+        return transposed or self.width * self.source.element_bytes < 4
+
     def defines(self, name: str) -> Defines:
         return {
             f"{name}_WIDTH": self.width,

@@ -52,8 +52,8 @@ struct Image {
   using Element = IMAGE_TYPE;
   static constexpr int ROWS = PIXELS_ARE_M ? M : N;
   static constexpr bool GATHERED = true;
-  static constexpr bool PADDED_Y = PAD_Y > 0 || (OUT_H - 1) * STRIDE_Y + (WINDOW_H - 1) * DILATION_Y >= IN_H;
-  static constexpr bool PADDED_X = PAD_X > 0 || (OUT_W - 1) * STRIDE_X + (WINDOW_W - 1) * DILATION_X >= IN_W;
+  static constexpr bool PADDED_Y = PAD_Y > 0 || (OUT_H - 1) * STRIDE_Y + (WINDOW_H - 1) * DILATION_Y - PAD_Y >= IN_H;
+  static constexpr bool PADDED_X = PAD_X > 0 || (OUT_W - 1) * STRIDE_X + (WINDOW_W - 1) * DILATION_X - PAD_X >= IN_W;
 
   static INLINE Position row(int group, int row) {
     const Pixel pixel(row);

@@ -47,6 +47,11 @@ class Product:
     output_args: tuple[int, ...]
     defines: Defines
 
+    @property
+    def out_width(self) -> int:
+        """The most results that one store can take."""
+        return int(self.defines["OUT_WIDTH"])
+
     def tiles(self, rows: int, columns: int) -> int:
         return self.batches * ceil_div(self.m, rows) * ceil_div(self.n, columns)
 

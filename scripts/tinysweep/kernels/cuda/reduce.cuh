@@ -3,6 +3,7 @@
 //   SLICES    partial tiles within one block, left in shared memory as [SLICES][BM][PARTIAL_PITCH]
 //   SPLIT     blocks that share the tile; they are neighbours in the grid
 //   CLUSTER   1: those blocks are a cluster, and read each other's sums. 0: the sums go through scratch to `combine`
+//   CHUNK     neighbouring sums that one thread adds up and stores
 #include "cluster.cuh"
 #include "product.cuh"
 
@@ -19,16 +20,16 @@
 constexpr f32* scratch = nullptr;
 #endif
 
-constexpr int CHUNK = least(4, even_part(BN));  // neighbouring sums that one thread adds up
-constexpr int CHUNKS_PER_ROW = ceil_div(N, CHUNK);
+constexpr int PASSES_AT_ONCE = 16 / CHUNK;
+static_assert(N % CHUNK == 0 && BN % CHUNK == 0);
 
 INLINE int scratch_offset(int part, int batch, int m, int n) {
-  return ((part * BATCHES + batch) * M + m) * (CHUNKS_PER_ROW * CHUNK) + n;
+  return ((part * BATCHES + batch) * M + m) * N + n;
 }
 
 template <int TERMS, class Address> INLINE void add_chunks(f32* sums, Address address_of) {
   unpack(sums, load<CHUNK>(address_of(0)));
-#pragma unroll 16
+#pragma unroll 32
   for (int term = 1; term < TERMS; term++) {
     const auto chunk = load<CHUNK>(address_of(term));
 #pragma unroll
@@ -39,7 +40,7 @@ template <int TERMS, class Address> INLINE void add_chunks(f32* sums, Address ad
 // Calls `visit(m, n)` for this thread's chunks in one of SHARES shares of the tile.
 template <int SHARES, class Visit> INLINE void for_chunks(int share, Visit visit) {
   constexpr int CHUNKS = BM * BN / CHUNK, COUNT = ceil_div(CHUNKS, SHARES);
-#pragma unroll 4
+#pragma unroll PASSES_AT_ONCE
   for (int pass = 0; pass < ceil_div(COUNT, THREADS); pass++) {
     const unsigned index = pass * THREADS + threadIdx.x, chunk = share * COUNT + index;
     if (within<COUNT, THREADS>(index) && within<CHUNKS, SHARES>(chunk))
@@ -72,9 +73,10 @@ INLINE void reduce_tile(f32* partial, const Output& output, f32* spill, Corner c
 }
 
 #if SPLIT > 1 && !CLUSTER
-extern "C" __global__ void __launch_bounds__(COMBINE_THREADS) combine(OUTPUT_PARAMETERS, const f32* __restrict__ parts) {
-  const unsigned chunk = blockIdx.x * COMBINE_THREADS + threadIdx.x;
-  const int batch = chunk / (M * CHUNKS_PER_ROW), m = chunk / CHUNKS_PER_ROW % M, n = chunk % CHUNKS_PER_ROW * CHUNK;
+extern "C" __global__ void __launch_bounds__(COMBINE_THREADS, 1)
+combine(OUTPUT_PARAMETERS, const f32* __restrict__ parts) {
+  const unsigned first = (blockIdx.x * COMBINE_THREADS + threadIdx.x) * CHUNK;
+  const int batch = first / (M * N), m = first / N % M, n = first % N;
   if (batch >= BATCHES) return;
   f32 sums[CHUNK];
   add_chunks<SPLIT>(sums, [&](int part) { return parts + scratch_offset(part, batch, m, n); });

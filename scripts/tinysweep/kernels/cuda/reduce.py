@@ -1,16 +1,18 @@
 """Programs whose blocks may share out K: the Python side of reduce.cuh."""
 
 from collections.abc import Iterator
+from math import gcd
 from pathlib import Path
 
 from tinysweep.kernels.cuda.access import Defines
-from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, ceil_div, has_clusters, round_up
+from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, ceil_div, has_clusters
 from tinysweep.kernels.cuda.product import Product
 from tinysweep.kernels.family import Params, specialise
 from tinysweep.program import Launch, Limits, Program
 
 COMBINE_THREADS = 64
 SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128, 256)
+LARGEST_COALESCED_TILE = 128 * 64  # a detour through shared memory would cost larger tiles their occupancy
 BLOCKS_PER_UNIT = 6  # a grid with more than this gains nothing from a further split
 
 
@@ -26,6 +28,13 @@ def splits(limits: Limits, tiles: int, steps: int) -> Iterator[tuple[int, int]]:
         yield split, 0
 
 
+def blocks_per_unit(limits: Limits, tiles: int, params: Params) -> int:
+    """How many blocks the busiest multiprocessor gets."""
+    # A cluster must fit within one group of multiprocessors, which leaves some of each group idle.
+    stranded = limits.units // 11 if params["CLUSTER"] and params["SPLIT"] > 2 else 0
+    return ceil_div(tiles * params["SPLIT"], limits.units - stranded)
+
+
 def _partial_pitch(columns: int) -> int:
     return columns + 4 if columns % 32 == 0 else columns
 
@@ -38,7 +47,8 @@ def build_program(entry: str, product: Product, params: Params, derived: Defines
     """The kernel `entry`, from the file of that name. `derived` has at least THREADS and SHARED_BYTES."""
     defines = {**product.defines, **params, **derived}
     rows, columns, split = (int(defines[name]) for name in ("BM", "BN", "SPLIT"))
-    defines |= {"PARTIAL_PITCH": _partial_pitch(columns), "COMBINE_THREADS": COMBINE_THREADS}
+    chunk = gcd(4, columns, product.out_width)
+    defines |= {"CHUNK": chunk, "PARTIAL_PITCH": _partial_pitch(columns), "COMBINE_THREADS": COMBINE_THREADS}
     source = specialise(Path(__file__).with_name(f"{entry}.cu"), defines)
 
     spills = split > 1 and not params["CLUSTER"]
@@ -51,8 +61,7 @@ def build_program(entry: str, product: Product, params: Params, derived: Defines
     )
     if not spills:
         return Program(source=source, launches=(first,))
-    chunk = min(4, columns & -columns)
-    sums = product.batches * product.m * round_up(product.n, chunk)
+    sums = product.batches * product.m * product.n
     combine = Launch(
         entry="combine",
         args=(*product.output_args, buffers),

@@ -3,9 +3,11 @@
 // A block computes a BM x BN tile of the result, BK terms at a time, and each thread holds TM x TN sums. Where there
 // are too few tiles to fill the card, K is shared out too: among SLICES groups of threads, and among SPLIT blocks.
 //
-//   BM, BN, BK   the block's tile
-//   TM, TN       the thread's tile, in multiples of 4
-//   RESIDENT     blocks that should fit one multiprocessor, which caps the registers
+//   BM, BN, BK        the block's tile
+//   TM, TN            the thread's tile, in multiples of 4
+//   TRANSPOSE         an operand that is contiguous along k stays so (0), or is turned by element (1) or by vector (2)
+//   RESIDENT          blocks that should fit one multiprocessor, which caps the registers
+//   STORES_DIRECTLY   results leave from the registers. 0: by way of reduce.cuh, which also coalesces odd rows
 //
 // pipeline.cuh has the parameters of the copies, and reduce.cuh those of the shared-out sum.
 #include "pipeline.cuh"
@@ -92,17 +94,17 @@ SPLIT_KERNEL __launch_bounds__(THREADS, RESIDENT) tiled(OUTPUT_PARAMETERS, const
   OuterProducts math;
   multiply_tiles(math, shared, a, b, corner, part);
 
-  constexpr bool WHOLE = SLICES == 1 && SPLIT == 1;
   constexpr int RUN = decltype(math.b)::RUN;
-  if (!WHOLE) await_copies<0>();  // the partial sums take the ring's place
+  if (!STORES_DIRECTLY) await_copies<0>();  // the partial sums take the ring's place
 #pragma unroll
   for (int i = 0; i < TM; i++) {
 #pragma unroll
     for (int j = 0; j < TN; j += RUN) {
       const int m = math.a.row(i), n = math.b.row(j);
-      if constexpr (WHOLE) write_sums<RUN>(output, corner.batch, corner.m + m, corner.n + n, &math.sums[i][j]);
-      else store<RUN>(shared + (math.slice * BM + m) * PARTIAL_PITCH + n, &math.sums[i][j]);
+      const f32* run = &math.sums[i][j];
+      if constexpr (STORES_DIRECTLY) write_sums<RUN>(output, corner.batch, corner.m + m, corner.n + n, run);
+      else store<RUN>(shared + (math.slice * BM + m) * PARTIAL_PITCH + n, run);
     }
   }
-  if constexpr (!WHOLE) reduce_tile(shared, output, scratch, corner, part);
+  if constexpr (!STORES_DIRECTLY) reduce_tile(shared, output, scratch, corner, part);
 }
