@@ -302,8 +302,10 @@ def test_comparisons_and_logic_choose_the_right_branch():
         (16, ("--target=arm64-none-unknown-elf", "-mcpu=neoverse-n1"), r"fmla\s.*\.4s"),
     ],
 )
-def test_other_processors_get_full_vectors_and_no_spills(vector_bytes, target, multiply_add):
-    family, limits, problem = FAMILIES["matmul"], limits_for(vector_bytes), matmul(960, 960, 960)
+@pytest.mark.parametrize("problem", [matmul(960, 960, 960), conv(96, 192, (26, 26), (3, 3), out="nyxgo")])
+def test_other_processors_get_full_vectors_and_no_spills(problem, vector_bytes, target, multiply_add):
+    arch = "aarch64" if "arm64" in target[0] else "x86_64"
+    family, limits = FAMILIES[problem.kind], limits_for(vector_bytes).model_copy(update={"arch": arch})
     source = family.build(problem, limits, family.space(problem, limits)[0], 3).source
     assembly = run_tool([*command(None), "-S", "-x", "c", *FLAGS, *target, "-", "-o", "-"], source).decode()
     loops = [block for block in re.split(r"\n\.LBB\w+:", assembly) if re.search(multiply_add, block)]

@@ -17,7 +17,8 @@ enum { LEFT = MIN(MAX(PAD_X, 0), STAGED_WIDTH), CROPPED = MAX(-PAD_X, 0) };
 enum { INSIDE = MIN(MAX(IN_WIDTH - CROPPED, 0), STAGED_WIDTH - LEFT) };
 
 // `count` vectors, from elements that are `step` apart in channels that are `channel_step` apart.
-INLINE void gather(f32 *to, pointer from, const long count, const long step, const long channel_step, const int channels) {
+INLINE void gather(f32 *to, pointer from, const long count, const long step, const long channel_step,
+                   const int channels) {
   if (step == 1 && channel_step > 1 && count >= 4) {
     ROLLED for (long next = 0; next < count; next += 4) {
       const long i = MIN(next, count - 4);
@@ -55,7 +56,8 @@ INLINE void convolve_tile(output o, place at, const f32 *staged, const f32 *wind
     finish_four(o, moved(moved(at, Y_AXIS, r), X_AXIS, x), GROUP_AXIS, channels, X_AXIS, columns - x, &acc[r][x]);
 }
 
-INLINE void convolve_rows(output o, place at, const f32 *staged, const f32 *window, const int rows, const int channels) {
+INLINE void convolve_rows(output o, place at, const f32 *staged, const f32 *window, const int rows,
+                          const int channels) {
   long x = 0;
   ROLLED for (; x + TILE_X <= OUT_WIDTH; x += TILE_X, staged += TILE_X * STRIDE_X * LANES)
     convolve_tile(o, moved(at, X_AXIS, x), staged, window, rows, TILE_X, channels);

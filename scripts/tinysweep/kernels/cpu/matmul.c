@@ -1,7 +1,7 @@
 // out[p, q, r, row, column] = epilogue(A[p, q, r] x B[p, q, r]). product.h gives the tiling and its parameters.
 //
-//   BATCH_P, BATCH_Q, BATCH_R     the sizes of the batch axes
-//   A_TYPE, A_OFFSET, A_P, A_Q, A_R   where A's matrices start; B likewise
+//   BATCH_P, BATCH_Q, BATCH_R           the sizes of the batch axes
+//   A_TYPE, A_OFFSET, A_P, A_Q, A_R     where A's matrices start; B likewise
 //   A_I, A_K, A_LINE, A_PITCH, A_TAPS   how one of them is laid out, as in pack.h; B likewise
 
 #include "output.h"

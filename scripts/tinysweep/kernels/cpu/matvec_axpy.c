@@ -10,9 +10,9 @@
 
 #include "output.h"
 
-enum { N_AXIS = 3, LINES = CEIL_DIV(N, LINE_FLOATS), PITCH = LINES * LINE_FLOATS, WHOLE = N / LINE_FLOATS * LINE_FLOATS };
-
-enum { RUN = K / K_PARTS / STREAMS };  // the rows of one stream
+enum { N_AXIS = 3, LINES = CEIL_DIV(N, LINE_FLOATS), PITCH = LINES * LINE_FLOATS };
+enum { WHOLE = N / LINE_FLOATS * LINE_FLOATS };  // the outputs in whole cache lines
+enum { RUN = K / K_PARTS / STREAMS };            // the rows of one stream
 
 INLINE f32 *sums_of(f32 *scratch, long batch, long part) { return scratch + (batch * K_PARTS + part) * M * PITCH; }
 
@@ -29,7 +29,8 @@ INLINE void add_rows(f32 *sums, pointer a, pointer b, const int streams, long le
   UNROLLED for (long m = 0; m < M; m++)
     UNROLLED for (long s = 0; s < streams; s++) x[m][s] = load_one(advance(a, m * A_M + s * RUN * A_K));
   ROLLED for (long n = left; n < MIN(right, WHOLE); n += LINE_FLOATS) {
-    if (PREFETCH) UNROLLED for (long s = 0; s < streams; s++) __builtin_prefetch(advance(b, (s * RUN + 1) * B_K + n).bytes);
+    if (PREFETCH) UNROLLED for (long s = 0; s < streams; s++)
+      __builtin_prefetch(advance(b, (s * RUN + 1) * B_K + n).bytes);
     UNROLLED for (int l = 0; l < LINE_FLOATS; l += LANES) add_vector(sums, x, b, streams, n + l, LANES);
   }
   if (right > WHOLE) UNROLLED for (int n = WHOLE; n < N; n += LANES) add_vector(sums, x, b, streams, n, N - n);
@@ -48,10 +49,12 @@ INLINE void finish_run(output o, f32 *scratch, long batch, long left, long right
   }
 }
 
-FULL_WIDTH void multiply(OUTPUT_PARAMETERS, const void *vectors, const void *matrix, f32 *scratch, int thread, int threads) {
+FULL_WIDTH void multiply(OUTPUT_PARAMETERS, const void *vectors, const void *matrix, f32 *scratch, int thread,
+                         int threads) {
   const long tasks = (long)BATCH_P * BATCH_Q * K_PARTS * N_PARTS, end = share(tasks, thread + 1, threads);
   ROLLED for (long task = share(tasks, thread, threads); task < end; task++) {
-    const long batch = task / N_PARTS / K_PARTS, part = task / N_PARTS % K_PARTS, p = batch / BATCH_Q, q = batch % BATCH_Q;
+    const long batch = task / N_PARTS / K_PARTS, part = task / N_PARTS % K_PARTS;
+    const long p = batch / BATCH_Q, q = batch % BATCH_Q;
     const long left = share(LINES, task % N_PARTS, N_PARTS) * LINE_FLOATS;
     const long right = share(LINES, task % N_PARTS + 1, N_PARTS) * LINE_FLOATS;
     const pointer a = advance(POINTER(A_TYPE, vectors), A_OFFSET + p * A_P + q * A_Q);

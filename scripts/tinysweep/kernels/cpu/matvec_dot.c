@@ -8,7 +8,7 @@
 
 #include "output.h"
 
-enum { N_AXIS = 3, STEP = NV * LANES, GROUP = MAX(LANES, STREAMS), GROUPS = CEIL_DIV(N, GROUP) };
+enum { M_AXIS = 2, N_AXIS = 3, STEP = NV * LANES, GROUP = MAX(LANES, STREAMS), GROUPS = CEIL_DIV(N, GROUP) };
 
 INLINE void accumulate(vec acc[M][STREAMS][NV], int v, pointer a, pointer b, int streams, long k, int count) {
   UNROLLED for (int m = 0; m < M; m++) {
@@ -42,8 +42,10 @@ INLINE void dot_group(output o, place at, pointer a, pointer b, const int count)
   ROLLED for (long i = 0; i + STREAMS <= count; i += STREAMS) dot(sums, i, a, advance(b, i * B_N), STREAMS);
   const long done = count / STREAMS * STREAMS;
   if (done < count) dot(sums, done, a, advance(b, done * B_N), count - done);
-  UNROLLED for (int m = 0; m < M; m++) UNROLLED for (int i = 0; i < count; i += LANES)
-    finish(o, moved(moved(at, N_AXIS - 1, m), N_AXIS, i), N_AXIS, count - i, load(POINTER(f32, sums[m] + i), 1, count - i));
+  UNROLLED for (int m = 0; m < M; m++) UNROLLED for (int i = 0; i < count; i += LANES) {
+    const vec acc = load(POINTER(f32, sums[m] + i), 1, count - i);
+    finish(o, moved(moved(at, M_AXIS, m), N_AXIS, i), N_AXIS, count - i, acc);
+  }
 }
 
 FULL_WIDTH void multiply(OUTPUT_PARAMETERS, const void *vectors, const void *matrix, int thread, int threads) {

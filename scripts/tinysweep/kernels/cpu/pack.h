@@ -9,7 +9,7 @@
 typedef struct {
   pointer data;
   long step, depth_step;
-  long line, pitch;  // 0 for a matrix; an image is packed only if its step is 1 and it has room for reads past its end
+  long line, pitch;  // 0 for a matrix; an image is packed only from its staged copy, whose step is 1
   long taps;
   const long *tap_offsets;
   int summed;  // if set, each element is data[at] + sign * data[at + other]

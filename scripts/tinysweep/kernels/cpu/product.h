@@ -14,138 +14,12 @@
 //   PACK_B   0 reads B in place, 1 packs it, 2 also packs the next panels while the tiles multiply, to hide the misses
 //   A_FLOATS, B_FLOATS, SUM_FLOATS   the parts of a workspace
 //
-// The including file defines a `job`, and the four functions declared below.
+// The including file defines a `job`, and the four functions that tile.h declares.
 
-#include "pack.h"
+#include "tile.h"
 
-enum {
-  NR = NV * LANES,
-  NC = PANELS * NR,
-  ROW_TILES = CEIL_DIV(ROWS, MR),
-  COLUMN_TILES = CEIL_DIV(COLUMNS, NR),
-  BLOCKS = ROW_BLOCKS * COLUMN_BLOCKS,
-  A_ROW_SIZE = ROUND_UP(KC, LINE_FLOATS) + LINE_FLOATS,  // the spare line keeps rows in different cache sets
-  A_PANEL_SIZE = MR * A_ROW_SIZE,
-  B_PANEL_SIZE = KC * NR + LINE_FLOATS,
-  // Steps of a tile between two rows of packing ahead, so that the next panels are ready when these are used up.
-  SPACING = MIN(ROW_TILES / ROW_BLOCKS * PANELS, 8),
-  ROWS_AHEAD = MAX(4, 32 / SPACING),
-};
+enum { COLUMN_TILES = CEIL_DIV(COLUMNS, NR), BLOCKS = ROW_BLOCKS * COLUMN_BLOCKS };
 #define WORKSPACE_FLOATS ((long)A_FLOATS + B_FLOATS + SUM_FLOATS)
-
-INLINE factor factor_a(const job *j);
-INLINE factor factor_b(const job *j);
-INLINE void prefetch_tile(const job *j, long row, long column, int rows, int columns);
-INLINE void emit_tile(const job *j, long row, long column, int rows, int columns, vec acc[MR][NV]);
-
-// Broadcasts do not mind the layout, so packed A keeps the direction that is contiguous in its source.
-INLINE int keeps_rows(factor a) { return is_matrix(a) && a.depth_step == 1; }
-
-// The rows of the next panels that are still to be packed.
-typedef struct {
-  const char *from;
-  f32 *to;
-  long rows;
-} backlog;
-
-// Rows of B are often a power of two apart and so share a cache set, which holds few of them: fetch only just ahead.
-INLINE backlog pack_one_row(factor b, backlog next) {
-  const pointer from = {(char *)next.from, b.data.size}, later = advance(from, ROWS_AHEAD * b.depth_step);
-  const int aligned = (NC * from.size | b.depth_step * from.size) % LINE_BYTES == 0;
-  UNROLLED for (int byte = 0; byte < NC * from.size; byte += LINE_BYTES) __builtin_prefetch(later.bytes + byte);
-  if (!aligned) __builtin_prefetch(advance(later, NC - 1).bytes);
-  UNROLLED for (int v = 0; v < PANELS * NV; v++)
-    write(next.to + v / NV * B_PANEL_SIZE + v % NV * LANES, load_vec(advance(from, v * LANES)));
-  return (backlog){advance(from, b.depth_step).bytes, next.to + NR, next.rows - 1};
-}
-
-typedef struct {
-  long row, column, k, depth;
-  const f32 *a;
-  const void *b;
-  vec *sums;
-  const long *offsets;  // of each depth from the first, for an image in place
-} tile;
-
-// Adds one depth to a tile: A from `offset` along each of its rows, and B from `b`, which moves on.
-INLINE void multiply_step(const job *j, vec acc[MR][NV], const f32 *const a[MR], long offset, pointer *b,
-                          const int rows, const int columns) {
-  vec across[NV];
-  UNROLLED for (int v = 0; v * LANES < columns; v++)
-    across[v] = load(advance(*b, v * LANES), 1, PACK_B ? LANES : columns - v * LANES);
-  UNROLLED for (int r = 0; r < rows; r++)
-    UNROLLED for (int v = 0; v * LANES < columns; v++) acc[r][v] += a[r][offset] * across[v];
-  *b = advance(*b, PACK_B ? NR : factor_b(j).depth_step);
-}
-
-INLINE void multiply_depths(const job *j, tile t, backlog *next, vec acc[MR][NV], const int rows, const int columns) {
-  const factor fa = factor_a(j), fb = factor_b(j);
-  const long depth = DEPTH % KC ? t.depth : KC;
-  pointer b = {(char *)t.b, PACK_B ? sizeof(f32) : fb.data.size};
-  const f32 *a[MR];
-
-  if (!PACK_A && !is_matrix(fa)) {  // an image in place: a direct convolution
-    UNROLLED for (int r = 0; r < rows; r++) {
-      a[r] = (f32 *)element(fa, t.row + r, t.k).bytes;
-      __asm__("" : "+r"(a[r]));  // or clang factors out the rows' common base, and adds it back at every load
-    }
-    UNROLLED_BY(MR * NV > 12 ? 1 : 2)  // a larger tile spills when it is unrolled
-    for (long k = 0; k < depth; k++) multiply_step(j, acc, a, t.offsets[k], &b, rows, columns);
-    return;
-  }
-
-  const long step = !PACK_A ? fa.step : keeps_rows(fa) ? A_ROW_SIZE : 1;
-  const long depth_step = !PACK_A ? fa.depth_step : keeps_rows(fa) ? 1 : MR;
-  UNROLLED for (int r = 0; r < rows; r++) a[r] = t.a + r * step;
-  long k = 0;
-  if (PACK_B == 2 && columns == NR) {
-    ROLLED for (long due = MIN(depth / SPACING, next->rows); due > 0; due--) {
-      *next = pack_one_row(fb, *next);
-      UNROLLED for (int i = 0; i < SPACING; i++, k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
-    }
-  }
-  UNROLLED_BY(4) for (; k < depth; k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
-}
-
-INLINE void multiply_tile(const job *j, tile t, backlog *next, const int rows, const int columns) {
-  const int vectors = CEIL_DIV(columns, LANES), first = DEPTH <= KC || t.k == 0, last = DEPTH <= KC || t.k + KC >= DEPTH;
-  if (last) prefetch_tile(j, t.row, t.column, rows, columns);
-  if (DEPTH > KC) UNROLLED for (int i = 0; i < MR * NR; i += LINE_FLOATS) __builtin_prefetch((f32 *)t.sums + i, 1);
-
-  vec acc[MR][NV];
-  UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = 0;
-  multiply_depths(j, t, next, acc, rows, columns);
-
-  if (!first) UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
-    acc[r][v] += t.sums[r * NV + v];
-  if (last) return emit_tile(j, t.row, t.column, rows, columns, acc);
-  UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) t.sums[r * NV + v] = acc[r][v];
-}
-
-// MR or fewer rows by `columns` columns. The tiles at the edges are compiled for their exact size.
-INLINE void multiply_strip(const job *j, tile t, backlog *shared, const int rows, long columns) {
-  backlog next = *shared;  // a copy, which can live in registers
-  const factor fb = factor_b(j);
-  const long panel_bytes = PACK_B ? B_PANEL_SIZE * sizeof(f32) : NR * fb.data.size;
-  const char *next_a = (const char *)(t.a + A_PANEL_SIZE);
-  ROLLED for (; COLUMNS >= NR && columns >= NR; columns -= NR) {
-    if (PACK_A && PANELS >= 8)  // the next rows, a few lines for each tile
-      UNROLLED for (int i = 0; i < CEIL_DIV(A_PANEL_SIZE, LINE_FLOATS * PANELS); i++, next_a += LINE_BYTES)
-        __builtin_prefetch(next_a, 0, 2);
-    multiply_tile(j, t, &next, rows, NR);
-    t.column += NR, t.b = (const char *)t.b + panel_bytes, t.sums += MR * NV;
-  }
-  if (COLUMNS % NR && columns) multiply_tile(j, t, &next, rows, COLUMNS % NR);
-  if (PACK_B == 2) *shared = next;
-}
-
-NOINLINE void multiply_full_strip(const job *j, const tile *t, backlog *next, long columns) {
-  multiply_strip(j, *t, next, MR, columns);
-}
-
-NOINLINE void multiply_last_strip(const job *j, const tile *t, backlog *next, long columns) {
-  multiply_strip(j, *t, next, ROWS % MR, columns);
-}
 
 NOINLINE void pack_a(const job *j, f32 *to, long row, long rows, long k, long depth) {
   const region r = {row, rows, k, depth, MR, A_PANEL_SIZE};
@@ -165,7 +39,8 @@ INLINE void multiply_block(const job *j, long block, f32 *workspace) {
   const long right = MIN(share(COLUMN_TILES, along + 1, COLUMN_BLOCKS) * NR, COLUMNS);
   f32 *const packed_a = workspace, *packed_b = workspace + A_FLOATS, *next_b = packed_b + B_FLOATS / 2;
   long offsets[PACK_A ? 1 : KC];  // every step of the depth starts at a whole channel, so they all share this table
-  if (!PACK_A && !is_matrix(factor_a(j))) ROLLED for (long k = 0; k < KC; k++) offsets[k] = depth_offset(factor_a(j), k);
+  if (!PACK_A && !is_matrix(factor_a(j)))
+    ROLLED for (long k = 0; k < KC; k++) offsets[k] = depth_offset(factor_a(j), k);
 
   ROLLED for (long k = 0; k < DEPTH; k += KC) {
     const long depth = MIN(KC, DEPTH - k);

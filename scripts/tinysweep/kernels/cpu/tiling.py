@@ -94,7 +94,7 @@ def _variations(product: Product, limits: Limits, seed: Params) -> Iterator[Para
     panels = ceil_div(ceil_div(product.b.size, nr), seed["COLUMN_BLOCKS"])
     in_l2 = even_step(panels, cache_floats(limits, 2) // 4 // (seed["KC"] * nr))
     changes: list[Params] = [{"PACK_B": PACKED, "PANELS": in_l2}]
-    if _can_broadcast(product.a):
+    if _can_broadcast(product.a) and not (seed["PACK_A"] and _collides(product.a) and panels > 32):
         changes.append({"PACK_A": 1 - seed["PACK_A"]})
     # A split that packs more can tie when timed alone, yet lose in a model, where its input is in other cores' caches.
     bound = SPLIT_MARGIN * _cycles(product, limits, seed)
