@@ -45,6 +45,15 @@ class Layout:
         """Large files that can be made again: models, test data and journals."""
         return self.out / "work"
 
+    @property
+    def journals(self) -> Path:
+        return self.work / "journals"
+
+    @property
+    def failures(self) -> Path:
+        """The messages of this run's failed jobs, to be repeated at its end."""
+        return self.work / "failures.txt"
+
     def probe(self, device: str) -> Path:
         return self.records / device / "probe.json"
 
@@ -64,4 +73,7 @@ class Layout:
         return self.work / device / workload / "cases"
 
     def journal(self, record: Path) -> Path:
-        return self.work / "journals" / record.relative_to(self.records).with_suffix(".jsonl")
+        return self.journals / record.relative_to(self.records).with_suffix(".jsonl")
+
+    def record_of(self, journal: Path) -> Path:
+        return self.records / journal.relative_to(self.journals).with_suffix(".json")

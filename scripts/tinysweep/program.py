@@ -42,13 +42,6 @@ class Launch(Frozen):
     call: Literal["once", "thread", "thread_and_count"] = "once"
 
 
-class Preview(Frozen):
-    """A part of a huge launch. It is enough to call a candidate too slow, and is never reported as a time."""
-
-    launch: Launch
-    fraction: float
-
-
 class Program(Frozen):
     """Computes one scheduled kernel. Scratch holds garbage at every start: nothing is remembered between runs."""
 
@@ -56,7 +49,6 @@ class Program(Frozen):
     launches: tuple[Launch, ...]
     scratch: tuple[int, ...] = ()  # sizes in bytes
     arithmetic: Arithmetic = "plain"
-    preview: Preview | None = None
 
 
 class Limits(Frozen):

@@ -104,7 +104,7 @@ class Kernel(Frozen):
     same_as: int  # the first selected kernel with this key, and the only one of them that is swept
     shape: tuple[int, ...]  # output axes, then reduce axes, as Opts see them
     axis_types: tuple[str, ...]
-    operations: tuple[str, ...] = ()  # the Tensor methods that it came from
+    operations: tuple[str, ...] = ()  # what it does to its data
     dtype: str  # of its operands, which picks the peak that it is held against
     flops: int
     bytes: int  # each element read or written, once

@@ -1,10 +1,19 @@
 """What every part of the config shares: unknown keys are errors, and plain slips mean what they plainly mean."""
 
+import re
+from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 T = TypeVar("T")
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
+
+
+def nearest(word: object, choices: list[str]) -> str:
+    near = get_close_matches(str(word).lower(), choices, 1)
+    return f"did you mean {near[0]!r}?" if near else f"the choices are {', '.join(choices)}"
 
 
 def _as_list(value: object) -> object:
@@ -13,16 +22,59 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _safe_name(value: object) -> object:
+    """Names become folders and Snakemake targets."""
+    if isinstance(value, bool) or not isinstance(value, str | int) or not NAME.fullmatch(str(value)):
+        raise ValueError("a name has up to 100 letters, digits, '_', '.' and '-', and starts with none of the last two")
+    return str(value)
+
+
+def _existing_file(value: Path, info: ValidationInfo) -> Path:
+    """Looks in the working folder, then beside each config file."""
+    folders = [Path.cwd(), *(info.context or {}).get("folders", ())]
+    places = [folder / value.expanduser() for folder in folders]
+    return next((place for place in places if place.is_file()), places[0]).resolve()
+
+
+def _not_a_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+def lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 # A list, which may also be written as one item or as "a,b".
 Many = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+Name = Annotated[str, BeforeValidator(_safe_name)]
+File = Annotated[Path, AfterValidator(_existing_file)]
+Count = Annotated[int, BeforeValidator(_not_a_bool), Field(gt=0)]
+Index = Annotated[int, BeforeValidator(_not_a_bool), Field(ge=0)]
+Amount = Annotated[float, BeforeValidator(_not_a_bool), Field(gt=0)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _empty_means_default(cls, fields: Any) -> Any:
-        if isinstance(fields, dict):
-            return {key: value for key, value in fields.items() if value is not None or key not in cls.model_fields}
-        return fields
+    def _known_keys(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        for key in fields:
+            if key not in cls.model_fields:
+                raise ValueError(f"{key!r} is not a setting here: {nearest(key, list(cls.model_fields))}")
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+class Only(Section):
+    """Where something applies. What is left out is not restricted."""
+
+    devices: Many[Name] | None = None
+    targets: Many[Annotated[str, AfterValidator(str.upper)]] | None = None  # tinygrad's device names
+
+    def allows(self, device: str, target: str) -> bool:
+        named = self.devices is None or device.lower() in map(str.lower, self.devices)
+        return named and (self.targets is None or target in self.targets)

@@ -10,7 +10,7 @@ from tinysweep.problem import Conv, Fused, Matmul, Operand
 from tinysweep.program import Limits, Program
 
 Params = Mapping[str, int]
-LOCAL_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 # Each language's header defines these two element types.
 ELEMENT_TYPES = {"float32": "f32", "float16": "f16"}
 
@@ -40,7 +40,12 @@ def specialise(path: Path, defines: Mapping[str, int | str]) -> str:
         if file in seen:
             return ""
         seen.add(file)
-        return LOCAL_INCLUDE.sub(lambda found: paste((file.parent / found[1]).resolve()), file.read_text("utf-8"))
+
+        def header(found: re.Match[str]) -> str:
+            beside = file.parent / found[1]
+            return paste(beside.resolve()) if beside.is_file() else found[0]
+
+        return LOCAL_INCLUDE.sub(header, file.read_text("utf-8-sig", errors="replace"))
 
     return "".join(f"#define {name} {value}\n" for name, value in defines.items()) + paste(path.resolve())
 

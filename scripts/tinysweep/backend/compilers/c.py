@@ -37,6 +37,14 @@ def command(cc: str | None) -> list[str]:
     return words
 
 
+def fingerprint(cc: str | None) -> str:
+    """Changes when the compiler's file does: a wrapper script can add -O0 and still print the same version."""
+    if cc is None:
+        return ""
+    file = Path(shutil.which(command(cc)[0]) or "").stat()
+    return f"{file.st_size}:{file.st_mtime_ns}"
+
+
 def run_tool(arguments: list[str], source: str = "") -> bytes:
     done = subprocess.run(arguments, input=source.encode(), capture_output=True, check=False)
     if done.returncode:
@@ -66,8 +74,7 @@ def adapter_name(launch: Launch) -> str:
 
 def compile_c(program: Program, cc: str | None = None) -> bytes:
     """Each entry gets an adapter with the thread pool's signature, so a wrong argument list is a compile error."""
-    launches = [*program.launches, *([program.preview.launch] if program.preview else [])]
-    adapters = {adapter_name(launch): launch for launch in launches}
+    adapters = {adapter_name(launch): launch for launch in program.launches}
     text = program.source
     for name, launch in adapters.items():
         arguments = ", ".join([*(f"buffers[{i}]" for i in range(len(launch.args))), *THREAD_ARGUMENTS[launch.call]])

@@ -46,6 +46,8 @@ class Call:
 class Batch(ABC):
     """Work that can be run again and again on the device's clock."""
 
+    most_repeats = 100_000  # in one sample
+
     @abstractmethod
     def time(self, repeats: int = 1, cold: bool = False) -> float:
         """Run it `repeats` times in a row, wait, and give the microseconds that one of them took."""

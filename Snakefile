@@ -1,0 +1,44 @@
+"""tinysweep: probe → build → schedule → sweep{strategy} → time → tables → figures → report.
+
+Everything up to `time` is per device. config.yaml holds the defaults, and your --configfile is merged over it.
+"""
+
+from snakemake.utils import min_version
+
+from tinysweep.pipeline.wiring import Wiring
+
+min_version("9.27")
+
+wiring = Wiring(workflow, config)
+layout = wiring.layout
+
+
+wildcard_constraints:
+    device=wiring.name_pattern,
+    workload=wiring.name_pattern,
+    strategy=wiring.name_pattern,
+
+
+rule all:
+    input:
+        layout.report,
+    default_target: True
+
+
+include: "rules/probe.smk"
+include: "rules/schedule.smk"
+include: "rules/sweep.smk"
+include: "rules/time.smk"
+include: "rules/analysis.smk"
+
+
+onstart:
+    wiring.start()
+
+
+onsuccess:
+    wiring.finish(succeeded=True)
+
+
+onerror:
+    wiring.finish(succeeded=False)

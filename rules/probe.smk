@@ -1,0 +1,18 @@
+rule probe:
+    """Records a device's hardware, driver and compiler, and measures its peak FLOPS and bandwidth."""
+    input:
+        stale=wiring.staleness("probe", layout.probe),
+    output:
+        layout.probe("{device}"),
+    log:
+        layout.logs / "{device}/probe.log",
+    conda:
+        "../envs/conda.yaml"
+    resources:
+        machine=wiring.whole_machine,
+    params:
+        spec=wiring.spec("probe"),
+    message:
+        "Probing {wildcards.device}"
+    shell:
+        "python3 -P -m tinysweep.jobs probe --log={log:q} {params.spec:q}"

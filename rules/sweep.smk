@@ -1,0 +1,22 @@
+rule sweep:
+    """Verifies and times one strategy's candidates for each kernel."""
+    input:
+        probe=layout.probe("{device}"),
+        schedule=layout.schedule("{device}", "{workload}"),
+        cases=layout.cases("{device}", "{workload}"),
+        baseline=wiring.baseline,
+        stale=wiring.staleness("sweep", layout.sweep),
+    output:
+        layout.sweep("{device}", "{workload}", "{strategy}"),
+    log:
+        layout.logs / "{device}/{workload}/sweeps/{strategy}.log",
+    conda:
+        "../envs/conda.yaml"
+    resources:
+        machine=wiring.whole_machine,
+    params:
+        spec=wiring.spec("sweep"),
+    message:
+        "Sweeping {wildcards.workload} on {wildcards.device} with {wildcards.strategy}"
+    shell:
+        "python3 -P -m tinysweep.jobs sweep --log={log:q} {params.spec:q}"

@@ -1,0 +1,5 @@
+import sys
+
+from tinysweep.cli import main
+
+sys.exit(main())

@@ -1,0 +1,61 @@
+"""Small programs that find a device's peak arithmetic and bandwidth. Each takes an output and a buffer to read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tinysweep.kernels.family import specialise
+from tinysweep.program import Launch, Limits, Program
+
+SUFFIXES = {"c": "c", "cuda": "cu", "opencl": "cl"}
+OUTPUT_BYTES = 1 << 20
+LEAST_STREAM_BYTES = 256 << 20
+CHAINS, ROUNDS = 12, 1 << 14  # independent sums, enough to fill two pipelines of latency 4 or 5, and their length
+THREADS, GROUPS_PER_UNIT = 256, 8
+NEAR_BYTES, NEAR_PASSES = 16 << 10, 1 << 10  # fits any first-level cache
+MMA_FLOPS, WGMMA_FLOPS = 2 * 16 * 8 * 16, 2 * 64 * 128 * 16
+
+
+class Ceiling(NamedTuple):
+    name: str  # "float32", "float16", "memory", "cache" or "empty"
+    program: Program
+    work: float  # FLOPs or bytes in one launch
+
+
+def stream_bytes(limits: Limits) -> int:
+    """Far more than the caches hold, in a whole number of every thread's loads."""
+    step = limits.units * GROUPS_PER_UNIT * THREADS * 64
+    wanted = min(max(LEAST_STREAM_BYTES, 8 * max(limits.cache_bytes, default=0)), limits.memory_bytes // 8)
+    return max(1, wanted // step) * step
+
+
+def ceilings(limits: Limits) -> Iterator[Ceiling]:
+    if limits.language not in SUFFIXES:
+        return
+    on_cpu, stream = limits.language == "c", stream_bytes(limits)
+    groups = limits.units * (1 if on_cpu else GROUPS_PER_UNIT)
+    threads = 1 if on_cpu else min(THREADS, limits.local_threads)
+    lanes = {"c": limits.vector_bytes // 4, "cuda": 1, "opencl": 8}[limits.language]
+    rounds = ROUNDS * 64 if on_cpu else ROUNDS // lanes
+    defines = {"LANES": lanes, "CHAINS": CHAINS, "ROUNDS": rounds, "STREAM_BYTES": f"{stream}L"}
+    defines |= {"NEAR_BYTES": NEAR_BYTES, "NEAR_PASSES": NEAR_PASSES}
+    source = specialise(Path(__file__).with_name(f"ceilings.{SUFFIXES[limits.language]}"), defines)  # type: ignore[arg-type]
+
+    def ceiling(name: str, entry: str, work: float, groups: int = groups, threads: int = threads) -> Ceiling:
+        launch = Launch(
+            entry=entry,
+            args=(0, 1),
+            global_size=(groups, 1, 1),
+            local_size=(threads, 1, 1),
+            call="thread_and_count" if on_cpu else "once",
+        )
+        return Ceiling(name, Program(source=source, launches=(launch,)), work)
+
+    yield ceiling("empty", "nothing", 0, limits.units if on_cpu else 1, 1)
+    yield ceiling("float32", "multiply_add", 2 * groups * threads * lanes * CHAINS * rounds)
+    yield ceiling("memory", "read_far", stream)
+    yield ceiling("cache", "read_near", groups * NEAR_BYTES * NEAR_PASSES)
+    if limits.arch == "sm_90":
+        yield ceiling("float16", "tensor_cores", limits.units * threads // 128 * rounds * WGMMA_FLOPS, limits.units)
+    elif limits.language == "cuda" and int(limits.arch.removeprefix("sm_")) >= 80:
+        yield ceiling("float16", "tensor_cores", groups * threads // 32 * rounds * MMA_FLOPS)

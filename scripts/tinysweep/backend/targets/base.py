@@ -1,0 +1,38 @@
+"""What differs from one kind of target to another."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from tinysweep.backend.targets.identity import Identity
+from tinysweep.config.devices import DeviceDef
+from tinysweep.program import Limits, Program
+
+if TYPE_CHECKING:
+    from tinygrad.renderer import Renderer
+
+    from tinysweep.backend.launchers.base import Launcher
+
+
+class Target(ABC):
+    """Each method imports what it needs: planning has no time for NumPy, and launching no use for tinygrad."""
+
+    def __init__(self, device: DeviceDef) -> None:
+        self.device = device
+
+    @abstractmethod
+    def identify(self) -> Identity:
+        """Raises UserError, with what to install, where the device is missing."""
+
+    @abstractmethod
+    def renderer(self, limits: Limits) -> "Renderer": ...
+
+    @abstractmethod
+    def compile(self, program: Program, limits: Limits) -> bytes: ...
+
+    @abstractmethod
+    def launcher(self) -> "Launcher": ...
+
+    def mended(self) -> AbstractContextManager[object]:
+        """While this lasts, tinygrad itself can run kernels on the device."""
+        return nullcontext()

@@ -1,0 +1,98 @@
+"""Schedules Tensors and writes down what tinygrad would run, without running it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from tinygrad import Tensor
+from tinygrad.codegen.simplify import pm_flatten_range
+from tinygrad.device import Buffer as DeviceBuffer
+from tinygrad.engine.realize import get_call_arg_uops
+from tinygrad.schedule.rangeify import pm_mops
+from tinygrad.uop.ops import Ops, UOp, graph_rewrite
+
+from tinysweep.backend.uops import dtype_name, export_ast
+from tinysweep.errors import UserError
+from tinysweep.graph.ast import Ast, Buffer
+from tinysweep.graph.bounded import Array
+from tinysweep.graph.model import KernelCall, Model, View
+
+
+def plain_ast(call: UOp, variables: Mapping[str, int]) -> Ast:
+    """Symbolic sizes take the values that they have now."""
+    sink = call.src[0]
+    bound = {name: name.const_like(variables[name.expr]) for name in sink.variables()}
+    if bound:
+        sink = graph_rewrite(sink.substitute(bound).simplify(), pm_flatten_range)
+    sink = graph_rewrite(sink, pm_mops, bottom_up=True)
+    return export_ast(sink, [Buffer(arg.max_numel(), dtype_name(arg.dtype)) for arg in get_call_arg_uops(call)])
+
+
+class Trace:
+    """Copies between devices are not kernels: a copy's destination simply stands for its source."""
+
+    def __init__(self) -> None:
+        self._asts: dict[Ast, int] = {}
+        self._calls: list[KernelCall] = []
+        self._storages: list[DeviceBuffer] = []  # where each one's starting data lies
+        self._places: dict[DeviceBuffer, tuple[int, int]] = {}  # storage and offset
+        self._written: set[int] = set()
+
+    def _view(self, uop: UOp) -> View:
+        buffer = uop.buffer
+        if not isinstance(buffer, DeviceBuffer):
+            raise UserError("it is sharded over several devices, and tinysweep measures one device at a time")
+        if buffer.base not in self._places:
+            self._start(buffer.base, buffer.base)
+        storage, offset = self._places[buffer.base]
+        return View(
+            storage=storage, offset=offset + buffer.offset, buffer=Buffer(buffer.size, dtype_name(buffer.dtype))
+        )
+
+    def _start(self, buffer: DeviceBuffer, data: DeviceBuffer) -> None:
+        self._places[buffer] = (len(self._storages), 0)
+        self._storages.append(data)
+
+    def _copy(self, destination: UOp, source: UOp) -> None:
+        to, data = destination.buffer, source.buffer
+        if not isinstance(to, DeviceBuffer) or not isinstance(data, DeviceBuffer) or to.nbytes != to.base.nbytes:
+            raise UserError("it copies between devices into a part of a buffer: realise that tensor first")
+        if data.base in self._places and self._places[data.base][0] in self._written:
+            view = self._view(source)
+            self._places[to.base] = (view.storage, view.offset)
+        elif data.base in self._places and not data.base.is_allocated():  # a copy of a copy
+            view = self._view(source)
+            self._start(to.base, self._storages[view.storage].view(data.size, data.dtype, view.offset))
+        else:
+            self._start(to.base, data)
+
+    def add(self, linear: UOp, variables: Mapping[str, int]) -> None:
+        for call in linear.src:
+            arguments = get_call_arg_uops(call)
+            if call.src[0].op is Ops.COPY:
+                self._copy(*arguments)
+                continue
+            try:
+                ast = plain_ast(call, variables)
+            except UserError as error:
+                raise UserError(f"kernel {len(self._calls)}: {error}") from None
+            views = tuple(map(self._view, arguments))
+            self._written |= {views[slot].storage for slot in ast.outputs}
+            self._calls.append(KernelCall(ast=self._asts.setdefault(ast, len(self._asts)), views=views))
+
+    def model(self, outputs: Sequence[Tensor], spec: str = "") -> Model:
+        views = tuple(self._view(output.uop) for output in outputs)
+        sizes = tuple(buffer.nbytes for buffer in self._storages)
+        return Model(spec=spec, asts=tuple(self._asts), calls=tuple(self._calls), storages=sizes, outputs=views)
+
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        for number, buffer in enumerate(self._storages):
+            if buffer.is_allocated() or buffer.device.startswith("DISK"):
+                yield f"storage/{number}", np.frombuffer(buffer.ensure_allocated().as_memoryview(), np.uint8)
+
+
+def schedule(tensors: Sequence[Tensor]) -> tuple[Trace, list[Tensor]]:
+    """Also returns the outputs, each now a whole buffer."""
+    outputs = [tensor.contiguous() for tensor in tensors]
+    trace = Trace()
+    trace.add(*Tensor.linear_with_vars(*outputs))
+    return trace, outputs

@@ -1,0 +1,36 @@
+"""The `tinysweep` command: one file per subcommand, each with `main(arguments)`, imported when it is used."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from tinysweep import __version__
+from tinysweep.config.section import nearest
+from tinysweep.errors import UserError
+
+COMMANDS = {
+    "run": "run the workflow; other arguments go to Snakemake",
+    "compare": "compare two results folders",
+    "publish": "copy a run to results/published/",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        lines = [f"  {name:<9} {text}" for name, text in COMMANDS.items()]
+        print("usage: tinysweep COMMAND [--help] ...\n", *lines, sep="\n")
+        return 0
+    if command == "--version":
+        print(f"tinysweep {__version__}")
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise UserError(f"{command!r} is not a command: {nearest(command, list(COMMANDS))}")
+        status: int = import_module(f"{__name__}.{command}").main(rest)
+    except UserError as error:
+        print(f"tinysweep: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status

@@ -1,0 +1,32 @@
+"""`tinysweep run`: Snakemake on the shipped workflow, with the flags that let a killed run carry on."""
+
+import os
+import sys
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from tinysweep.config.files import WORKFLOW, read_config
+
+FLAGS = ("--cores", "4", "--rerun-incomplete", "--scheduler", "greedy")
+CONFIG_FLAGS = ("--configfile", "--configfiles")
+
+
+def config_files(arguments: Sequence[str]) -> list[Path]:
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith(CONFIG_FLAGS) else [word])]
+    starts = [place + 1 for place, word in enumerate(words) if word in CONFIG_FLAGS]
+    return [Path(name) for start in starts for name in takewhile(lambda word: not word.startswith("-"), words[start:])]
+
+
+def _writable(folder: Path) -> bool:
+    return os.access(next(place for place in (folder, *folder.parents) if place.exists()), os.W_OK)
+
+
+def main(arguments: Sequence[str]) -> int:
+    # Snakemake reads these before it reaches the Snakefile, and answers a bad one with a traceback.
+    for file in config_files(arguments):
+        read_config(file)
+    if not _writable(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()):
+        os.environ["XDG_CACHE_HOME"] = str(Path(".snakemake/cache").absolute())
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *FLAGS, *arguments]
+    os.execv(sys.executable, command)

@@ -1,0 +1,122 @@
+"""The `strategy_defs:` section."""
+
+import re
+from contextlib import suppress
+from math import prod
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from tinysweep.arithmetic import calculate
+from tinysweep.config.section import Amount, Count, File, Index, Many, Name, Only, Section
+from tinysweep.opts import MAX_GRID, expand
+from tinysweep.program import Arithmetic
+
+
+def _identifier(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError("it is not a C identifier")
+    return text
+
+
+def _readable(texts: tuple[str, ...]) -> tuple[str, ...]:
+    expand(texts)
+    return texts
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _number_if_possible(value: object) -> object:
+    """Values from the command line arrive as text."""
+    if isinstance(value, bool) or (isinstance(value, str) and re.fullmatch(r"-?[1-9]\d*|0", value)):
+        return int(value)
+    if isinstance(value, str) and "\n" in value:
+        raise ValueError("a param's value is one line")
+    return value
+
+
+Identifier = Annotated[str, AfterValidator(_identifier)]
+Param = Annotated[int | float | str, BeforeValidator(_number_if_possible)]
+LaunchSize = Annotated[tuple[Count | str, ...], BeforeValidator(_listed), Field(min_length=1, max_length=3)]
+
+
+class StrategyOnly(Only):
+    workloads: Many[Name] | None = None
+    kernels: Many[Index] | None = None
+
+    def allows_workload(self, *names: str | None) -> bool:
+        return self.workloads is None or any(name and name.lower() in map(str.lower, self.workloads) for name in names)
+
+
+class Strategy(Section):
+    only: StrategyOnly = Field(default_factory=StrategyOnly)
+
+
+class Budgeted(Strategy):
+    seconds: Amount = 30  # for each distinct kernel
+    total_seconds: Amount | None = None  # instead: for a whole workload, shared by each kernel's part of its time
+
+
+class DefaultDef(Strategy):
+    kind: Literal["default"]
+
+
+class OptList(Section):
+    opts: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_readable)] = ()
+    stage_local: bool = False
+    only: Only = Field(default_factory=Only)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_list(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"opts": value}
+
+
+class OptsDef(Strategy):
+    kind: Literal["opts"]
+    configs: dict[Annotated[str, BeforeValidator(str)], OptList] = Field(min_length=1)
+    stage_local: bool = False
+
+
+class BeamDef(Budgeted):
+    kind: Literal["beam"]
+    width: Count = 2
+
+
+class SearchDef(Budgeted):
+    kind: Literal["search"]
+    seed: Index = 0
+    method: Literal["guided", "random"] = "guided"
+
+
+class LibraryDef(Budgeted):
+    kind: Literal["library"]
+
+
+class SourceDef(Strategy):
+    kind: Literal["source"]
+    path: File
+    entry: Identifier
+    params: dict[Identifier, Annotated[Many[Param], Field(min_length=1)]] = Field(default_factory=dict)
+    global_size: LaunchSize | None = None
+    local_size: LaunchSize | None = None
+    shared_bytes: Index | str = 0
+    threaded: bool = False
+    arithmetic: Arithmetic = "plain"
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        if (count := prod(map(len, self.params.values()))) > MAX_GRID:
+            raise ValueError(f"params has {count:,} combinations, and the limit is {MAX_GRID:,}")
+        first = {name: values[0] for name, values in self.params.items()}
+        for size in (*(self.global_size or ()), *(self.local_size or ()), self.shared_bytes):
+            with suppress(ZeroDivisionError):  # that is one candidate's fault, not the config's
+                calculate(size, first)
+        return self
+
+
+StrategyDef = Annotated[
+    DefaultDef | OptsDef | BeamDef | SearchDef | LibraryDef | SourceDef, Field(discriminator="kind")
+]

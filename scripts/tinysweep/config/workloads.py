@@ -1,0 +1,119 @@
+"""The `workload_defs:` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tinysweep.config.section import Amount, Count, File, Index, Many, Only, Section, lower
+
+DTYPE_NAMES = {
+    **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
+    **dict.fromkeys(("fp16", "f16", "half"), "float16"),
+}
+ITEM_BYTES = {"float32": 4, "float16": 2}
+
+
+def _pair(value: object) -> object:
+    return value if isinstance(value, list | tuple) else (value, value)
+
+
+Dtype = Annotated[
+    Literal["float32", "float16"], BeforeValidator(lambda name: DTYPE_NAMES.get(n := str(lower(name)), n))
+]
+Counts = Annotated[tuple[Count, Count], BeforeValidator(_pair)]
+Shape = Annotated[Many[Count], Field(min_length=4, max_length=4)]
+
+
+class Workload(Section):
+    kernels: Many[Index] | None = None
+    only: Only = Field(default_factory=Only)
+    rtol: Amount | None = None  # candidates must also match the reference this closely on U(0,1) inputs
+    quoted_gflops: dict[str, Amount] = Field(default_factory=dict)
+
+    @property
+    def bytes(self) -> int:
+        """Of its inputs and outputs, where the definition tells."""
+        return 0
+
+
+class MatmulDef(Workload):
+    kind: Literal["matmul"]
+    m: Count | None = None
+    n: Count | None = None
+    k: Count | None = None
+    sizes: Many[Count] | None = None  # one workload for each, which fills whichever of m, n and k are left out
+    batch: Count = 1
+    dtype: Dtype = "float32"
+    b_dtype: Dtype | None = None
+    transpose_a: bool = False  # the operand is stored transposed
+    transpose_b: bool = False
+    size: Count | None = None  # this one's place among `sizes`
+
+    @model_validator(mode="after")
+    def _sized(self) -> Self:
+        missing = [name for name in "mnk" if getattr(self, name) is None]
+        if missing and not self.sizes and not self.size:
+            raise ValueError(f"a matmul needs {', '.join(missing)}")
+        if self.sizes and not missing:
+            raise ValueError("`sizes` fills whichever of m, n and k are left out, and all three are given")
+        return self
+
+    @property
+    def mnk(self) -> tuple[int, int, int]:
+        size = self.size or max(self.sizes or (0,))
+        return self.m or size, self.n or size, self.k or size
+
+    @property
+    def bytes(self) -> int:
+        m, n, k = self.mnk
+        return self.batch * ((m * k + m * n) * ITEM_BYTES[self.dtype] + k * n * ITEM_BYTES[self.b_dtype or self.dtype])
+
+
+class ConvDef(Workload):
+    kind: Literal["conv2d"]
+    input: Shape  # NCHW
+    weight: Shape  # OIHW
+    stride: Counts = (1, 1)
+    padding: Annotated[tuple[Index, Index], BeforeValidator(_pair)] = (0, 0)
+    dilation: Counts = (1, 1)
+    groups: Count = 1
+    output_layout: Annotated[Literal["nchw", "nhwc"], BeforeValidator(lower)] = "nchw"
+    dtype: Dtype = "float32"
+
+    @property
+    def out_size(self) -> tuple[int, ...]:
+        axes = zip(self.input[2:], self.weight[2:], self.stride, self.padding, self.dilation, strict=True)
+        return tuple((size + 2 * pad - gap * (taps - 1) - 1) // step + 1 for size, taps, step, pad, gap in axes)
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.input[1] != self.weight[1] * self.groups:
+            raise ValueError(
+                f"input has {self.input[1]} channels, but weight takes {self.weight[1]} in each of {self.groups} groups"
+            )
+        if self.weight[0] % self.groups:
+            raise ValueError(f"groups ({self.groups}) does not divide weight's {self.weight[0]} output channels")
+        if min(self.out_size) < 1:
+            raise ValueError(f"weight's window {list(self.weight[2:])} is larger than the input {list(self.input[2:])}")
+        return self
+
+    @property
+    def bytes(self) -> int:
+        shapes = (self.input, self.weight, (self.input[0], self.weight[0], *self.out_size))
+        return sum(n * c * h * w for n, c, h, w in shapes) * ITEM_BYTES[self.dtype]
+
+
+class FastvitDef(Workload):
+    kind: Literal["fastvit"]
+    part: Literal["stage", "block"]
+
+
+class PythonDef(Workload):
+    kind: Literal["python"]
+    path: File
+    function: str = "build"
+    reference: str | None = None  # a function that returns the expected outputs as NumPy arrays
+    files: Many[File] = ()  # whatever else it reads, so that an edit to them reruns it
+
+
+WorkloadDef = Annotated[MatmulDef | ConvDef | FastvitDef | PythonDef, Field(discriminator="kind")]

@@ -1,0 +1,1 @@
+"""A kernel's mathematics as plain data, and what NumPy alone can tell from it. Never imports tinygrad."""

@@ -1,0 +1,146 @@
+"""tinygrad's kernel AST as a list of nodes, so that it can be stored as JSON and read without tinygrad."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from tinysweep.program import Frozen
+
+# tinygrad's weak types are those of literals and index arithmetic.
+NUMPY_NAMES = {
+    "weakint": np.int64,
+    "weakfloat": np.float32,
+    "bfloat16": ml_dtypes.bfloat16,
+    "fp8e4m3": ml_dtypes.float8_e4m3fn,
+    "fp8e5m2": ml_dtypes.float8_e5m2,
+}
+INVALID = "invalid"  # the constant that marks a masked index
+STRUCTURE = frozenset({"SINK", "END", "STORE", "INDEX", "PARAM", "RANGE", "CONST", "CAST", "BITCAST"})
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(NUMPY_NAMES.get(name, name))
+
+
+def is_float(name: str) -> bool:
+    return "float" in name or name.startswith("fp8")
+
+
+class Node(NamedTuple):
+    """`src` holds earlier nodes' places. `arg` is a PARAM's slot, a REDUCE's operation, a RANGE's number and type,
+    or a CONST's value, with floats in hexadecimal text."""
+
+    op: str
+    dtype: str
+    src: tuple[int, ...] = ()
+    arg: bool | int | str | tuple[int | str, ...] | None = None
+
+
+class Buffer(NamedTuple):
+    size: int
+    dtype: str
+
+    @property
+    def bytes(self) -> int:
+        return self.size * numpy_dtype(self.dtype).itemsize
+
+
+class Ast(Frozen):
+    nodes: tuple[Node, ...]
+    buffers: tuple[Buffer, ...]  # by slot
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:20]
+
+    def find(self, op: str) -> list[int]:
+        return [place for place, node in enumerate(self.nodes) if node.op == op]
+
+    def constant(self, place: int) -> bool | int | float | None:
+        """The value of a CONST, and None for anything else."""
+        node = self.nodes[place]
+        if node.op != "CONST" or node.arg == INVALID or not isinstance(node.arg, int | str):
+            return None
+        return float.fromhex(node.arg) if isinstance(node.arg, str) else node.arg
+
+    def extent(self, place: int) -> int:
+        return int(self.constant(self.nodes[place].src[0]) or 0)
+
+    def slot(self, index: int) -> int:
+        """The buffer that an INDEX points into."""
+        slot = self.nodes[self.nodes[index].src[0]].arg
+        assert isinstance(slot, int)
+        return slot
+
+    def upstream(self, places: Iterable[int], through_addresses: bool = True) -> set[int]:
+        seen: set[int] = set()
+        pending = list(places)
+        while pending:
+            if (place := pending.pop()) not in seen:
+                seen.add(place)
+                if through_addresses or self.nodes[place].op != "INDEX":
+                    pending += self.nodes[place].src
+        return seen
+
+    @cached_property
+    def ranges(self) -> list[frozenset[int]]:
+        """For each node, the RANGEs that its value varies with."""
+        free: list[frozenset[int]] = []
+        for place, node in enumerate(self.nodes):
+            inherited = frozenset[int]().union(*(free[source] for source in node.src))
+            closed = frozenset[int]().union(*(free[s] for s in node.src[1:] if node.op in ("REDUCE", "END")))
+            free.append(frozenset({place}) if node.op == "RANGE" else inherited - closed)
+        return free
+
+    @cached_property
+    def loads(self) -> list[int]:
+        stores = [self.nodes[place].src for place in self.find("STORE")]
+        read = self.upstream(source for target, value in stores for source in (value, *self.nodes[target].src))
+        return [place for place in self.find("INDEX") if place in read]
+
+    @cached_property
+    def inputs(self) -> list[int]:
+        return sorted({self.slot(place) for place in self.loads})
+
+    @cached_property
+    def outputs(self) -> list[int]:
+        return sorted({self.slot(self.nodes[place].src[0]) for place in self.find("STORE")})
+
+    def points(self, ranges: Iterable[int]) -> int:
+        return prod(map(self.extent, ranges))
+
+    def product(self, reduce: int) -> int | None:
+        """The MUL that a sum runs over, looking through a widening of floats."""
+        node = self.nodes[reduce]
+        term = node.src[0]
+        if self.nodes[term].op == "CAST" and is_float(node.dtype):
+            term = self.nodes[term].src[0]
+        fits = node.arg == "ADD" and self.nodes[term].op == "MUL"
+        return term if fits and is_float(self.nodes[term].dtype) == is_float(node.dtype) else None
+
+    @cached_property
+    def flops(self) -> int:
+        """Operations on data, each counted once for every point where it can differ. Masks are not counted."""
+        total = 0
+        for place in self.upstream((self.nodes[s].src[1] for s in self.find("STORE")), through_addresses=False):
+            node = self.nodes[place]
+            if node.op == "REDUCE":
+                total += self.points(self.ranges[node.src[0]])
+            elif node.op not in (*STRUCTURE, "WHERE") and node.dtype not in ("weakint", "bool"):
+                total += self.points(self.ranges[place])
+        return total
+
+    @cached_property
+    def bytes(self) -> int:
+        """The least traffic: each element that is read or written, once."""
+        total = 0
+        for accesses in (self.loads, [self.nodes[place].src[0] for place in self.find("STORE")]):
+            for slot, buffer in enumerate(self.buffers):
+                touched = sum(self.points(self.ranges[index]) for index in accesses if self.slot(index) == slot)
+                total += buffer._replace(size=min(touched, buffer.size)).bytes
+        return total

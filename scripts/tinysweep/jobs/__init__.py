@@ -1,0 +1,1 @@
+"""What Snakemake's rules run: `python -m tinysweep.jobs STAGE`."""

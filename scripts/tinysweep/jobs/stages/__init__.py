@@ -1,0 +1,1 @@
+"""The stages that work on one device: one file each, with `run(spec)`."""

@@ -1,0 +1,36 @@
+"""Records what a device is, and measures its ceilings."""
+
+from datetime import UTC, datetime
+
+from tinysweep.backend.environment import tinygrad_settings
+from tinysweep.errors import UserError
+from tinysweep.jobs.stages.crews import crew_for
+from tinysweep.measure.process import Failure
+from tinysweep.pipeline.fingerprints import KERNEL_PACKAGES, PEER_PACKAGES, versions
+from tinysweep.pipeline.spec import Spec
+from tinysweep.records import Probe
+
+
+def run(spec: Spec) -> None:
+    with crew_for(spec) as crew:
+        try:
+            ceilings, resolution = crew.runner.call("probe")
+        except Failure as failure:
+            raise UserError(f"the device cannot run a first kernel: {failure}") from None
+    Probe(
+        spec=spec.digest,
+        device=spec.device,
+        target=spec.device_def.target,
+        hardware=spec.identity.hardware,
+        driver=spec.identity.driver,
+        compiler=spec.identity.compiler,
+        versions=versions((*KERNEL_PACKAGES, *PEER_PACKAGES)),
+        environment=tinygrad_settings(spec.device_def),
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        limits=spec.identity.limits,
+        peak_gflops={dtype: ceilings[dtype] for dtype in ("float32", "float16") if dtype in ceilings},
+        bandwidth_gbps=ceilings.get("memory"),
+        cache_gbps=ceilings.get("cache"),
+        empty_launch_us=ceilings.get("empty"),
+        resolution=resolution,
+    ).save(spec.layout.probe(spec.device))

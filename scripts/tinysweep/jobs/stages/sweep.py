@@ -1,0 +1,143 @@
+"""Lets one strategy try its candidates on each distinct kernel of a workload."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from importlib import import_module
+
+from tinysweep.config.strategies import Budgeted, Strategy
+from tinysweep.errors import UserError
+from tinysweep.jobs.stages.crews import crew_for
+from tinysweep.measure.bench import Bench, OutOfTime, Setting
+from tinysweep.measure.crew import Crew
+from tinysweep.measure.journal import Journal
+from tinysweep.measure.process import Failure
+from tinysweep.measure.trial import duration
+from tinysweep.measure.verdict import cost
+from tinysweep.pipeline.spec import Spec
+from tinysweep.program import Frozen
+from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep
+
+PROGRESS_EVERY_S = 5
+EVEN_SHARE = 0.2  # of a shared budget, so that every kernel gets a try
+GENERATED = ("default", "opts", "rules", "beam", "search")  # the kinds that need tinygrad
+log = logging.getLogger(__name__)
+
+
+class Finished(Frozen):
+    """One kernel's outcome, as the journal holds it. Its rows are there already."""
+
+    finalists: tuple[Entry, ...]
+    cut_short: bool
+    notes: tuple[str, ...]
+
+
+class Progress:
+    """Prints between candidates, never from a thread of its own, which would disturb the timing."""
+
+    def __init__(self, title: str) -> None:
+        self._title, self._count, self._best_us = title, 0, float("inf")
+        self._started = self._printed = time.monotonic()
+
+    def __call__(self, row: Measurement) -> None:
+        self._count, self._best_us = self._count + 1, min(self._best_us, row.time_us or float("inf"))
+        log.debug("%s: %s: %s %s %s", self._title, row.config, row.status, row.time_us or "", row.detail)
+        if time.monotonic() - self._printed > PROGRESS_EVERY_S:
+            self.show()
+
+    def show(self) -> None:
+        self._printed = time.monotonic()
+        best = f", best {duration(self._best_us)}" if self._best_us < float("inf") else ""
+        log.info("  %s: %d tried in %.0f s%s", self._title, self._count, self._printed - self._started, best)
+
+
+def budgets(
+    definition: Strategy, kernels: Sequence[Kernel], swept: Sequence[int], defaults: Mapping[int | None, Measurement]
+) -> dict[int, float | None]:
+    if not isinstance(definition, Budgeted):
+        return dict.fromkeys(swept)
+    if definition.total_seconds is None:
+        return dict.fromkeys(swept, definition.seconds)
+    times = {index: defaults[index].time_us or 0.0 for index in swept}
+    slowest = max(times.values(), default=0) or 1.0  # stands in for a default that failed
+    weights = {i: (times[i] or slowest) * sum(kernel.same_as == i for kernel in kernels) for i in swept}
+    shares = {i: EVEN_SHARE / len(swept) + (1 - EVEN_SHARE) * weights[i] / sum(weights.values()) for i in swept}
+    return {index: definition.total_seconds * share for index, share in shares.items()}
+
+
+def _sweep_kernel(
+    spec: Spec, setting: Setting, crew: Crew, journal: Journal, progress: Progress
+) -> tuple[list[Measurement], Finished]:
+    assert (definition := spec.strategy_def) is not None
+    index = setting.kernel.index
+    if (done := journal.replayed.get(f"finished {index}")) is not None:
+        rows = (row for key, row in journal.replayed.items() if key.startswith(f"{index} "))
+        return list(map(Measurement.model_validate, rows)), Finished.model_validate(done)
+    try:
+        crew.warm_up(
+            setting.case, 1 if definition.kind == DEFAULT else len(crew.builders), definition.kind in GENERATED
+        )
+    except Failure as failure:
+        raise UserError(f"kernel {index} cannot be set up: {failure}") from None
+    bench, cut_short = Bench(setting, crew, journal, progress), True
+    with suppress(OutOfTime):
+        try:
+            import_module(f"tinysweep.strategies.{definition.kind}").run(definition, bench)
+        except Failure as failure:  # not a candidate's: those become rows
+            bench.notes.append(f"the strategy stopped early: {failure}")
+        else:
+            cut_short = False
+    finished = Finished(finalists=tuple(bench.finish(spec.strategy)), cut_short=cut_short, notes=tuple(bench.notes))
+    journal.add(f"finished {index}", finished.model_dump_json())
+    progress.show()
+    return list(bench.rows.values()), finished
+
+
+def run(spec: Spec) -> None:
+    layout, device, workload, definition = spec.layout, spec.device, spec.workload, spec.strategy_def
+    assert definition is not None and spec.timing is not None
+    probe, schedule = Probe.load(layout.probe(device)), Schedule.load(layout.schedule(device, workload))
+    baseline = () if spec.strategy == DEFAULT else Sweep.load(layout.sweep(device, workload, DEFAULT)).measurements
+    defaults = {row.kernel: row for row in baseline}
+    only = None if spec.strategy == DEFAULT else definition.only.kernels
+    swept = sorted({kernel.same_as for kernel in schedule.kernels if only is None or kernel.index in only})
+    seconds, record = (
+        budgets(definition, schedule.kernels, swept, defaults),
+        layout.sweep(device, workload, spec.strategy),
+    )
+    measurements: list[Measurement] = []
+    outcomes: dict[int, Finished] = {}
+    earlier: list[tuple[Kernel, Measurement]] = []
+    with crew_for(spec) as crew, closing(Journal(layout.journal(record), spec.digest)) as journal:
+        for kernel in (kernel for kernel in schedule.kernels if kernel.index in swept):
+            setting = Setting(
+                device=device,
+                target=spec.device_def.family,
+                probe=probe,
+                cache=spec.timing.cache,
+                kernel=kernel,
+                case=layout.cases(device, workload) / str(kernel.index),
+                default=defaults.get(kernel.index),
+                seconds=seconds[kernel.index],
+                earlier=tuple(earlier),
+            )
+            title = f"{device} {workload} {spec.strategy}, kernel {kernel.index} ({len(outcomes) + 1} of {len(swept)})"
+            rows, outcomes[kernel.index] = _sweep_kernel(spec, setting, crew, journal, Progress(title))
+            measurements += rows
+            finalists = [entry.measurement for entry in outcomes[kernel.index].finalists]
+            earlier += [(kernel, min(finalists, key=cost))] if finalists else []
+    notes = [f"kernel {index}: {note}" for index, outcome in outcomes.items() for note in outcome.notes]
+    for note in notes:
+        log.info("  %s %s %s, %s", device, workload, spec.strategy, note)
+    Sweep(
+        spec=spec.digest,
+        device=device,
+        workload=workload,
+        strategy=spec.strategy,
+        kind=definition.kind,
+        measurements=tuple(measurements),
+        finalists=tuple(entry for outcome in outcomes.values() for entry in outcome.finalists),
+        cut_short=tuple(index for index, outcome in outcomes.items() if outcome.cut_short),
+        notes=tuple(notes),
+    ).save(record)

@@ -1,0 +1,101 @@
+"""The service that turns candidates into binaries. It runs in workers, since tinygrad and compilers can hang."""
+
+import errno
+import hashlib
+import os
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tinysweep.backend.compilers import CompileError
+from tinysweep.backend.previews import Preview, preview_of
+from tinysweep.backend.targets import target_of
+from tinysweep.candidate import Axis, Invalid, Tiling
+from tinysweep.config.devices import DeviceDef
+from tinysweep.graph.ast import Ast
+from tinysweep.measure.cases import load_case
+from tinysweep.measure.worker import deadline
+from tinysweep.opts import Opts, opts_text
+from tinysweep.program import Limits, Program
+from tinysweep.records import Status
+
+if TYPE_CHECKING:
+    from tinysweep.backend.lowering import Lowerer
+
+DETAIL_LENGTH = 600
+
+
+class Binary(NamedTuple):
+    program: Program
+    binary: bytes
+    code: str  # equal for equal source and launches
+    detail: str = ""
+    preview: Preview | None = None
+
+
+class Refusal(NamedTuple):
+    status: Status
+    detail: str
+    code: str = ""
+
+
+def brief(error: object) -> str:
+    """A compiler's message on one line, errors first."""
+    lines = str(error).splitlines()
+    return " ".join(" ".join([line for line in lines if "error" in line.lower()] or lines).split())[:DETAIL_LENGTH]
+
+
+def code_of(program: Program) -> str:
+    return hashlib.sha256(program.model_dump_json().encode()).hexdigest()[:16]
+
+
+@lru_cache(maxsize=4)
+def _ast(case: Path) -> Ast:
+    return load_case(case).ast
+
+
+class Builder:
+    def __init__(self, device: DeviceDef, limits: Limits) -> None:
+        self._target, self._limits = target_of(device), limits
+
+    @cached_property
+    def _lowerer(self) -> "Lowerer":
+        from tinysweep.backend.lowering import Lowerer
+
+        return Lowerer(self._target.renderer(self._limits))
+
+    def warm_up(self, lowering: bool) -> None:
+        _ = lowering and self._lowerer
+
+    def build(self, case: Path, recipe: Tiling | Program, seen: frozenset[str], flops: int = 0) -> Binary | Refusal:
+        """Code that is among `seen` is not compiled again. With `flops`, a generated kernel gets a preview."""
+        lowerer, detail = self._lowerer if isinstance(recipe, Tiling) else None, ""
+        try:
+            with deadline("compiling"):
+                if isinstance(recipe, Program):
+                    program = recipe
+                else:
+                    assert lowerer is not None
+                    program, applied = lowerer.lower(_ast(case), recipe)
+                    detail = opts_text(applied, recipe.staged)
+                if (code := code_of(program)) in seen:
+                    return Refusal("duplicate", "", code)
+                preview = preview_of(program, flops, self._limits) if lowerer and flops else None
+                binary = self._target.compile(preview.added_to(program) if preview else program, self._limits)
+                return Binary(program, binary, code, detail, preview)
+        except Invalid as error:
+            return Refusal("invalid", str(error)[:DETAIL_LENGTH])
+        except CompileError as error:
+            if os.strerror(errno.ENOSPC) in str(error):  # not the candidate's fault, so it must not become its row
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+            return Refusal("compile_error", brief(error))
+
+    def axes(self, case: Path, opts: Opts) -> tuple[Axis, ...] | None:
+        """None where the Opts do not apply."""
+        try:
+            return self._lowerer.axes(_ast(case), opts)
+        except Invalid:
+            return None
+
+    def beam_moves(self, case: Path, opts: Opts) -> list[Opts]:
+        return self._lowerer.beam_moves(_ast(case), opts)

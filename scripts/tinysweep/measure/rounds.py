@@ -1,0 +1,40 @@
+"""Times several contenders in turn, round after round, so that drift and noise fall on all of them alike."""
+
+import random
+import time
+from collections.abc import Mapping
+
+from tinysweep.backend.launchers.base import Launcher
+from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
+from tinysweep.measure.worker import announce
+
+WARM_UP_BELOW_US = 5e4  # a longer launch warms itself
+
+
+def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: Rule) -> bool:
+    """Fills each sampler, and says whether the device was throttled meanwhile. Slow ones keep their single sample."""
+    launch_us = {}
+    for name, sampler in contenders.items():
+        if not sampler.samples:
+            announce(name)
+            launcher.settle()
+            if (first_us := sampler.once()) >= SLOW_US:
+                sampler.samples.append(first_us)
+            else:
+                launch_us[name] = sampler.calibrate(rule, first_us)
+    order, shuffle = list(launch_us), random.Random(0).shuffle
+    started, throttled = time.monotonic(), False
+    while not all(contenders[name].is_done(rule, started) for name in order):
+        shuffle(order)
+        for name in order:
+            sampler = contenders[name]
+            if launch_us[name] >= WARM_UP_BELOW_US and sampler.is_done(rule, started):
+                continue
+            announce(name)
+            launcher.settle()
+            if launch_us[name] < WARM_UP_BELOW_US:
+                sampler.once()
+            sampler.samples.append(sampler.once())
+        throttled = throttled or launcher.throttled()
+    announce(None)
+    return throttled

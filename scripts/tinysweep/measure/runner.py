@@ -1,0 +1,81 @@
+"""The service that owns the device. It runs in a worker, since any kernel may crash, hang or spoil the driver."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from tinysweep.backend.ceilings import OUTPUT_BYTES, ceilings, stream_bytes
+from tinysweep.backend.targets import target_of
+from tinysweep.config.devices import DeviceDef
+from tinysweep.measure.builder import Binary
+from tinysweep.measure.contest import Contest, Field
+from tinysweep.measure.rig import Rig, load
+from tinysweep.measure.sampling import Sampler, final_rule
+from tinysweep.measure.trial import REJECTIONS, Conditions, Trial, rejection
+from tinysweep.measure.whole import Teams, run_whole
+from tinysweep.peers import libraries
+from tinysweep.peers.library import Library
+from tinysweep.records import Cache, KernelTiming, Measurement
+from tinysweep.stats import median
+
+CEILING_SAMPLES = 15
+
+
+class Runner:
+    def __init__(self, device: DeviceDef) -> None:
+        self._target = target_of(device)
+        self._launcher = self._target.launcher()
+        self._held: Rig | None = None
+
+    def _rig(self, case: Path) -> Rig:
+        if self._held is None or self._held.folder != case:
+            self._held = None  # frees its buffers before the next ones are allocated
+            self._held = Rig(self._launcher, case)
+        return self._held
+
+    @cached_property
+    def _libraries(self) -> list[Library]:
+        return libraries(self._launcher)
+
+    def warm_up(self, case: Path) -> None:
+        self._rig(case)
+
+    def probe(self) -> tuple[dict[str, float], float]:
+        """Each ceiling's best rate, in billions a second, but the median time of "empty"; and the tie resolution."""
+        launcher, found = self._launcher, {}
+        if programs := list(ceilings(launcher.limits)):
+            buffers = [launcher.allocate(OUTPUT_BYTES), launcher.allocate(stream_bytes(launcher.limits))]
+            launcher.write(buffers[1], np.full(buffers[1].size // 4, 0.5, np.float32).view(np.uint8))
+        for name, program, work in programs:
+            loaded = load(launcher, program, self._target.compile(program, launcher.limits))
+            sampler, rule = Sampler(launcher.batch(loaded.calls(buffers)), "warm"), final_rule(0, 0)
+            sampler.calibrate(rule, min(sampler.once(), sampler.once()))
+            samples = [sampler.once() for _ in range(CEILING_SAMPLES)]
+            found[name] = work / min(samples) / 1e3 if work else median(samples).value
+        return found, launcher.resolution
+
+    def preview(self, case: Path, config: str, built: Binary, conditions: Conditions) -> float | Measurement:
+        try:
+            return Trial(self._rig(case), built, conditions).preview_us()
+        except REJECTIONS as error:
+            return rejection(config, error)
+
+    def measure(self, case: Path, config: str, built: Binary, conditions: Conditions) -> Measurement:
+        try:
+            return Trial(self._rig(case), built, conditions).sweep(config)
+        except REJECTIONS as error:
+            return rejection(config, error)
+
+    def contest(
+        self, case: Path, field: Field, conditions: Conditions, seconds: float
+    ) -> tuple[KernelTiming, Measurement | None]:
+        contest = Contest(self._rig(case), field, conditions, final_rule(seconds, self._launcher.resolution))
+        return contest.run(self._libraries if field.kernel.problem else [])
+
+    def whole(self, teams: Teams, model: Path, cases: Path, cache: Cache, seconds: float) -> dict[str, Measurement]:
+        self._held = None
+        peers = self._libraries if all(kernel.problem for kernel in teams.schedule.kernels) else []
+        return run_whole(
+            self._launcher, peers, teams, model, cases, cache, final_rule(seconds, self._launcher.resolution)
+        )

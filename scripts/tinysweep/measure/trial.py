@@ -1,0 +1,128 @@
+"""One loaded candidate: every check that it must pass, in order, around its timing."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from tinysweep.backend.compilers import CompileError
+from tinysweep.backend.launchers.base import Batch, LaunchError
+from tinysweep.measure.builder import Binary, brief
+from tinysweep.measure.cases import REAL
+from tinysweep.measure.comparison import Accuracy, Wrong
+from tinysweep.measure.rig import HUGE_BYTES, NAN_BYTES, Rig, load
+from tinysweep.measure.sampling import LONG_US, SLOW_US, SWEEP, Sampler
+from tinysweep.measure.worker import deadline
+from tinysweep.records import Cache, Measurement, Status
+
+REJECTIONS = (Wrong, LaunchError, CompileError)
+# A peak that is probed once on a noisy machine is itself uncertain.
+CEILING_SLACK = 1.1
+
+
+def rejection(config: str, error: Exception) -> Measurement:
+    status: Status = (
+        "wrong" if isinstance(error, Wrong) else "invalid" if isinstance(error, LaunchError) else "compile_error"
+    )
+    accuracy = error.accuracy._asdict() if isinstance(error, Wrong) and error.accuracy else {}
+    return Measurement(config=config, status=status, detail=brief(error), **accuracy)
+
+
+def duration(time_us: float) -> str:
+    scale, unit = (1e6, "s") if time_us >= 1e6 else (1e3, "ms") if time_us >= 1e3 else (1, "µs")
+    return f"{time_us / scale:.3g} {unit}"
+
+
+class Watched(Batch):
+    """Puts every run under the timeout."""
+
+    def __init__(self, batch: Batch, launches: int = 1) -> None:
+        self._batch, self._launches, self.most_repeats = batch, launches, batch.most_repeats
+
+    def time(self, repeats: int = 1, cold: bool = False) -> float:
+        with deadline("running", self._launches):
+            return self._batch.time(repeats, cold)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    cache: Cache
+    fastest_us: float = 0  # the least time that the probed ceilings allow
+    give_up_us: float = float("inf")  # beyond this, a candidate is too slow to be worth its samples
+
+
+class Trial:
+    """Its methods raise one of REJECTIONS."""
+
+    def __init__(self, rig: Rig, built: Binary, conditions: Conditions) -> None:
+        self.rig, self.built, self.conditions = rig, built, conditions
+        with deadline("loading"):
+            self.loaded = load(rig.launcher, built.program, built.binary)
+            self.batch = Watched(rig.launcher.batch(self.loaded.calls(rig.buffers)))
+        self.sampler = Sampler(self.batch, conditions.cache, rig.reset if rig.in_place else None)
+        self.accuracies: dict[str, Accuracy] = {}
+        self.launch_us = 0.0
+
+    def _run(self, name: str, poison: int | None, when: str = "") -> float:
+        time_us, accuracy = self.rig.run(self.loaded, self.batch, name, poison, when)
+        self.accuracies[name] = max(accuracy, self.accuracies.get(name, accuracy))
+        return time_us
+
+    @property
+    def slow(self) -> bool:
+        return self.launch_us >= SLOW_US
+
+    def preview_us(self) -> float:
+        """What a part of the launch predicts for the whole."""
+        preview = self.built.preview
+        assert preview is not None
+        self.rig.prepare(self.loaded.scratch, REAL, None)
+        part = Watched(self.rig.launcher.batch(self.loaded.calls(self.rig.buffers, [preview.launch])))
+        first_us = part.time()
+        return (min(first_us, part.time()) if first_us < 1e5 else first_us) / preview.fraction
+
+    def check_real(self) -> None:
+        self.launch_us = self._run(REAL, NAN_BYTES)
+        if self.slow:
+            self.sampler.samples.append(self.launch_us)
+
+    def check_further(self) -> None:
+        """The second of these passes is not poisoned, and starts from the first one's results."""
+        others = [name for name in self.rig.case.data_sets if name != REAL] or [REAL]
+        for place, name in enumerate([*others, REAL][: max(2, len(others))]):
+            self._run(name, (HUGE_BYTES, None, NAN_BYTES)[min(place, 2)], " after earlier launches" * (name == REAL))
+
+    def check_again(self) -> float:
+        return self._run(REAL, NAN_BYTES, " after it was timed")
+
+    def result(self, config: str, throttled: bool) -> Measurement:
+        # Other arithmetic does fewer operations, or does them on other units.
+        least_us = self.conditions.fastest_us / CEILING_SLACK if self.built.program.arithmetic == "plain" else 0
+        fields: dict[str, Any] = self.sampler.fields(throttled, least_us)
+        fields |= max(self.accuracies.values())._asdict()
+        return Measurement(
+            config=config,
+            status="ok",
+            arithmetic=self.built.program.arithmetic,
+            checks=tuple(self.accuracies),
+            **fields,
+        )
+
+    def sweep(self, config: str) -> Measurement:
+        self.check_real()
+        launch_us = self.sampler.calibrate(SWEEP, self.launch_us)
+        if not self.slow and self.conditions.give_up_us < launch_us < 1e5:
+            launch_us = min(launch_us, self.sampler.once())  # one hiccup must not cost a good candidate its place
+        if launch_us > self.conditions.give_up_us:
+            detail = f"right on real data, and far behind the best: about {duration(launch_us)}"
+            return Measurement(config=config, status="too_slow", detail=detail, estimate_us=launch_us, checks=(REAL,))
+        if self.slow:
+            return self.result(config, self.rig.launcher.throttled())
+        started, long = time.monotonic(), launch_us >= LONG_US
+        while not long and not self.sampler.is_done(SWEEP, started):
+            self.sampler.samples.append(self.sampler.once())
+        throttled = self.rig.launcher.throttled()
+        self.check_further()
+        last_us = self.check_again()
+        if long:
+            self.sampler.samples += [self.launch_us, last_us]
+        return self.result(config, throttled)

@@ -1,0 +1,162 @@
+"""A workload run whole: each line-up of kernels in order on the model's own buffers, checked and interleaved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tinysweep.backend.launchers.base import Call, Launcher, Memory
+from tinysweep.graph.ast import numpy_dtype
+from tinysweep.graph.bounded import Array
+from tinysweep.graph.model import ModelFile, View
+from tinysweep.measure.builder import Binary
+from tinysweep.measure.cases import REAL
+from tinysweep.measure.comparison import relative_error
+from tinysweep.measure.contest import STOCK, fastest, own_stage, retimed
+from tinysweep.measure.rig import NAN_BYTES, Loaded, Rig, load
+from tinysweep.measure.rivals import Job, try_peers
+from tinysweep.measure.rounds import interleave
+from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
+from tinysweep.measure.trial import Watched
+from tinysweep.measure.walk import chain_bound, load_outputs
+from tinysweep.measure.worker import announce, deadline
+from tinysweep.peers.layers import Stage
+from tinysweep.peers.library import Library
+from tinysweep.problem import Conv
+from tinysweep.records import DEFAULT, Cache, Measurement, Schedule
+
+PEER = "peer"
+LineUp = tuple[str, ...]  # for each selected kernel, the code of its program
+
+
+@dataclass(frozen=True)
+class Teams:
+    schedule: Schedule
+    line_ups: Mapping[str, LineUp]
+    binaries: Mapping[str, Binary]  # by code
+    peer_times: Sequence[Mapping[str, float]]
+    lost: Mapping[object, Measurement]
+
+
+class _Connected:
+    """All of a model's kernels, each reading what the others wrote."""
+
+    def __init__(self, launcher: Launcher, schedule: Schedule, file: ModelFile, cases: Path) -> None:
+        self._launcher, self._schedule, self._file, self._model = launcher, schedule, file, file.model
+        self._storages = [launcher.allocate(size) for size in self._model.storages]
+        self._expected, self.bound = load_outputs(cases), chain_bound(cases)
+        self.buffers = [[self._memory(view) for view in call.views] for call in self._model.calls]
+        read_first: dict[int, bool] = {}
+        written = set()
+        for call in self._model.calls:
+            ast = self._model.asts[call.ast]
+            for slot in (*ast.inputs, *ast.outputs):
+                read_first.setdefault(call.views[slot].storage, slot in ast.inputs)
+            written |= {call.views[slot].storage for slot in ast.outputs}
+        self.state = {number: file.storage(number) for number in written if read_first[number]}
+
+    def _memory(self, view: View) -> Memory:
+        return self._storages[view.storage].view(view.offset, view.buffer.bytes)
+
+    def prepare(self) -> None:
+        for number, memory in enumerate(self._storages):
+            self._launcher.write(memory, self._file.storage(number))
+
+    def reset(self) -> None:
+        for number, data in self.state.items():
+            self._launcher.write(self._storages[number], data)
+
+    def error(self) -> float:
+        views = self._model.outputs
+        got = (self._launcher.read(self._memory(view)).view(numpy_dtype(view.buffer.dtype)) for view in views)
+        return max(map(relative_error, got, self._expected))
+
+    def job(self) -> Job | None:
+        stages: list[Stage] = []
+        makers: dict[int, tuple[View, int]] = {}
+        problems = [kernel.problem for kernel in self._schedule.kernels]
+        planes = tuple(size for p in problems if isinstance(p, Conv) for size in (p.in_size, p.out_size))
+        for call, problem in zip(self._model.calls, problems, strict=True):
+            buffers: dict[int, Array | int] = {}
+            for slot in self._model.asts[call.ast].inputs:
+                view = call.views[slot]
+                if view.storage in makers and makers[view.storage][0] != view:
+                    return None
+                made = view.storage in makers
+                buffers[slot] = makers[view.storage][1] if made else view.of(self._file.storage(view.storage))
+            assert problem is not None
+            makers[call.views[problem.out.buffer].storage] = call.views[problem.out.buffer], len(stages)
+            stages.append(Stage(problem, buffers, planes))
+        pairs = zip(self._model.outputs, self._expected, strict=True)
+        return Job(stages, {makers[view.storage][1]: values for view, values in pairs if view.storage in makers})
+
+
+class _Apart:
+    """Some of a model's kernels, each on the inputs that it really gets. They have been checked one by one."""
+
+    bound = None
+
+    def __init__(self, launcher: Launcher, schedule: Schedule, cases: Path) -> None:
+        self._schedule = schedule
+        self._rigs = [Rig(launcher, cases / str(kernel.same_as)) for kernel in schedule.kernels]
+        self.buffers = [list(rig.buffers) for rig in self._rigs]
+        self.state = [rig for rig in self._rigs if rig.in_place]
+
+    def prepare(self) -> None:
+        for rig in self._rigs:
+            rig.prepare((), REAL, NAN_BYTES)
+
+    def reset(self) -> None:
+        for rig in self.state:
+            rig.reset()
+
+    def error(self) -> None:
+        return None
+
+    def job(self) -> Job:
+        stages = [own_stage(rig, kernel) for rig, kernel in zip(self._rigs, self._schedule.kernels, strict=True)]
+        outputs = (rig.data[REAL].expected[s.problem.out.buffer] for rig, s in zip(self._rigs, stages, strict=True))
+        return Job(stages, {place: output.values for place, output in enumerate(outputs)})
+
+
+def run_whole(
+    launcher: Launcher, libraries: Sequence[Library], teams: Teams, model: Path, cases: Path, cache: Cache, rule: Rule
+) -> dict[str, Measurement]:
+    """By the line-ups' names, and STOCK and PEER. Equal line-ups are timed once."""
+    schedule = teams.schedule
+    complete = len(schedule.kernels) == schedule.total_kernels
+    ground = _Connected(launcher, schedule, ModelFile(model), cases) if complete else _Apart(launcher, schedule, cases)
+    loaded: dict[str, Loaded] = {}
+    rows: dict[object, Measurement] = dict(teams.lost)
+    contenders: dict[object, Sampler] = {}
+    for line_up in dict.fromkeys(each for each in teams.line_ups.values() if each not in rows):
+        announce(line_up)
+        calls: list[Call] = []
+        for code, buffers in zip(line_up, ground.buffers, strict=True):
+            if code not in loaded:
+                with deadline("loading"):
+                    loaded[code] = load(launcher, teams.binaries[code].program, teams.binaries[code].binary)
+            calls += loaded[code].calls(buffers)
+        sampler = Sampler(Watched(launcher.batch(calls), len(calls)), cache, ground.reset if ground.state else None)
+        ground.prepare()
+        first_us, error = sampler.batch.time(), ground.error()
+        rows[line_up] = Measurement(config="", status="ok", error=error, bound=ground.bound)
+        if error is not None and ground.bound is not None and error > ground.bound:
+            detail = f"run whole, its outputs are {error:.2g} from the reference"
+            rows[line_up] = Measurement(config="", status="wrong", detail=detail, bound=ground.bound)
+            continue
+        sampler.samples += [first_us] * (first_us >= SLOW_US)
+        contenders[line_up] = sampler
+        if line_up == teams.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
+            contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
+            rows[STOCK] = Measurement(config=STOCK, status="ok")
+    job = ground.job() if libraries and all(kernel.problem for kernel in schedule.kernels) else None
+    tried = try_peers(launcher, libraries, replace(job, known=teams.peer_times), cache, teams.lost) if job else ()
+    peer = fastest(list(tried))
+    throttled = interleave(
+        launcher, contenders | ({peer.measurement.config: peer.sampler} if peer and peer.sampler else {}), rule
+    )
+    for name, sampler in contenders.items():
+        rows[name] = rows[name].model_copy(update=sampler.fields(throttled, 0))
+    results = {name: rows[line_up].model_copy(update={"config": name}) for name, line_up in teams.line_ups.items()}
+    found = {STOCK: rows.get(STOCK), PEER: retimed(peer, throttled)}
+    return results | {name: row for name, row in found.items() if row}

@@ -1,0 +1,135 @@
+"""From settings to jobs: which there are, and each one's spec."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tinysweep.backend.targets.identity import Identity
+from tinysweep.config.settings import Settings
+from tinysweep.config.strategies import SourceDef
+from tinysweep.config.workloads import MatmulDef, PythonDef, WorkloadDef
+from tinysweep.errors import UserError
+from tinysweep.kernels.family import specialise
+from tinysweep.layout import Layout
+from tinysweep.pipeline.discovery import discover, why_not_auto
+from tinysweep.pipeline.fingerprints import (
+    CORE,
+    KERNEL_PACKAGES,
+    PEER_PACKAGES,
+    code_digest,
+    digest,
+    file_digest,
+    local_modules,
+    versions,
+)
+from tinysweep.pipeline.spec import Spec
+from tinysweep.records import DEFAULT, Run
+
+
+class Sized(NamedTuple):
+    definition: WorkloadDef
+    series: str | None = None
+
+
+def expand_sizes(settings: Settings) -> dict[str, Sized]:
+    workloads = {}
+    for name in settings.workloads:
+        definition = settings.workload_defs[name]
+        if isinstance(definition, MatmulDef) and definition.sizes:
+            for size in definition.sizes:
+                if f"{name}_{size}" in settings.workloads:
+                    raise UserError(f"workload_defs.{name}.sizes makes {name}_{size}, which is also in `workloads`")
+                workloads[f"{name}_{size}"] = Sized(definition.model_copy(update={"sizes": None, "size": size}), name)
+        else:
+            workloads[name] = Sized(definition)
+    return workloads
+
+
+class Plan:
+    def __init__(self, settings: Settings, devices: Collection[str] | None = None) -> None:
+        """`devices`, where it is given, stands in for the config's. No other device is looked at."""
+        self.settings, self.layout = settings, Layout(settings.out)
+        self.workloads = expand_sizes(settings)
+        self.identities: dict[str, Identity] = {}
+        self.skipped: dict[str, str] = {}
+        auto = devices is None and settings.auto_devices
+        if devices is None:
+            devices = (
+                [name for name, device in settings.device_defs.items() if device.auto] if auto else settings.devices
+            )
+        for name, identity in discover({name: settings.device_defs[name] for name in devices}).items():
+            if auto and (reason := why_not_auto(settings.device_defs[name], identity)):
+                self.skipped[name] = reason
+            elif isinstance(identity, str):
+                raise UserError(f"the device {name!r} does not work here: {identity}")
+            else:
+                self.identities[name] = identity
+        if devices and not self.identities:
+            raise UserError(
+                "no device works here: " + "; ".join(f"{name}: {why}" for name, why in self.skipped.items())
+            )
+        self.sweeps = {device: self._suited(device) for device in self.identities}
+        if devices and not any(self.sweeps.values()):
+            raise UserError(f"no workload runs on {', '.join(self.identities)}: see the workloads' `only`")
+
+    def _suited(self, device: str) -> dict[str, tuple[str, ...]]:
+        target, memory = self.settings.device_defs[device].family, self.identities[device].limits.memory_bytes
+        suited = {}
+        for name, (definition, series) in self.workloads.items():
+            if not definition.only.allows(device, target):
+                continue
+            if memory and definition.bytes > memory:
+                raise UserError(
+                    f"workload_defs.{series or name} needs {definition.bytes / 1e9:,.1f} GB, "
+                    f"and {device} has {memory / 1e9:,.1f} GB of memory"
+                )
+            rules = {strategy: self.settings.strategy_defs[strategy].only for strategy in self.settings.strategies}
+            suited[name] = tuple(
+                strategy
+                for strategy, only in rules.items()
+                if strategy == DEFAULT or (only.allows(device, target) and only.allows_workload(name, series))
+            )
+        return suited
+
+    def probe(self, device: str) -> Spec:
+        return Spec(
+            out=self.settings.out,
+            device=device,
+            device_def=self.settings.device_defs[device],
+            identity=self.identities[device],
+            depends_on=digest(code_digest(*CORE), json.dumps(versions(KERNEL_PACKAGES))),
+        )
+
+    def build(self, device: str, workload: str) -> Spec:
+        """It serves the schedule job too."""
+        probe, (definition, series) = self.probe(device), self.workloads[workload]
+        files = [*local_modules(definition.path), *definition.files] if isinstance(definition, PythonDef) else []
+        code = code_digest("workloads/built.py", "workloads/conv2d.py", f"workloads/{definition.kind}.py")
+        depends_on = digest(probe.digest, code, *map(file_digest, files))
+        return probe.model_copy(
+            update={"workload": workload, "workload_def": definition, "series": series, "depends_on": depends_on}
+        )
+
+    def _timed(self, device: str, workload: str, *depends_on: str, **fields: object) -> Spec:
+        upstream = digest(self.build(device, workload).digest, *depends_on)
+        fields |= {"workload": workload, "timing": self.settings.timing, "depends_on": upstream}
+        return self.probe(device).model_copy(update=fields)
+
+    def sweep(self, device: str, workload: str, strategy: str) -> Spec:
+        definition = self.settings.strategy_defs[strategy]
+        library = ("kernels",) if definition.kind == "library" else ()
+        code = code_digest(f"strategies/{definition.kind}.py", f"strategies/{definition.kind}", *library)
+        source = specialise(definition.path, {}) if isinstance(definition, SourceDef) else ""
+        return self._timed(device, workload, code, source, strategy=strategy, strategy_def=definition)
+
+    def time(self, device: str, workload: str) -> Spec:
+        strategies = self.sweeps[device][workload]
+        sweeps = (self.sweep(device, workload, strategy).digest for strategy in strategies)
+        peers = code_digest("peers"), json.dumps(versions(PEER_PACKAGES))
+        return self._timed(device, workload, *peers, *sweeps, strategies=strategies)
+
+    def run(self) -> Run:
+        sweeps = {device: workloads for device, workloads in self.sweeps.items() if workloads}
+        timings = (self.time(device, workload).digest for device in sweeps for workload in sweeps[device])
+        config = self.settings.model_dump(mode="json")
+        return Run(spec=digest(*timings), config=config, sweeps=sweeps, skipped=self.skipped)

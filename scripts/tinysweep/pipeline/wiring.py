@@ -1,0 +1,134 @@
+"""The plan as Snakemake's rules ask for it: paths, inputs and params, and what happens around a run."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import ancient
+
+from tinysweep.analysis.console import summary_text
+from tinysweep.config.files import WORKFLOW, merged, read_config
+from tinysweep.config.section import NAME
+from tinysweep.config.settings import parse_settings
+from tinysweep.errors import UserError
+from tinysweep.pipeline import locks
+from tinysweep.pipeline.fingerprints import code_digest
+from tinysweep.pipeline.plan import Plan
+from tinysweep.pipeline.spec import Spec
+from tinysweep.records import DEFAULT
+
+STATE = Path(".snakemake")
+WHOLE_MACHINE = 1000  # of the `machine` resource: timed jobs take all of it, and the others 1
+Wildcards = Mapping[str, str]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Snakemake would wrap any exception, SystemExit included, in a traceback."""
+    try:
+        yield
+    except UserError as error:
+        sys.stdout.flush()
+        print(f"tinysweep: {error}", file=sys.stderr, flush=True)
+        os._exit(2)
+
+
+def _stored_spec(record: Path) -> str | None:
+    try:
+        with record.open("rb") as file:
+            found = re.search(rb'"spec":"(\w*)"', file.read(200))
+    except OSError:
+        return None
+    return found[1].decode() if found else ""
+
+
+class Wiring:
+    name_pattern = NAME.pattern
+    whole_machine = WHOLE_MACHINE
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        with plain_errors():
+            files = [Path(file) for file in workflow.overwrite_configfiles]
+            for file in files:
+                read_config(file)  # Snakemake lets a repeated key pass
+            raw = merged(read_config(WORKFLOW / "config.yaml"), config)
+            self.settings = parse_settings(raw, [file.parent for file in files])
+            # `paper` needs no device, and `sweep_cpu` just one.
+            targets = set(getattr(workflow.dag_settings, "targets", ()))
+            named = [device for device in self.settings.device_defs if f"sweep_{device}" in targets]
+            enough = targets and targets <= {"paper", *(f"sweep_{device}" for device in named)}
+            self.plan = Plan(self.settings, named if enough else None)
+        self.layout = self.plan.layout
+        own = Path("results/published")
+        self.published = own if own.is_dir() else WORKFLOW / own
+        for device, reason in self.plan.skipped.items():
+            print(f"skipping {device}: {reason}", file=sys.stderr)
+        workflow.global_resources.setdefault("machine", WHOLE_MACHINE)
+        os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        locks.claim_jobs()
+        locks.clear_dead_locks(STATE)
+        self._now = STATE / "tinysweep-now"
+        self._now.write_text(str(time.time_ns()))
+
+    def spec(self, stage: str) -> Callable[[Wildcards], str]:
+        return lambda wildcards: self._spec(stage, wildcards).text
+
+    def _spec(self, stage: str, wildcards: Wildcards) -> Spec:
+        spec: Spec = getattr(self.plan, stage)(**wildcards)
+        return spec
+
+    def _unless_fresh(self, record: Path, spec: str) -> Any:
+        """Without its own metadata Snakemake would trust any old file, so a stale record gets an input that is newer."""
+        return ancient(str(self._now)) if _stored_spec(record) in (None, spec) else str(self._now)
+
+    def staleness(self, stage: str, record: Callable[..., Path]) -> Callable[[Wildcards], Any]:
+        return lambda wildcards: self._unless_fresh(record(**wildcards), self._spec(stage, wildcards).digest)
+
+    def run_staleness(self, wildcards: Wildcards) -> Any:
+        return self._unless_fresh(self.layout.run, self.plan.run().spec)
+
+    def run_text(self, wildcards: Wildcards) -> str:
+        return self.plan.run().dumps().decode().strip()
+
+    def baseline(self, wildcards: Wildcards) -> list[Path]:
+        device, workload = wildcards["device"], wildcards["workload"]
+        return [] if wildcards["strategy"] == DEFAULT else [self.layout.sweep(device, workload, DEFAULT)]
+
+    def sweeps(self, wildcards: Wildcards) -> list[Path]:
+        device, workload = wildcards["device"], wildcards["workload"]
+        return [self.layout.sweep(device, workload, strategy) for strategy in self.plan.sweeps[device][workload]]
+
+    def timings(self, *devices: str) -> list[Path]:
+        sweeps = self.plan.sweeps
+        return [self.layout.timing(device, name) for device in devices or sweeps for name in sweeps.get(device, ())]
+
+    def published_records(self, wildcards: Wildcards) -> list[Path]:
+        return sorted(self.published.glob("*/run.json")) + sorted(self.published.glob("*/records/**/*.json"))
+
+    def style(self, wildcards: Wildcards) -> str:
+        return self.settings.figures.model_dump_json()
+
+    def analysis_code(self, wildcards: Wildcards) -> str:
+        return code_digest("analysis", "stats.py")
+
+    def start(self) -> None:
+        with plain_errors():
+            locks.hold_results(self.layout.work)
+        self.layout.failures.unlink(missing_ok=True)
+
+    def finish(self, succeeded: bool) -> None:
+        """A journal outlives its job until here, since a kill just after the job would make Snakemake run it again."""
+        for journal in self.layout.journals.rglob("*.jsonl"):
+            if self.layout.record_of(journal).exists():
+                journal.unlink()
+        if not succeeded and self.layout.failures.exists():
+            print(self.layout.failures.read_text("utf-8"), file=sys.stderr, end="")
+        summary = self.layout.tables / "summary.csv"
+        if succeeded and self.plan.sweeps and summary.exists():
+            fresh = all(path.exists() and path.stat().st_mtime <= summary.stat().st_mtime for path in self.timings())
+            print(summary_text(self.settings.out) if fresh else "Measured. The target `figures` redraws the tables.")

@@ -1,0 +1,4 @@
+"""What to try: one file per kind, each with `run(definition, bench)`, which proposes candidates and hears results.
+
+A strategy decides from results alone, never from the clock, so that a journal can replay it.
+"""

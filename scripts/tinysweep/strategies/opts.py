@@ -1,0 +1,20 @@
+"""`kind: opts`: Opt lists and grids that are written out in the config."""
+
+from collections.abc import Iterator
+
+from tinysweep.candidate import Candidate, Tiling
+from tinysweep.config.strategies import OptsDef
+from tinysweep.measure.bench import Bench
+from tinysweep.opts import expand, opts_text, says_staged
+
+
+def _candidates(definition: OptsDef, bench: Bench) -> Iterator[Candidate]:
+    for name, written in definition.configs.items():
+        if written.only.allows(bench.setting.device, bench.setting.target):
+            staged = definition.stage_local or written.stage_local or says_staged(written.opts)
+            for opts, place in expand(written.opts):
+                yield Candidate(opts_text(opts, staged) if place else name, Tiling(opts, staged), place)
+
+
+def run(definition: OptsDef, bench: Bench) -> None:
+    bench.measure(_candidates(definition, bench))

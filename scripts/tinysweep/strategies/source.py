@@ -1,0 +1,63 @@
+"""`kind: source`: a user's own kernel, once for each combination of its params."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+from tinysweep.arithmetic import calculate
+from tinysweep.candidate import Candidate, Invalid
+from tinysweep.config.strategies import SourceDef
+from tinysweep.kernels.family import specialise
+from tinysweep.measure.bench import Bench
+from tinysweep.measure.cases import load_case
+from tinysweep.program import Launch, Program, Size
+
+Params = Mapping[str, int | float | str]
+LARGEST_SIZE = 2**31 - 1
+
+
+def _whole(text: int | str, params: Params, least: int) -> int:
+    try:
+        value = calculate(text, params)
+    except (ValueError, ZeroDivisionError) as error:
+        raise Invalid(f"the size {text!r} has no value: {error}") from None
+    if value.denominator != 1 or not least <= value <= LARGEST_SIZE:
+        raise Invalid(f"the size {text!r} is {value}, and must be a whole number from {least} to {LARGEST_SIZE}")
+    return int(value)
+
+
+def _size(texts: Sequence[int | str], params: Params) -> Size:
+    x, y, z = (_whole(text, params, 1) for text in (*texts, 1, 1)[:3])
+    return x, y, z
+
+
+def _launch(definition: SourceDef, bench: Bench, params: Params, buffers: int) -> Launch:
+    entry, args = definition.entry, tuple(range(buffers))
+    if bench.limits.language == "c":
+        if definition.threaded:
+            return Launch(entry=entry, args=args, global_size=(bench.limits.units, 1, 1), call="thread_and_count")
+        return Launch(entry=entry, args=args)
+    if definition.global_size is None or definition.local_size is None:
+        raise Invalid("on this device a source kernel needs global_size and local_size")
+    return Launch(
+        entry=entry,
+        args=args,
+        global_size=_size(definition.global_size, params),
+        local_size=_size(definition.local_size, params),
+        shared_bytes=_whole(definition.shared_bytes, params, 0),
+    )
+
+
+def run(definition: SourceDef, bench: Bench) -> None:
+    buffers = len(load_case(bench.setting.case).ast.buffers)
+
+    def candidate(values: Sequence[int | float | str]) -> Candidate:
+        params = dict(zip(definition.params, values, strict=True))
+        config = " ".join(f"{name}={value}" for name, value in params.items()) or definition.entry
+        try:
+            launch = _launch(definition, bench, params, buffers)
+        except Invalid as error:
+            return Candidate(config, error, params)
+        source = specialise(definition.path, {name: str(value) for name, value in params.items()})
+        return Candidate(config, Program(source=source, launches=(launch,), arithmetic=definition.arithmetic), params)
+
+    bench.measure(map(candidate, product(*definition.params.values())))

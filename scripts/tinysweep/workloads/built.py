@@ -1,0 +1,25 @@
+"""What a workload's `build` returns, and the seeded inputs that the built-in kinds share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tinygrad import Tensor
+
+from tinysweep.graph.bounded import Array
+
+
+@dataclass(frozen=True)
+class Built:
+    outputs: Sequence[Tensor]  # unrealised
+    reference: Callable[[], Sequence[Array]] | None = None  # the same outputs, by a route that avoids tinygrad
+
+
+class Inputs:
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(0)
+
+    def normal(self, *shape: int, dtype: str = "float32") -> tuple[Tensor, Array]:
+        """N(0,1), realised, and the same values in float64."""
+        values = self._rng.standard_normal(shape, np.float32).astype(dtype)
+        return Tensor(values).realize(), values.astype(np.float64)
