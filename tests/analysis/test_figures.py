@@ -17,21 +17,19 @@ from analysis.factories import (
     write_results,
 )
 from tinysweep.analysis.figures import sheets, write_figures
-from tinysweep.analysis.figures.style import Style, strategy_looks
+from tinysweep.analysis.figures.style import strategy_looks
 from tinysweep.analysis.results import load_results
 from tinysweep.config.figures import FigureSettings
 
 
 def drawn(folder, check=lambda sheet: None, **settings):
     """Each figure's rows, as dicts, and its texts. Nothing is saved, which is what takes the time."""
-    devices, found = load_results(folder).devices, {}
-    style = Style(FigureSettings(**settings), strategy_looks(devices))
-    with style.applied():
-        for sheet in sheets(devices, style):
-            check(sheet)
-            rows = [dict(zip(sheet.columns.split(), row, strict=True)) for row in sheet.rows]
-            texts = [text for axes in sheet.figure.axes for text in (*axes.texts, *axes.get_yticklabels())]
-            found[sheet.name] = rows, [text.get_text() for text in texts]
+    found = {}
+    for sheet in sheets(load_results(folder).devices, FigureSettings(**settings)):
+        check(sheet)
+        rows = [dict(zip(sheet.columns.split(), row, strict=True)) for row in sheet.rows]
+        texts = [text for axes in sheet.figure.axes for text in (*axes.texts, *axes.get_yticklabels())]
+        found[sheet.name] = rows, [text.get_text() for text in texts]
     return found
 
 

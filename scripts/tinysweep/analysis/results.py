@@ -1,7 +1,9 @@
 """Reads a results folder. Sweeps can be huge, so they are read one at a time and not kept."""
 
+import gc
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +16,18 @@ from tinysweep.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement,
 NAME = re.compile(r"(?!\.+\Z)[\w.-]+")
 JOIN = "+"  # between names in a file's name: no name can hold it, so two files cannot collide
 Stage = Literal["sweep", "timing"]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and looking for some while a large one is read only slows it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -89,7 +103,8 @@ class WorkloadResult:
         return sum(kernel.flops for kernel in self.schedule.kernels)
 
     def sweep(self, strategy: str) -> Sweep:
-        sweep = Sweep.load(self.layout.sweep(self.device, self.name, strategy))
+        with _collector_paused():
+            sweep = Sweep.load(self.layout.sweep(self.device, self.name, strategy))
         self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short), sweep.notes)
         return sweep
 
@@ -121,7 +136,7 @@ class WorkloadResult:
             if entry.strategy == sweep.strategy
         }
         for row in sweep.measurements:
-            again = None if row.kernel is None or row.status == "duplicate" else timed.get((row.kernel, row.config))
+            again = None if row.kernel is None else timed.pop((row.kernel, row.config), None)  # a repeat stays as it is
             if again is None:
                 yield row, "sweep"
             else:

@@ -74,6 +74,7 @@ def _samples(measurement: Measurement | None) -> int | None:
 def measurement_rows(workload: WorkloadResult) -> Iterator[tuple[Cell, ...]]:
     """In the order of MEASUREMENTS. These are tuples, since there may be millions."""
     kernels = {kernel.index: kernel for kernel in workload.schedule.kernels}
+    to_json = json.JSONEncoder(ensure_ascii=False).encode
     for sweep in workload.sweeps():
         cut_short = frozenset(sweep.cut_short)
         for row, stage in workload.published(sweep):
@@ -84,11 +85,11 @@ def measurement_rows(workload: WorkloadResult) -> Iterator[tuple[Cell, ...]]:
                 *(sweep.strategy, row.config, row.status, row.detail),
                 *(time or (None, None, None)),
                 *(_samples(row), instructions(row)),
-                _value(giga_rate(kernel.flops, row)) if kernel else None,
-                _value(giga_rate(kernel.bytes, row)) if kernel else None,
+                kernel.flops / 1e3 / time.value if time and kernel and kernel.flops else None,
+                kernel.bytes / 1e3 / time.value if time and kernel and kernel.bytes else None,
                 *(row.error, row.arithmetic, row.elapsed_s, stage, row.cache if time else None, _flags(row)),
                 *(row.kernel in cut_short, row.bound, " ".join(row.checks)),
-                json.dumps(row.params, ensure_ascii=False) if row.params else None,
+                to_json(row.params) if row.params else None,
             )
 
 

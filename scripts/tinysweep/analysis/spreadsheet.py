@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 Cell = str | int | float | None
@@ -9,13 +10,14 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 GUARD = "'"
 
 
-def _cell(value: Cell) -> Cell:
-    if isinstance(value, float):
-        return f"{value:.9g}"
-    if isinstance(value, str) and value:
-        text = value.replace("\0", " ").replace("\r", " ")  # either would end the row for some readers
-        return GUARD + text if text.lstrip().startswith(FORMULA_STARTS) else text
-    return value
+@lru_cache(maxsize=1024)  # most cells of a long table repeat
+def _guarded(text: str) -> str:
+    text = text.replace("\0", " ").replace("\r", " ")  # either would end the row for some readers
+    return GUARD + text if text.lstrip().startswith(FORMULA_STARTS) else text
+
+
+def _cells(row: Iterable[Cell]) -> list[Cell]:
+    return [_guarded(c) if isinstance(c, str) else f"{c:.9g}" if isinstance(c, float) else c for c in row]
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Cell]]) -> None:
@@ -26,7 +28,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Cell]]
         with partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(columns)
-            writer.writerows(map(_cell, row) for row in rows)
+            writer.writerows(map(_cells, rows))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Draws the figures. Each module here with a `draw` makes one kind, and makes nothing where it has no data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from tinysweep.analysis.figures import breakdown, grid, headline, landscape, matmul, progress, roofline, sizes, speedup
@@ -14,21 +15,23 @@ from tinysweep.layout import Layout
 SUFFIXES = (".csv", ".pdf", ".png", ".svg")
 
 
-def sheets(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
-    yield from headline.draw(devices, style)
-    for device in devices:
-        for of_winners in (speedup.draw, matmul.draw, breakdown.draw, roofline.draw, sizes.draw):
-            yield from of_winners(device, style)
-        candidates = read_candidates(device)
-        for of_searches in (landscape.draw, progress.draw, grid.draw):
-            yield from of_searches(device, style, candidates)
+def sheets(devices: Sequence[DeviceResult], settings: FigureSettings) -> Generator[Sheet, None, None]:
+    """The style is in force only while this runs, so each sheet must be saved as it comes."""
+    tried = [read_candidates(device) for device in devices]  # first, or the looks would read every sweep too
+    style = Style(settings, strategy_looks(devices))
+    with style.applied():
+        yield from headline.draw(devices, style)
+        for device, candidates in zip(devices, tried, strict=True):
+            for of_winners in (speedup.draw, matmul.draw, breakdown.draw, roofline.draw, sizes.draw):
+                yield from of_winners(device, style)
+            for of_searches in (landscape.draw, progress.draw, grid.draw):
+                yield from of_searches(device, style, candidates)
 
 
 def draw_figures(devices: Sequence[DeviceResult], folder: Path, settings: FigureSettings) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    style = Style(settings, strategy_looks(devices))
-    with style.applied():
-        written = {path for sheet in sheets(devices, style) for path in sheet.save(folder)}
+    with closing(sheets(devices, settings)) as drawn:
+        written = {path for sheet in drawn for path in sheet.save(folder)}
     for path in set(folder.iterdir()) - written:
         if path.suffix in SUFFIXES and path.is_file():
             path.unlink()

@@ -45,12 +45,16 @@ def _draw_points(sheet: Sheet, axes: Axes, page: Sequence[Band], timed: bool) ->
     for strategy, found in sorted(points.items(), key=lambda item: -len(item[1])):  # the few are drawn over the many
         look, (ratios, rows) = sheet.style.look(strategy), np.array(found).T
         heights = rows + jitter.uniform(-0.33, 0.33, len(rows)) * (strategy != DEFAULT)
+        reach.append(float(ratios.max()))
+        if len(found) > MOST_VECTOR_POINTS:  # points that would hide one another are drawn once
+            spots = np.round(np.log(ratios) / np.log(max(reach)) * 400) + 1j * np.round(heights * 12)
+            visible = np.unique(spots, return_index=True)[1]
+            ratios, heights = ratios[visible], heights[visible]
         (line,) = axes.plot(ratios, heights, linestyle="", marker=look.marker, markerfacecolor=look.colour)
         crowded = len(found) > 3 * len(page)
         line.set(markersize=2.4 if crowded else 4.2, markeredgewidth=0 if crowded else 0.3, markeredgecolor=INK)
         line.set(alpha=0.7 if crowded else 1, rasterized=len(found) > MOST_VECTOR_POINTS)
         sheet.key_point(strategy, look)
-        reach.append(float(ratios.max()))
     marks.shade_rows(axes, len(page))
     marks.log_axis(axes, "x", reach, lambda value: f"{marks.plain(value)}×", 4 if sheet.style.narrow else 7)
     axes.set_xlabel(f"{'Time' if timed else 'Instructions'} ÷ the kernel's {'fastest' if timed else 'fewest'}")
