@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from analysis.factories import Workload, failed, probe, read_rows, simple, write_results
+from analysis.factories import SOURCE, Workload, failed, probe, read_rows, simple, timed, write_results
 from tinysweep.analysis.anonymity import Anonymiser
 from tinysweep.analysis.paper import BEGIN, END, update_readme, write_paper
 from tinysweep.analysis.publish import publish
@@ -41,6 +41,15 @@ def test_a_publication_holds_the_same_numbers_and_nothing_private(tmp_path):
     old, new = (load_results(each).devices[0].workloads[0].timing.tuned for each in (results, folder))
     assert old == new
     assert read_rows(folder / "tables/summary.csv")[0]["speedup_vs_default"] == "4"
+
+
+def test_only_the_sources_of_winners_and_defaults_are_published(tmp_path):
+    tried = simple()
+    tried.rows["hand"] = [timed("loser", 60)]
+    results = write_results(tmp_path / "run", Workload("w", [tried]), config=CSV_ONLY)
+    (kernel,) = load_results(publish(results, "m", tmp_path)).devices[0].workloads[0].timing.kernels
+    assert [entry.strategy for entry in kernel.entries if entry.program.source == SOURCE] == ["default", "search"]
+    assert kernel.entries[2].measurement.time_us == 60
 
 
 @pytest.mark.parametrize(

@@ -46,4 +46,4 @@ def duration(microseconds: float) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{significant(ratio, 2 if ratio < 1 else 3)}×"
+    return f"{significant(ratio, 2 if ratio < 0.995 else 3)}×"

@@ -15,7 +15,9 @@ from tinysweep.analysis.tables import write_tables
 from tinysweep.config.figures import FigureSettings
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
-from tinysweep.records import Probe, Record, Schedule, Sweep, Timing, write_atomically
+from tinysweep.records import DEFAULT, KernelTiming, Probe, Record, Schedule, Sweep, Timing, write_atomically
+
+LEFT_OUT = "// Only the sources of winners and defaults are published.\n"
 
 
 def _listed(results: Results, layout: Layout) -> Iterator[tuple[type[Record], Path]]:
@@ -26,6 +28,25 @@ def _listed(results: Results, layout: Layout) -> Iterator[tuple[type[Record], Pa
             yield Schedule, layout.schedule(device.name, workload.name)
             yield Timing, layout.timing(device.name, workload.name)
             yield from ((Sweep, layout.sweep(device.name, workload.name, name)) for name in workload.strategies)
+
+
+def _without_losers_sources(timing: KernelTiming) -> KernelTiming:
+    entries = tuple(
+        entry
+        if place in (timing.winner, timing.relaxed_winner) or entry.strategy == DEFAULT
+        else entry.model_copy(update={"program": entry.program.model_copy(update={"source": LEFT_OUT})})
+        for place, entry in enumerate(timing.entries)
+    )
+    return timing.model_copy(update={"entries": entries})
+
+
+def _slimmed(record: Record) -> Record:
+    """Finalists' sources are most of a run's bytes, and the timing repeats every finalist of a sweep."""
+    if isinstance(record, Sweep):
+        return record.model_copy(update={"finalists": ()})
+    if isinstance(record, Timing):
+        return record.model_copy(update={"kernels": tuple(map(_without_losers_sources, record.kernels))})
+    return record
 
 
 def _figure_settings(results: Results, origin: Path) -> FigureSettings:
@@ -44,7 +65,7 @@ def _write_copy(results: Results, source: Layout, copy: Layout) -> None:
     texts = (path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file())
     anonymiser = Anonymiser([Path.cwd(), source.out.absolute(), source.out.resolve()], texts)
     for kind, path in records:
-        fields = anonymiser.fields(json.loads(kind.load(path).dumps()))
+        fields = anonymiser.fields(json.loads(_slimmed(kind.load(path)).dumps()))
         kind.model_validate(fields).save(copy.out / path.relative_to(source.out))
     config = anonymiser.config(results.run.config)
     skipped = {device: anonymiser.text(why) for device, why in results.run.skipped.items()}

@@ -1,6 +1,6 @@
 """The headline: each workload's speed relative to its peer, for default, BEAM and tuned, on each device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from matplotlib.axes import Axes
 
@@ -15,15 +15,15 @@ MOST_WORKLOADS = 12
 COLUMNS = "device hardware workload series relative_to status speed ci_low ci_high flags cut_short"
 
 
-def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, names: Sequence[str], pitch: float) -> None:
+def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, places: Mapping[str, float]) -> None:
     """A device with no peer at all, such as a simulator, is drawn relative to its default."""
     has_peer = any(quantities.cost(workload.timing.peer) for workload in device.workloads)
     workloads = {workload.name: workload for workload in device.workloads}
     bars = []
-    for row, name in enumerate(names):
+    for name, middle in places.items():
         workload = workloads.get(name)
         if workload is None:
-            bars.append(marks.Bar(row * pitch, None, None, "not run"))
+            bars.append(marks.Bar(middle, None, None, "not run"))
             continue
         baseline = workload.timing.peer if has_peer else workload.default
         series = contenders(workload, sheet.style)
@@ -35,13 +35,13 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, names: Sequence[
             if quantities.cost(baseline):
                 found = caveats.marks(each.measurement, baseline, cut_short=each.cut_short)
                 text = sheet.marked(digits.times(speed.value), found) if speed else marks.failure(each.measurement)
-                bars.append(marks.Bar(row * pitch + place - (len(series) - 1) / 2, speed, each.look, text))
+                bars.append(marks.Bar(middle + place - (len(series) - 1) / 2, speed, each.look, text))
                 sheet.key_bar(each.label, each.look)
         if not quantities.cost(baseline):
             gain = quantities.speedup(workload.timing.default, workload.timing.tuned)
             text = "no peer" if has_peer else f"default {marks.failure(baseline)}"
             text += f"; {digits.times(gain.value)} default" if gain else ""
-            bars.append(marks.Bar(row * pitch, None, None, text))
+            bars.append(marks.Bar(middle, None, None, text))
     marks.draw_bars(axes, sheet.style, bars, reach=1.0, tight=len(sheet.figure.axes) > 1)
     axes.axvline(1, color=INK, linestyle="--", linewidth=0.8)
     if has_peer:
@@ -50,6 +50,16 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, names: Sequence[
         axes.set_xlabel("Default's instructions ÷ own (×)")
     else:
         axes.set_xlabel(f"Speed relative to the {'peer' if has_peer else 'default'} (×)")
+
+
+def _rows(group: Sequence[DeviceResult], names: Sequence[str], style: Style) -> tuple[dict[str, float], float]:
+    """The middle of each workload's bars, the same in every panel, and the height of them all."""
+    places, height = {}, 0.0
+    for name in names:
+        bars = max(len(contenders(each, style)) for device in group for each in device.workloads if each.name == name)
+        places[name] = height + (bars + 0.7) / 2
+        height += bars + 0.7
+    return places, height
 
 
 def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
@@ -63,14 +73,13 @@ def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
         sheet = Sheet(name, "Speed of each workload; longer is faster", style, COLUMNS)
         if any(device.probe.unit == "time" for device in group):
             sheet.notes += ["The peer is the fastest vendor library that was tried.", marks.INTERVALS]
-        pitch = max(len(contenders(each, style)) for device in group for each in device.workloads) + 0.7
+        places, height = _rows(group, names, style)
         titles = [style.wrap(device.title, (0.62 if style.narrow else 0.74) / len(group)) for device in group]
         overhead = 4.5 + max(title.count("\n") for title in titles)
-        panels = sheet.beside(0.82 * pitch * len(names) + overhead, [1] * len(group))
+        panels = sheet.beside(0.82 * height + overhead, [1] * len(group))
         for axes, device, title in zip(panels, group, titles, strict=True):
-            _draw_panel(sheet, axes, device, names, pitch)
+            _draw_panel(sheet, axes, device, places)
             labels = [style.label(each, 0.36 if style.narrow else 0.22) * (axes is panels[0]) for each in names]
-            places = [row * pitch for row in range(len(names))]
-            marks.label_rows(axes, places, labels, -pitch / 2, places[-1] + pitch / 2)
+            marks.label_rows(axes, list(places.values()), labels, 0, height)
             axes.set_title(title)
         yield sheet

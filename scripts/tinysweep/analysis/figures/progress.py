@@ -33,6 +33,7 @@ def _improvements(tried: Sequence[Candidate]) -> dict[str, list[Step]]:
 
 def _draw_panel(sheet: Sheet, axes: Axes, kernel: Placed, tried: Sequence[Candidate], timed: bool) -> None:
     (workload, result), reach = kernel, []
+    default = next((each.seen for each in tried if each.strategy == DEFAULT), None)
     for strategy, steps in _improvements(tried).items():
         look, end = sheet.style.look(strategy), max(each.elapsed_s or 0 for each in tried if each.strategy == strategy)
         seconds, costs = [step[0] for step in steps], [step[1].value for step in steps]
@@ -42,14 +43,15 @@ def _draw_panel(sheet: Sheet, axes: Axes, kernel: Placed, tried: Sequence[Candid
             mark = sheet.marked("", caveats.CUT_SHORT)
             axes.annotate(mark, (end, costs[-1]), (3, 0), textcoords="offset points", va="center", in_layout=False)
         sheet.key_point(strategy, look)
-        reach += costs
-    if default := next((each.seen for each in tried if each.strategy == DEFAULT), None):
+        # A first candidate far behind the default would flatten the rest, so it may lie above the axis.
+        reach += [costs[-1], *(cost for cost in costs if not default or cost < 3 * default.value)]
+    if default:
         axes.axhline(default.value, color=FAINT, linestyle="--", linewidth=0.8)
         sheet.key_line(DEFAULT, FAINT, "--")
         reach.append(default.value)
     marks.log_axis(axes, "y", reach, marks.short_duration if timed else marks.plain, most=4)
     axes.set_xlim(0, 1.06 * axes.get_xlim()[1])
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
 def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator[Sheet]:
@@ -65,7 +67,8 @@ def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator
         return
     across, timed = min(len(searched), 1 if style.narrow else 3), device.probe.unit == "time"
     shown, left_out = heaviest(searched, 4 if style.narrow else 9)
-    for place, (axes, (workload, result)) in enumerate(zip(sheet.grid(len(shown), across, 10.5), shown, strict=True)):
+    panels = sheet.grid(len(shown), across, 14 if len(shown) == across else 10.5)
+    for place, (axes, (workload, result)) in enumerate(zip(panels, shown, strict=True)):
         _draw_panel(sheet, axes, (workload, result), candidates[workload.name, result.kernel.index], timed)
         axes.set_title(style.label(marks.kernel_label(workload, result), 0.7 / across))
         if place % across == 0:

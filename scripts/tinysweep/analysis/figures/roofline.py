@@ -39,9 +39,10 @@ def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, floa
             sheet.rows.append((None, None, f"{name} ceiling", *[None] * 4, gbps, None))
     steepest = max(probe.cache_gbps or 0, probe.bandwidth_gbps or 0)
     for dtype, peak in peaks.items():
-        axes.plot([peak / steepest if steepest else left, right], [peak, peak], color=INK, linewidth=0.8)
+        start = max(left, peak / steepest if steepest else left)
+        axes.plot([start, right], [peak, peak], color=INK, linewidth=0.8)
         text = f"{dtype} peak {digits.significant(peak)}"
-        axes.annotate(text, (right, peak), (-2, 2), textcoords="offset points", ha="right", size=sheet.style.small)
+        axes.annotate(text, (start, peak), (3, 2), textcoords="offset points", size=sheet.style.small)
         sheet.rows.append((None, None, f"{dtype} ceiling", None, peak, *[None] * 4))
 
 

@@ -40,7 +40,7 @@ KINDS = {
     "source": Look("#cc79a7", "P"),
 }
 OTHER_KIND = Look("#d55e00", "h")
-TUNED, RELAXED, PEER = Look("#332288", "*"), Look("#882255", "H"), Look("#000000", "d")
+TUNED, RELAXED, PEER = Look("#332288", "*"), Look("#a99fdc", "H"), Look("#000000", "d")
 COLD = Look("#cfe8f5", "X")
 SPARE_MARKERS = "<>8"
 
