@@ -25,8 +25,8 @@ def calculate(text: int | str, names: Mapping[str, object]) -> Fraction:
         match node:
             case ast.Constant(int(number)):
                 return Fraction(number)
-            case ast.Name(name) if isinstance(number := names.get(name), int):
-                return Fraction(number)
+            case ast.Name(name) if isinstance(given := names.get(name), int):
+                return Fraction(given)
             case ast.Name(name):
                 raise ValueError(f"{name} in {text!r} is not one of the whole-number params ({', '.join(names)})")
             case ast.UnaryOp(ast.USub(), operand):

@@ -23,7 +23,8 @@ THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", 
 def tinygrad_variables() -> frozenset[str]:
     """Read from tinygrad's source, so that none is missed."""
     package = find_spec("tinygrad")
-    assert package is not None and package.origin is not None
+    assert package is not None
+    assert package.origin is not None
     files = (file for file in Path(package.origin).parent.rglob("*.py") if "autogen" not in file.parts)
     names = (re.findall(rb"""(?:getenv|ContextVar)\(["']([A-Z0-9_]+)["']""", file.read_bytes()) for file in files)
     return frozenset(name.decode() for found in names for name in found) - LOCATIONS | {"DEV"}

@@ -62,4 +62,5 @@ def stage_local(sink: UOp, local_bytes: int) -> UOp:
         raise KernelOptError(f"no operand has a tile that is shared by the {team} threads and divides among them")
     if used > local_bytes:
         raise KernelOptError(f"the tiles need {used} bytes of local memory, and there are {local_bytes}")
-    return sink.substitute(staged, walk=True)
+    result: UOp = sink.substitute(staged, walk=True)
+    return result

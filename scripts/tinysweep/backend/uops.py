@@ -39,7 +39,7 @@ def _plain_arg(uop: UOp) -> Any:
 
 def export_ast(sink: UOp, buffers: Sequence[Buffer]) -> Ast:
     places: dict[UOp, int] = {}
-    nodes = []
+    nodes: list[Node] = []
     for uop in sink.toposort():
         flat = uop.op is not Ops.INDEX or (len(uop.src) == 2 and uop.src[0].op is Ops.PARAM)
         reshaping = uop.op is Ops.BITCAST and uop.dtype.itemsize != uop.src[0].dtype.itemsize

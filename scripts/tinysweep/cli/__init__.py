@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tinysweep import __version__
-from tinysweep.config.section import nearest
 from tinysweep.errors import UserError
 
 COMMANDS = {
@@ -26,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     try:
         if command not in COMMANDS:
+            from tinysweep.config.section import nearest
+
             raise UserError(f"{command!r} is not a command: {nearest(command, list(COMMANDS))}")
         status: int = import_module(f"{__name__}.{command}").main(rest)
     except UserError as error:

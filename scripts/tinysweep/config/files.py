@@ -1,11 +1,13 @@
 """Reads config files more strictly than Snakemake does, and merges them over the shipped defaults."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from tinysweep.config.settings import Settings, parse_settings
 from tinysweep.errors import UserError
 
 PACKAGE = Path(__file__).parent.parent
@@ -43,8 +45,14 @@ def read_config(path: Path) -> dict[str, Any]:
     return fields or {}
 
 
+def load_settings(files: Sequence[Path], changes: Mapping[str, Any]) -> Settings:
+    """The defaults, then each file, then `changes`."""
+    raw = reduce(merged, [*map(read_config, files), changes], read_config(WORKFLOW / "config.yaml"))
+    return parse_settings(raw, [file.parent for file in files])
+
+
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Maps merge and lists replace, as in Snakemake. An empty section changes nothing, and a new `kind` starts afresh."""
+    """Maps merge and lists replace, as in Snakemake. An empty section is no change; a new `kind` starts afresh."""
     if str(changes.get("kind", base.get("kind"))).lower() != str(base.get("kind", changes.get("kind"))).lower():
         return dict(changes)
     result = dict(base)

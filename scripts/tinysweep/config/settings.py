@@ -10,8 +10,8 @@ from pydantic_core import ErrorDetails
 from tinysweep.config.devices import DeviceDef, TimingSettings
 from tinysweep.config.figures import FigureSettings
 from tinysweep.config.section import Many, Name, Section, lower, nearest
-from tinysweep.config.strategies import DefaultDef, SourceDef, StrategyDef
-from tinysweep.config.workloads import PythonDef, WorkloadDef
+from tinysweep.config.strategies import DefaultDef, StrategyDef
+from tinysweep.config.workloads import WorkloadDef
 from tinysweep.errors import UserError
 from tinysweep.records import DEFAULT
 
@@ -48,7 +48,7 @@ class Settings(Section):
 def _message(error: ErrorDetails, raw: Mapping[str, Any]) -> str:
     keys, place = [], raw
     for key in error["loc"]:  # pydantic's path also names union members, which the user never wrote
-        if isinstance(place, Mapping) and key in place or isinstance(place, list) and isinstance(key, int):
+        if (isinstance(place, Mapping) and key in place) or (isinstance(place, list) and isinstance(key, int)):
             keys.append(str(key))
             place = place[key]  # type: ignore[index]
     where, context = ".".join(keys) or "the config", error.get("ctx", {})
@@ -80,10 +80,9 @@ def _check_references(settings: Settings) -> None:
             for kind in ("device", "workload"):
                 defined = list(getattr(settings, f"{kind}_defs"))
                 _resolve(f"{section}.{name}.only.{kind}s", getattr(definition.only, f"{kind}s", None) or (), defined)
-            if isinstance(definition, PythonDef | SourceDef):
-                for path in (definition.path, *getattr(definition, "files", ())):
-                    if not path.is_file():
-                        raise UserError(f"{section}.{name} names {path}, and there is no such file")
+            for path in definition.user_files:
+                if not path.is_file():
+                    raise UserError(f"{section}.{name} names {path}, and there is no such file")
 
 
 def parse_settings(raw: Mapping[str, Any], folders: Sequence[Path] = ()) -> Settings:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from math import prod
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -52,6 +53,10 @@ class StrategyOnly(Only):
 
 class Strategy(Section):
     only: StrategyOnly = Field(default_factory=StrategyOnly)
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        return ()
 
 
 class Budgeted(Strategy):
@@ -105,6 +110,10 @@ class SourceDef(Strategy):
     shared_bytes: Index | str = 0
     threaded: bool = False
     arithmetic: Arithmetic = "plain"
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        return (self.path,)
 
     @model_validator(mode="after")
     def _workable(self) -> Self:

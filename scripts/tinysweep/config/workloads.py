@@ -1,5 +1,6 @@
 """The `workload_defs:` section."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -34,6 +35,11 @@ class Workload(Section):
     def bytes(self) -> int:
         """Of its inputs and outputs, where the definition tells."""
         return 0
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        """They must exist, and an edit to one reruns the workload."""
+        return ()
 
 
 class MatmulDef(Workload):
@@ -114,6 +120,10 @@ class PythonDef(Workload):
     function: str = "build"
     reference: str | None = None  # a function that returns the expected outputs as NumPy arrays
     files: Many[File] = ()  # whatever else it reads, so that an edit to them reruns it
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        return (self.path, *self.files)
 
 
 WorkloadDef = Annotated[MatmulDef | ConvDef | FastvitDef | PythonDef, Field(discriminator="kind")]

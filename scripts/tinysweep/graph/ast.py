@@ -24,7 +24,8 @@ STRUCTURE = frozenset({"SINK", "END", "STORE", "INDEX", "PARAM", "RANGE", "CONST
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(NUMPY_NAMES.get(name, name))
+    dtype: np.dtype[Any] = np.dtype(NUMPY_NAMES.get(name, name))
+    return dtype
 
 
 def is_float(name: str) -> bool:

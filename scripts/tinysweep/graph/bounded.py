@@ -189,7 +189,7 @@ def _threefry(counter: Array, key: Array) -> Array:
     for group in range(1, 6):
         for rotation in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
             low = low + high
-            high = low ^ (high << rotation | high >> (32 - rotation))
+            high = low ^ (high << np.uint32(rotation) | high >> np.uint32(32 - rotation))
         low, high = low + keys[group % 3], high + keys[(group + 1) % 3] + np.uint32(group)
     return np.asarray(high.astype(np.uint64) << 32 | low)
 

@@ -54,7 +54,7 @@ def _merged(loops: Sequence[Loop]) -> list[Loop]:
 
 
 def _oddness(conv: Conv) -> tuple[int, bool]:
-    """Many readings of the same axes are correct. The natural one has small steps, and rows that lie inside channels."""
+    """Many readings of the same axes are correct. The natural one has small steps, and rows inside channels."""
     _, _, channel, row, _ = conv.image.strides
     return sum(s * d for s, d in zip(conv.stride, conv.dilation, strict=True)), conv.window[0] == 1 and row > channel
 

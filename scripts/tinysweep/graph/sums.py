@@ -12,7 +12,7 @@ from math import sqrt
 import numpy as np
 
 from tinysweep.graph.ast import is_float, numpy_dtype
-from tinysweep.graph.bounded import Array, Bounded, epsilon, magnitude, rounded, scaled, total
+from tinysweep.graph.bounded import Array, Bounded, epsilon, magnitude, rounded, total
 
 START = 168  # in units of u: 1e-5 for float32
 MARGIN = 4
@@ -75,7 +75,7 @@ def reduce_rows(op: str, terms: Bounded, dtype: str) -> Bounded:
         relative = None if error is None else np.where(error > 0, error / magnitude(value), 0).sum(axis=1)
         if is_float(dtype):
             relative = total(relative, np.asarray(value.shape[1] * epsilon(dtype)))
-        error = None if relative is None else np.where(np.isinf(relative), np.inf, scaled(relative, magnitude(product)))
+        error = None if relative is None else np.where(np.isinf(relative), np.inf, relative * magnitude(product))
         return _finish(product, error, dtype) if is_float(dtype) else Bounded(product, error)
     result, error = value.sum(axis=1, dtype=value.dtype), None if error is None else error.sum(axis=1)
     if not is_float(dtype):

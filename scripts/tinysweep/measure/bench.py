@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from tinysweep.candidate import Axis, Candidate, Invalid, Tiling
 from tinysweep.measure.builder import Binary, Refusal
@@ -24,6 +25,7 @@ PREVIEW_FROM_US = 1e4  # of the default: a bad candidate is often a hundred time
 CHEAP_US = 5e4
 BEHIND, FAR_BEHIND = 1.5, 2
 CANDIDATES_PER_BUILDER = 3  # in one turn of compiling, before the runner has its turn
+COMPILING_SHARE = 0.95  # of a budget: the rest is for timing what has been compiled
 CHECKED_LAUNCHES = 5
 
 
@@ -54,6 +56,14 @@ class Setting:
     earlier: Sequence[tuple[Kernel, Measurement]] = ()  # this strategy's best on the kernels before
 
 
+class Screened(NamedTuple):
+    """The most promising candidate that has had only a part of its grid launched."""
+
+    candidate: Candidate
+    built: Binary | None
+    estimate_us: float
+
+
 class Bench:
     def __init__(self, setting: Setting, crew: Crew, journal: Journal, report: Callable[[Measurement], None]) -> None:
         self.setting, self.kernel, self.limits = setting, setting.kernel, setting.probe.limits
@@ -64,7 +74,7 @@ class Bench:
         self.rows: dict[str, Measurement] = {}
         self._codes = {setting.default.code: DEFAULT} if setting.default and setting.default.code else {}
         self._leaders: dict[str, tuple[Candidate, Binary | None]] = {}  # the best few, by config
-        self._screened: tuple[Candidate, Binary | None, float] | None = None
+        self._screened: Screened | None = None
         self._best_us = float("inf")
         self._started = time.monotonic() - max((row["elapsed_s"] for row in self._journalled.values()), default=0)
 
@@ -85,13 +95,13 @@ class Bench:
         moves: list[Opts] = self._crew.builders[0].call("beam_moves", self.setting.case, opts)
         return moves
 
-    def _has_time(self) -> bool:
+    def _has_time(self, share: float = 1) -> bool:
         """The first candidate is always tried, and time is kept back for a full launch of the best screened one."""
         if self.setting.seconds is None or not self.rows:
             return True
-        owed_us = self._screened[2] if self._screened else 0
+        owed_us = self._screened.estimate_us if self._screened else 0
         owed_s = owed_us * (1 if owed_us >= SLOW_US else CHECKED_LAUNCHES) / 1e6
-        return self.elapsed_s < self.setting.seconds - min(owed_s, self.setting.seconds / 2)
+        return self.elapsed_s < share * (self.setting.seconds - min(owed_s, self.setting.seconds / 2))
 
     def measure(self, candidates: Iterable[Candidate]) -> list[Measurement]:
         """Raises OutOfTime when the budget ends first."""
@@ -104,7 +114,9 @@ class Bench:
                     self._keep(candidate, None, Measurement.model_validate(self._journalled.pop(candidate.config)))
                 elif candidate.config not in self.rows:
                     self._try(candidate, built.get(candidate.config))
-                results.append(self.rows[candidate.config])
+            if any(candidate.config not in self.rows for candidate in turn):
+                raise OutOfTime
+            results += [self.rows[candidate.config] for candidate in turn]
         return results
 
     def _build(self, candidates: Sequence[Candidate]) -> dict[str, Binary | Refusal | Failure | None]:
@@ -112,7 +124,7 @@ class Bench:
         flops = self.kernel.flops if default and cost(default) >= PREVIEW_FROM_US else 0
         known = frozenset(code for code, config in self._codes.items() if config == DEFAULT)
         tasks = [(self.setting.case, candidate.recipe, known, flops) for candidate in candidates]
-        outcomes = self._crew.build(tasks, self._has_time)
+        outcomes = self._crew.build(tasks, lambda: self._has_time(COMPILING_SHARE))
         return {candidate.config: outcome for candidate, outcome in zip(candidates, outcomes, strict=True)}
 
     def _conditions(self) -> Conditions:
@@ -129,7 +141,7 @@ class Bench:
         if isinstance(candidate.recipe, Invalid):
             row = Measurement(config=config, status="invalid", detail=str(candidate.recipe))
         elif built is None or not self._has_time():
-            raise OutOfTime
+            return
         elif isinstance(built, Failure):
             row = Measurement(config=config, status=built.status, detail=str(built))
         elif built.code in self._codes:
@@ -187,10 +199,10 @@ class Bench:
                 self._best_us = min(self._best_us, cost(row))
             self._leaders[row.config] = candidate, built
             self._leaders = {config: self._leaders[config] for config in self._finalists(self._leaders)}
-        elif row.status == "too_slow" and not row.checks and self.setting.seconds is not None:
-            if cost(row) < min(default_us, self._screened[2] if self._screened else float("inf")):
-                self._screened = candidate, built, cost(row)
-        if self._screened and self._screened[2] >= self._best_us:
+        screened = row.status == "too_slow" and not row.checks and self.setting.seconds is not None
+        if screened and cost(row) < (self._screened.estimate_us if self._screened else default_us):
+            self._screened = Screened(candidate, built, cost(row))
+        if self._screened and self._screened.estimate_us >= self._best_us:
             self._screened = None
 
     def _finalists(self, configs: Iterable[str]) -> list[str]:

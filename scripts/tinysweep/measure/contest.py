@@ -93,7 +93,9 @@ class Contest:
         ):
             return None
         batch = self._rig.launcher.stock_batch(trial.loaded.calls(self._rig.buffers))
-        return batch and replace(trial.sampler, batch=Watched(batch, self._rig.launcher.limits.units), samples=[])
+        if batch is None:
+            return None
+        return replace(trial.sampler, batch=Watched(batch, self._rig.launcher.limits.units), samples=[])
 
     def _cold(self, winner: int) -> Measurement:
         trial = self._trials[winner]

@@ -70,8 +70,8 @@ def try_peers(
                 with deadline("building and running", len(layers)):
                     peer = library.build(layers, methods, list(job.expected))
                     results = peer.results()
-            except Unsuited as error:
-                yield Rival(Measurement(config=name, status="invalid", detail=brief(error)))
+            except Unsuited as reason:
+                yield Rival(Measurement(config=name, status="invalid", detail=brief(reason)))
                 continue
             notes = list(dict.fromkeys(layer.note for layer in layers if layer.note))
             half = any("float16" in stage.problem.model_dump_json() for stage in job.stages)

@@ -63,7 +63,8 @@ class Layer:
     @property
     def end_padding(self) -> tuple[int, ...]:
         """At the bottom and the right."""
-        assert (c := self.conv) is not None
+        c = self.conv
+        assert c is not None
         axes = zip(c.out_size, c.stride, c.window, c.dilation, c.padding, c.in_size, strict=True)
         return tuple(max(0, (out - 1) * s + (w - 1) * d + 1 - pad - size) for out, s, w, d, pad, size in axes)
 

@@ -46,7 +46,8 @@ def _product(left: Any, right: Any, bias: Any, tail: Tail) -> Any:
 
 
 def _convolution(layer: Layer, method: str, image: Any, weight: Any, bias: Any, tail: Tail) -> Any:
-    assert (conv := layer.conv) is not None
+    conv = layer.conv
+    assert conv is not None
     padding = conv.padding
     if any(
         not start - step < end <= start

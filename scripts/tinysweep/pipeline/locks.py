@@ -51,7 +51,7 @@ def hold_results(work: Path) -> None:
 
 
 def clear_dead_locks(state: Path) -> None:
-    """Snakemake's locks name no owner. So every run holds a shared lock, and one that finds itself alone clears them."""
+    """Snakemake's locks name no owner. So every run holds a shared lock, and one that is alone clears them."""
     descriptor = _open(state / "tinysweep-alive")
     if _try(descriptor, fcntl.LOCK_EX):
         shutil.rmtree(state / "locks", ignore_errors=True)

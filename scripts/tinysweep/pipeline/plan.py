@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from tinysweep.backend.targets.identity import Identity
 from tinysweep.config.settings import Settings
-from tinysweep.config.strategies import SourceDef
-from tinysweep.config.workloads import MatmulDef, PythonDef, WorkloadDef
+from tinysweep.config.workloads import MatmulDef, WorkloadDef
 from tinysweep.errors import UserError
 from tinysweep.kernels.family import specialise
 from tinysweep.layout import Layout
@@ -103,7 +102,7 @@ class Plan:
     def build(self, device: str, workload: str) -> Spec:
         """It serves the schedule job too."""
         probe, (definition, series) = self.probe(device), self.workloads[workload]
-        files = [*local_modules(definition.path), *definition.files] if isinstance(definition, PythonDef) else []
+        files = [f for path in definition.user_files for f in (local_modules(path) if path.suffix == ".py" else [path])]
         code = code_digest("workloads/built.py", "workloads/conv2d.py", f"workloads/{definition.kind}.py")
         depends_on = digest(probe.digest, code, *map(file_digest, files))
         return probe.model_copy(
@@ -119,8 +118,8 @@ class Plan:
         definition = self.settings.strategy_defs[strategy]
         library = ("kernels",) if definition.kind == "library" else ()
         code = code_digest(f"strategies/{definition.kind}.py", f"strategies/{definition.kind}", *library)
-        source = specialise(definition.path, {}) if isinstance(definition, SourceDef) else ""
-        return self._timed(device, workload, code, source, strategy=strategy, strategy_def=definition)
+        sources = (specialise(path, {}) for path in definition.user_files)  # with the headers beside them
+        return self._timed(device, workload, code, *sources, strategy=strategy, strategy_def=definition)
 
     def time(self, device: str, workload: str) -> Spec:
         strategies = self.sweeps[device][workload]

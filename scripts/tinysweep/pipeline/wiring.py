@@ -12,9 +12,8 @@ from typing import Any
 from snakemake.io import ancient
 
 from tinysweep.analysis.console import summary_text
-from tinysweep.config.files import WORKFLOW, merged, read_config
+from tinysweep.config.files import WORKFLOW, load_settings
 from tinysweep.config.section import NAME
-from tinysweep.config.settings import parse_settings
 from tinysweep.errors import UserError
 from tinysweep.pipeline import locks
 from tinysweep.pipeline.fingerprints import code_digest
@@ -53,11 +52,8 @@ class Wiring:
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         with plain_errors():
-            files = [Path(file) for file in workflow.overwrite_configfiles]
-            for file in files:
-                read_config(file)  # Snakemake lets a repeated key pass
-            raw = merged(read_config(WORKFLOW / "config.yaml"), config)
-            self.settings = parse_settings(raw, [file.parent for file in files])
+            # The files are read again, because Snakemake lets a repeated key pass.
+            self.settings = load_settings(list(map(Path, workflow.overwrite_configfiles)), config)
             # `paper` needs no device, and `sweep_cpu` just one.
             targets = set(getattr(workflow.dag_settings, "targets", ()))
             named = [device for device in self.settings.device_defs if f"sweep_{device}" in targets]
@@ -83,7 +79,7 @@ class Wiring:
         return spec
 
     def _unless_fresh(self, record: Path, spec: str) -> Any:
-        """Without its own metadata Snakemake would trust any old file, so a stale record gets an input that is newer."""
+        """Without its own metadata Snakemake would trust any old file, so a stale record gets a newer input."""
         return ancient(str(self._now)) if _stored_spec(record) in (None, spec) else str(self._now)
 
     def staleness(self, stage: str, record: Callable[..., Path]) -> Callable[[Wildcards], Any]:

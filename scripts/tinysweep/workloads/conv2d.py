@@ -13,7 +13,7 @@ def convolve(image: Array, weight: Array, padding: Pair, stride: Pair = (1, 1), 
     """NCHW by OIHW, in NumPy. The shapes imply the groups."""
     padded = np.pad(image, ((0, 0), (0, 0), *((size, size) for size in padding)))
     reach = [gap * (taps - 1) + 1 for gap, taps in zip(dilation, weight.shape[2:], strict=True)]
-    windows = np.lib.stride_tricks.sliding_window_view(padded, reach, axis=(2, 3))  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, reach, axis=(2, 3))
     windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
     groups = image.shape[1] // weight.shape[1]
     windows = windows.reshape(len(image), groups, -1, *windows.shape[2:])

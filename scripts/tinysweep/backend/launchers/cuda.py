@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from ctypes import byref, c_float, c_size_t, c_uint32, c_void_p
 from functools import cached_property
 from pathlib import Path
@@ -94,7 +95,12 @@ class CudaLauncher(Launcher):
                 for arg, memory in zip(one.launch.args, one.buffers, strict=True)
             ]
             bound.append(self._bind(one.module, one.launch, values))
-        return Graphs(self, lambda keep=calls: [enqueue() for enqueue in bound], self.capture)
+
+        def enqueue_all(keep: object = calls) -> None:
+            for enqueue in bound:
+                enqueue()
+
+        return Graphs(self, enqueue_all, self.capture)
 
     def capture(self, enqueue: Replay) -> Replay:
         call("cuStreamBeginCapture_v2", self.stream, CAPTURE_RELAXED)
@@ -102,10 +108,8 @@ class CudaLauncher(Launcher):
         try:
             enqueue()
         except BaseException:
-            try:
+            with suppress(CudaError):  # a refused launch spoils the capture, and the refusal is the news
                 call("cuStreamEndCapture", self.stream, byref(graph))
-            except CudaError:  # a refused launch spoils the capture, and the refusal is the news
-                pass
             raise
         call("cuStreamEndCapture", self.stream, byref(graph))
         ready = Owned(create("cuGraphInstantiateWithFlags", graph, ctypes.c_uint64(0)), "cuGraphExecDestroy")

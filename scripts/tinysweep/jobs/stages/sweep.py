@@ -69,8 +69,8 @@ def budgets(
 def _sweep_kernel(
     spec: Spec, setting: Setting, crew: Crew, journal: Journal, progress: Progress
 ) -> tuple[list[Measurement], Finished]:
-    assert (definition := spec.strategy_def) is not None
-    index = setting.kernel.index
+    definition, index = spec.strategy_def, setting.kernel.index
+    assert definition is not None
     if (done := journal.replayed.get(f"finished {index}")) is not None:
         rows = (row for key, row in journal.replayed.items() if key.startswith(f"{index} "))
         return list(map(Measurement.model_validate, rows)), Finished.model_validate(done)
@@ -96,7 +96,8 @@ def _sweep_kernel(
 
 def run(spec: Spec) -> None:
     layout, device, workload, definition = spec.layout, spec.device, spec.workload, spec.strategy_def
-    assert definition is not None and spec.timing is not None
+    assert definition is not None
+    assert spec.timing is not None
     probe, schedule = Probe.load(layout.probe(device)), Schedule.load(layout.schedule(device, workload))
     baseline = () if spec.strategy == DEFAULT else Sweep.load(layout.sweep(device, workload, DEFAULT)).measurements
     defaults = {row.kernel: row for row in baseline}

@@ -1,0 +1,141 @@
+"""Runs the real stages, or the real workflow, on a config in a scratch folder."""
+
+import csv
+import os
+import subprocess
+import sys
+import textwrap
+from functools import cache
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tinysweep.backend.environment import tinygrad_settings
+from tinysweep.config.files import load_settings, merged
+from tinysweep.jobs.stages import build, probe, schedule, sweep, time
+from tinysweep.layout import Layout
+from tinysweep.pipeline.discovery import discover
+from tinysweep.pipeline.plan import Plan
+from tinysweep.records import Probe, Schedule, Sweep, Timing
+
+CPU = "cpu"
+CL = pytest.param("cl", marks=pytest.mark.needs("cl"))
+CUDA = pytest.param("cuda", marks=pytest.mark.needs("cuda"))
+QUICK = {"devices": ["cpu"], "strategies": [], "timing": {"final_seconds": 0.01}}
+PRELUDE = """\
+import numpy as np
+from tinygrad import Tensor, dtypes
+
+rng = np.random.default_rng(0)
+def given(values, dtype="float32"): return Tensor(np.asarray(values, dtype)).realize()
+def normal(*shape, dtype="float32"): return given(rng.standard_normal(shape), dtype)
+"""
+_probes = {}
+
+
+@cache
+def why_missing(device):
+    found = discover({device: load_settings([], {}).device_defs[device]})[device]
+    return found if isinstance(found, str) else None
+
+
+@cache
+def use_tinygrad_here():
+    """For tests that call tinygrad in this process: the CPU, with the wheel's compiler. Gives the target."""
+    from tinygrad.helpers import ContextVar
+
+    from tinysweep.backend.targets import target_of
+
+    device = load_settings([], {}).device_defs["cpu"]
+    for name, value in tinygrad_settings(device).items():
+        ContextVar._cache[name].value = value if name == "DEV" else int(value)
+    target = target_of(device)
+    target.mended().__enter__()
+    return target
+
+
+class Lab:
+    def __init__(self, folder):
+        self.folder, self.layout = folder, Layout(folder / "out")
+        self.config = {**QUICK, "out": str(self.layout.out)}
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.write_text(textwrap.dedent(text))
+        return str(path)
+
+    def configure(self, **changes):
+        self.config = merged(self.config, changes)
+        return self
+
+    def workload(self, body, name="w", **fields):
+        """`body` is what build() returns, or a whole module. It may use given() and normal()."""
+        text = textwrap.dedent(body) if "def build" in body else f"def build():\n    return {body}\n"
+        definition = {"kind": "python", "path": self.write(f"{name}.py", PRELUDE + text), **fields}
+        return self.configure(workloads=[name], workload_defs={name: definition})
+
+    def strategy(self, name, **fields):
+        return self.configure(strategies=[*self.config["strategies"], name], strategy_defs={name: fields})
+
+    def sources(self, bodies, head="void k(float *out, float *a)", prelude="", name="mine", **fields):
+        """A `source` strategy with one candidate for each body. Its config is then CASE=<the body's name>."""
+        cases = "".join(f"#if CASE == {key}\n{body}\n#endif\n" for key, body in bodies.items())
+        numbers = "".join(f"#define {key} {number + 1}\n" for number, key in enumerate(bodies))
+        path = self.write(f"{name}.c", f"{numbers}{prelude}\n{head} {{\n{cases}}}\n")
+        return self.strategy(name, kind="source", path=path, entry="k", params={"CASE": list(bodies)}, **fields)
+
+    def plan(self):
+        return Plan(load_settings([], self.config))
+
+    def schedule(self):
+        """Probes (once for each device in a test session), builds and schedules the one workload on the one device."""
+        self.planned = plan = self.plan()
+        [(self.device, workloads)] = plan.sweeps.items()
+        [self.name] = workloads
+        spec = plan.probe(self.device)
+        if spec.digest not in _probes:
+            probe.run(spec)
+            _probes[spec.digest] = Probe.load(self.layout.probe(self.device))
+        _probes[spec.digest].save(self.layout.probe(self.device))
+        build.run(plan.build(self.device, self.name))
+        schedule.run(plan.build(self.device, self.name))
+        self.scheduled = Schedule.load(self.layout.schedule(self.device, self.name))
+        return self.scheduled
+
+    def sweep(self):
+        """Runs the stages up to the sweeps, and gives each strategy's record."""
+        self.schedule()
+        strategies = self.planned.sweeps[self.device][self.name]
+        for strategy in strategies:
+            sweep.run(self.planned.sweep(self.device, self.name, strategy))
+        return {strategy: Sweep.load(self.layout.sweep(self.device, self.name, strategy)) for strategy in strategies}
+
+    def rows(self):
+        """The last strategy's rows on a workload of one kernel, by config without its CASE=."""
+        return {row.config.removeprefix("CASE="): row for row in [*self.sweep().values()][-1].measurements}
+
+    def time(self):
+        """After `sweep`."""
+        time.run(self.planned.time(self.device, self.name))
+        return Timing.load(self.layout.timing(self.device, self.name))
+
+    def start(self, *arguments, env=None, **options):
+        """`tinysweep run`, in the background."""
+        (self.folder / "config.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
+        command = [sys.executable, "-m", "tinysweep", "run", *map(str, arguments), "--configfile", "config.yaml"]
+        paths = [str(Path(__file__).parent.parent / "scripts"), os.environ.get("PYTHONPATH")]
+        env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths)), **(env or {})}
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=env, **output, **options)
+
+    def run(self, *arguments, status=0, **options):
+        """`tinysweep run`, to its end. Gives what it printed."""
+        process = self.start(*arguments, **options)
+        printed = process.communicate()[0]
+        assert process.returncode == status, printed
+        return printed
+
+    def table(self, name):
+        with (self.layout.tables / f"{name}.csv").open(newline="") as file:
+            return list(csv.DictReader(file))
