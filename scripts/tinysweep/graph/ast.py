@@ -3,29 +3,29 @@
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
+from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tinysweep.program import Frozen
 
-# tinygrad's weak types are those of literals and index arithmetic.
-NUMPY_NAMES = {
-    "weakint": np.int64,
-    "weakfloat": np.float32,
-    "bfloat16": ml_dtypes.bfloat16,
-    "fp8e4m3": ml_dtypes.float8_e4m3fn,
-    "fp8e5m2": ml_dtypes.float8_e5m2,
-}
+WEAK_TYPES = {"weakint": "int64", "weakfloat": "float32"}  # those of tinygrad's literals and index arithmetic
+ML_TYPES = {"bfloat16": "bfloat16", "fp8e4m3": "float8_e4m3fn", "fp8e5m2": "float8_e5m2"}
 INVALID = "invalid"  # the constant that marks a masked index
 STRUCTURE = frozenset({"SINK", "END", "STORE", "INDEX", "PARAM", "RANGE", "CONST", "CAST", "BITCAST"})
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = np.dtype(NUMPY_NAMES.get(name, name))
+    # ml_dtypes takes longer to import than all the rest of a worker.
+    scalar = getattr(import_module("ml_dtypes"), ML_TYPES[name]) if name in ML_TYPES else WEAK_TYPES.get(name, name)
+    dtype: np.dtype[Any] = np.dtype(scalar)
     return dtype
+
+
+def float_info(name: str) -> Any:
+    return import_module("ml_dtypes" if name in ML_TYPES else "numpy").finfo(numpy_dtype(name))
 
 
 def is_float(name: str) -> bool:

@@ -7,11 +7,10 @@ A comparison or a truncation that falls within its operand's error may go either
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from tinysweep.graph.ast import is_float, numpy_dtype
+from tinysweep.graph.ast import float_info, is_float, numpy_dtype
 
 Array = NDArray[Any]
 # In units of the last place. OpenCL allows 3 for exp2, log2 and sqrt, and tinygrad's polynomials need a few more.
@@ -26,7 +25,7 @@ class Bounded(NamedTuple):
 
 
 def epsilon(dtype: str) -> float:
-    return float(ml_dtypes.finfo(numpy_dtype(dtype)).eps)
+    return float(float_info(dtype).eps)
 
 
 def magnitude(value: Array) -> Array:
@@ -47,7 +46,7 @@ def scaled(error: Array | None, factor: Array | None) -> Array | None:
 
 
 def rounded(value: Array, error: Array | None, dtype: str, ulps: float = 1) -> Bounded:
-    info = ml_dtypes.finfo(numpy_dtype(dtype))
+    info = float_info(dtype)
     value = np.asarray(value, np.float64)
     narrow = value.astype(numpy_dtype(dtype)).astype(np.float64)
     exact = (narrow == value) if dtype != "float64" else (np.rint(value) == value) & (np.abs(value) < 2.0**53)

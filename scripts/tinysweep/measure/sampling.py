@@ -13,7 +13,6 @@ from tinysweep.stats import FEW_SAMPLES, median
 LONG_US = 2e5  # from here on, a sweep's samples are its two checked launches on real data
 SLOW_US = 2e6  # from here on, the launch that verifies is also the only sample
 IN_PLACE_REPEATS = 16  # between resets: too few for x * 0.5 to reach subnormals
-COLD_REPEATS = 8  # each costs an eviction
 NOISY = 0.05  # an interval that reaches further than this from the median
 
 
@@ -60,7 +59,7 @@ class Sampler:
         """Warms up and picks `repeats`. A first launch is far slower than later ones, so it takes a few steps."""
         most = min(self.batch.most_repeats, IN_PLACE_REPEATS if self.reset else self.batch.most_repeats)
         if self.cache == "cold":
-            most = min(most, COLD_REPEATS)
+            most = min(most, self.batch.most_cold_repeats)
         while launch_us < 10 * rule.sample_us:
             self.repeats = min(most, ceil(rule.sample_us / max(launch_us, 1e-3)))
             launch_us = self.once()

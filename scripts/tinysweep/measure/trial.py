@@ -36,7 +36,8 @@ class Watched(Batch):
     """Puts every run under the timeout."""
 
     def __init__(self, batch: Batch, launches: int = 1) -> None:
-        self._batch, self._launches, self.most_repeats = batch, launches, batch.most_repeats
+        self._batch, self._launches = batch, launches
+        self.most_repeats, self.most_cold_repeats = batch.most_repeats, batch.most_cold_repeats
 
     def time(self, repeats: int = 1, cold: bool = False) -> float:
         with deadline("running", self._launches):

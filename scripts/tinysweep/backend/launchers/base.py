@@ -47,6 +47,7 @@ class Batch(ABC):
     """Work that can be run again and again on the device's clock."""
 
     most_repeats = 100_000  # in one sample
+    most_cold_repeats = 1  # each costs an eviction
 
     @abstractmethod
     def time(self, repeats: int = 1, cold: bool = False) -> float:

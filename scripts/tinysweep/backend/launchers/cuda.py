@@ -156,6 +156,9 @@ class CudaLauncher(Launcher):
 class Graphs(Batch):
     """A cold time is what the work adds to a graph of evictions."""
 
+    most_repeats = 400  # a longer graph takes longer to build than it saves in noise
+    most_cold_repeats = 8
+
     def __init__(self, launcher: CudaLauncher, enqueue: Replay, capture: Callable[[Replay], Replay]) -> None:
         self._launcher, self._enqueue, self._capture = launcher, enqueue, capture
         self._graphs: dict[tuple[int, bool, bool], Replay] = {}

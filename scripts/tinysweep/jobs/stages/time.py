@@ -71,6 +71,7 @@ class Final:
         self._cases = spec.layout.cases(spec.device, spec.workload)
 
     def _build(self, entries: Sequence[Entry]) -> list[Any]:
+        self._crew.runner.start()
         return self._crew.build([(Path(), entry.program, frozenset()) for entry in entries])
 
     def contest(self, kernel: Kernel, entries: Sequence[Entry]) -> Contested:

@@ -1,4 +1,4 @@
-# A first figure in about a minute: scripts/run --configfile envs/quick.yaml
+# A first figure in about a minute: scripts/run --configfile docs/examples/quick.yaml
 out: results/quick
 workloads: [matmul_512]
 strategies: [hand_opts, search, library]

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from harness import CL, CPU, CUDA
+from tinysweep.backend.ceilings import ceilings
+from tinysweep.backend.compilers.cuda import compile_cuda, find_nvrtc
+from tinysweep.errors import UserError
+from tinysweep.measure.cases import load_data_set
+from tinysweep.program import Limits
+from tinysweep.records import Probe
+
+
+@pytest.mark.parametrize("device", [CPU, CL, CUDA])
+def test_the_probe_records_provenance_and_ceilings(lab, device):
+    lab.configure(devices=[device]).workload("normal(8) + 1").schedule()
+    probe = Probe.load(lab.layout.probe(device))
+    assert all([probe.hardware, probe.driver, probe.compiler])
+    assert probe.versions["tinygrad"] == "0.14.0"
+    assert min(probe.peak_gflops["float32"], probe.bandwidth_gbps, probe.cache_gbps, probe.empty_launch_us) > 0
+
+
+@pytest.mark.skipif(not find_nvrtc(), reason="needs NVRTC")
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90"])
+def test_the_cuda_probes_compile(arch):
+    [source] = {c.program.source for c in ceilings(Limits(language="cuda", arch=arch, memory_bytes=1 << 33))}
+    assert compile_cuda(source, arch).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("device", [CPU, CL, CUDA])
+def test_cold_times_are_labelled_and_kept_apart_from_warm_ones(lab, device):
+    warm = lab.configure(devices=[device]).workload("normal(4096) + 1").plan().sweep(device, "w", "default")
+    [row] = lab.configure(timing={"cache": "cold"}).sweep()["default"].measurements
+    assert (row.status, row.cache) == ("ok", "cold")
+    assert lab.planned.sweep(device, "w", "default").digest != warm.digest
+    assert lab.time().tuned.cache == "cold"
+
+
+@pytest.mark.parametrize("target", ["PYTHON", "CPU:X86"])
+def test_other_targets_go_through_the_general_launcher(lab, target):
+    if target == "CPU:X86" and lab.workload("normal(1)").plan().identities["cpu"].limits.arch != "x86_64":
+        pytest.skip("needs an x86 processor")
+    lab.configure(devices=["other"], device_defs={"other": {"target": target}}).workload("normal(3).sum()")
+    rows = lab.strategy("o", kind="opts", configs={"right": [], "wrong": "PADTO 0 2, UNROLL 0 2"}).rows()
+    assert [row.status for row in rows.values()] == ["ok", "wrong"]
+
+
+def test_a_missing_device_is_skipped_by_auto_and_is_an_error_by_name(lab):
+    lab.workload("normal(8) + 1").configure(device_defs={"far": {"target": "CL", "platform": "no such platform"}})
+    plan = lab.configure(devices="auto").plan()
+    assert "cpu" in plan.sweeps
+    assert "OpenCL" in plan.skipped["far"] or "pyopencl" in plan.skipped["far"]
+    with pytest.raises(UserError, match="'far' does not work here"):
+        lab.configure(devices=["far"]).plan()
+    with pytest.raises(UserError, match="'no-such-cc' was not found: install it"):
+        lab.configure(devices=["cpu"], device_defs={"cpu": {"cc": "no-such-cc"}}).plan()
+
+
+def test_one_kernel_alone_gets_the_inputs_that_the_kernels_before_it_make(lab):
+    lab.workload("(given(np.arange(6).reshape(2, 3)) + 1).contiguous().sum(1)", kernels=[1]).schedule()
+    real = load_data_set(lab.layout.cases("cpu", "w") / "1", "real")
+    assert real.start[1].view(np.float32).tolist() == [1, 2, 3, 4, 5, 6]
+    assert real.expected[0].values.tolist() == [6, 15]
