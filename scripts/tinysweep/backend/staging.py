@@ -1,12 +1,12 @@
 """`stage_local`: a work-group copies a tile of each operand into local memory, and its products read from there."""
 
-from math import prod
+from math import gcd, prod
 
 from tinygrad.codegen.opt import KernelOptError
-from tinygrad.dtype import AddrSpace, dtypes
-from tinygrad.schedule.rangeify import BufferizeOpts
+from tinygrad.dtype import AddrSpace
 from tinygrad.uop.ops import AxisType, Ops, UOp
 
+VECTOR = 4
 TILE_AXES = (AxisType.LOCAL, AxisType.UPCAST, AxisType.UNROLL)
 
 
@@ -42,8 +42,9 @@ def stage_local(sink: UOp, local_bytes: int) -> UOp:
         raise KernelOptError("staging does not combine with TC, GROUP or GROUPTOP")
     if not threads or not any(axis.arg[-1] is AxisType.UNROLL for axis in axes):
         raise KernelOptError("staging needs a LOCAL, to share a tile, and an UNROLL, to give the tile's depth")
-    team, free_number, used = prod(map(_size, threads)), axes[-1].arg[0] + 1, 0
-    staged: dict[UOp, UOp] = {}
+    team = prod(map(_size, threads))
+    tiles: dict[UOp, tuple[UOp, UOp]] = {}  # for each load, its local buffer and its place there
+    copies = []
     for load in (uop for uop in uops if uop.op is Ops.INDEX and uop.src[0].op is Ops.PARAM):
         tile = [axis for axis in axes if axis in load.ranges and axis.arg[-1] in TILE_AXES]
         if not any(axis.arg[-1] is AxisType.UNROLL for axis in tile) or all(axis in tile for axis in threads):
@@ -51,16 +52,21 @@ def stage_local(sink: UOp, local_bytes: int) -> UOp:
         share, rest = divmod(prod(map(_size, tile)), team)
         if rest or any(uop.op is Ops.INDEX for uop in load.src[1].toposort()):
             continue
-        # Neighbouring threads fetch neighbouring elements.
+        # Neighbouring threads fetch neighbouring vectors.
         tile.sort(key=lambda axis: stride(load, axis))
-        turns = [UOp.range(share, free_number + len(staged), AxisType.UPCAST, dtype=dtypes.weakint)] * (share > 1)
-        fetched = load.substitute(dict(zip(tile, _digits(_flat(threads + turns), tile), strict=True)), walk=True)
-        local = fetched.bufferize(*reversed(threads + turns), arg=BufferizeOpts(len(staged), AddrSpace.LOCAL))
-        staged[load] = local.index(*reversed(_digits(_flat(tile), threads + turns)))
-        used += share * team * load.dtype.itemsize
-    if not staged:
+        width = gcd(VECTOR, share, _size(tile[0]))
+        local = UOp.placeholder((share * team,), load.dtype, slot=len(tiles), addrspace=AddrSpace.LOCAL)
+        for turn in range(share):
+            place = (_flat(threads) + turn // width * team) * width + turn % width
+            fetched = load.substitute(dict(zip(tile, _digits(place, tile), strict=True)), walk=True)
+            copies.append(local.index(place).store(fetched))
+        tiles[load] = local, _flat(tile)
+    if not tiles:
         raise KernelOptError(f"no operand has a tile that is shared by the {team} threads and divides among them")
-    if used > local_bytes:
+    if (used := sum(local.max_numel() * local.dtype.itemsize for local, _ in tiles.values())) > local_bytes:
         raise KernelOptError(f"the tiles need {used} bytes of local memory, and there are {local_bytes}")
+    # tinygrad puts a barrier after the copies, and another at the end of the loop.
+    copied = UOp.group(*copies)
+    staged = {load: local.after(copied).index(place) for load, (local, place) in tiles.items()}
     result: UOp = sink.substitute(staged, walk=True)
     return result

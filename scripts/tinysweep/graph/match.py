@@ -75,7 +75,7 @@ class _Reading:
         self.steps, extras = read_epilogue(ast, reduces[0], stored)
         factors = [self._factor(source) for source in ast.nodes[term].src]
         self.accesses = [index for index, _ in factors] + [target, *extras]
-        self.masks = [mask for _, mask in factors] + [None] * (1 + len(extras))
+        self.masks = [mask for _, mask in factors] + [[]] * (1 + len(extras))
         self.padded = [not self._valid(access, self.space.points).all() for access in range(len(self.accesses))]
         if any(self.padded[OUT:]) or all(self.padded[:OUT]):
             raise Unmatched("more than its image is padded")
@@ -87,22 +87,25 @@ class _Reading:
         ]
         self.absent = Loop(1, (0,) * len(fits))
 
-    def _factor(self, place: int) -> tuple[int, int | None]:
-        """The INDEX that a factor loads, and the condition outside which it is zero."""
-        mask = None
+    def _factor(self, place: int) -> tuple[int, list[tuple[int, bool]]]:
+        """The INDEX that a factor loads, and the value that each condition must have for it not to be zero."""
+        masks = []
         while (node := self.ast.nodes[place]).op != "INDEX":
             if node.op == "CAST" and node.dtype == "float32":
                 place = node.src[0]
-            elif node.op == "WHERE" and mask is None and self.ast.constant(node.src[2]) == 0:
-                mask, place = node.src[:2]
+            elif node.op == "WHERE" and 0 in map(self.ast.constant, node.src[1:]):
+                holds = self.ast.constant(node.src[2]) == 0
+                masks.append((node.src[0], holds))
+                place = node.src[1 if holds else 2]
             else:
                 raise Unmatched("a factor is computed, not loaded")
-        return place, mask
+        return place, masks
 
     def _valid(self, access: int, points: Array) -> Array:
         inside: Array = self.space.at(self.ast.nodes[self.accesses[access]].src[1], points) >= 0
-        mask = self.masks[access]
-        return inside if mask is None else inside & self.space.at(mask, points)
+        for condition, holds in self.masks[access]:
+            inside = inside & (self.space.at(condition, points) == holds)
+        return inside
 
     def _operand(self, access: int, strides: Sequence[int], shift: int = 0) -> Operand:
         index = self.accesses[access]
