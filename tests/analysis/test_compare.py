@@ -59,6 +59,12 @@ def test_a_fifth_more_time_in_one_kernel_fails(kernels):
     assert failures(kernels, between_runs=0.01, slowdown=1.2, tries=40) == 40
 
 
+def test_a_new_winner_is_named_by_what_differs(tmp_path):
+    stem = "matmul MR=6 NV=2 ROW_BLOCKS=1 KC={} COLUMN_BLOCKS=2 PANELS=2"
+    old, new = ([simple(retimed={"search": timed(stem.format(kc), time)})] for kc, time in ((256, 20), (512, 40)))
+    assert compared(tmp_path, old, new).changes[0].note == "KC=256 → KC=512"
+
+
 def test_losing_every_correct_candidate_is_a_regression(tmp_path):
     comparison = compared(tmp_path, [simple()], [Tried({"default": [failed("default", "wrong")]})])
     assert comparison.regression

@@ -15,6 +15,7 @@ from tinysweep.errors import UserError
 from tinysweep.records import Measurement
 from tinysweep.stats import Interval
 
+LONG_CONFIG = 40
 HEADINGS = ("device", "workload", "kernel", "old", "new", "new ÷ old", "interval", "verdict", "")
 
 
@@ -107,6 +108,12 @@ def _controls(old: WorkloadResult, new: WorkloadResult) -> Iterator[Pair]:
                     yield was, now
 
 
+def _own_words(own: Measurement, other: Measurement) -> str:
+    """A config, or of a long one only the parameters that the other lacks."""
+    words = [word for word in own.config.split() if word not in other.config.split()]
+    return shorten(" ".join(words) if len(own.config) > LONG_CONFIG and words else own.config, LONG_CONFIG)
+
+
 def _change(match: Match, noise: Noise, comparisons: int, tolerance: float) -> Change:
     old, new = (each if quantities.cost(each) else None for each in (match.old, match.new))
     if not match.same_mathematics:
@@ -118,7 +125,7 @@ def _change(match: Match, noise: Noise, comparisons: int, tolerance: float) -> C
     judgement = verdicts.judge(old, new, noise, comparisons, tolerance)
     if judgement is None or old.cache != new.cache:
         return Change(match, "unclear", note="other units" if judgement is None else f"{old.cache} → {new.cache} cache")
-    note = f"{shorten(old.config, 30)} → {shorten(new.config, 30)}" * (old.config != new.config)
+    note = f"{_own_words(old, new)} → {_own_words(new, old)}" * (old.config != new.config)
     return Change(match, judgement.verdict, judgement.ratio, note if judgement.verdict != "same" else "")
 
 
