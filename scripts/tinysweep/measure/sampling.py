@@ -18,13 +18,18 @@ NOISY = 0.05  # an interval that reaches further than this from the median
 
 @dataclass(frozen=True)
 class Rule:
-    """Sampling stops at `most`, or after `fewest` once the interval is within `tight` or `seconds` have passed."""
+    """Sampling stops at `most`, or after `fewest` once the interval is within `tight` or `seconds` have passed.
+
+    An interval that is still wider than twice `tight` gets `patience` times as long: a machine that flips
+    between two speeds leaves the median on the edge between them.
+    """
 
     sample_us: float  # launches are repeated until a sample lasts this long
     fewest: int
     most: int
     tight: float
     seconds: float
+    patience: int = 1
 
     def fewest_for(self, launch_us: float) -> int:
         return self.fewest if launch_us < 5e4 else max(2, self.fewest // 2)
@@ -34,7 +39,7 @@ SWEEP = Rule(sample_us=300, fewest=FEW_SAMPLES, most=24, tight=0.01, seconds=0.0
 
 
 def final_rule(seconds: float, resolution: float) -> Rule:
-    return Rule(sample_us=2000, fewest=20, most=200, tight=resolution / 2, seconds=seconds)
+    return Rule(sample_us=2000, fewest=20, most=400, tight=resolution / 2, seconds=seconds, patience=5)
 
 
 def spread(samples: Sequence[float]) -> float:
@@ -71,7 +76,9 @@ class Sampler:
         count = len(self.samples)
         if not count or count < rule.fewest_for(self.samples[0]):
             return False
-        return count >= rule.most or time.monotonic() - started > rule.seconds or spread(self.samples) <= rule.tight
+        width = spread(self.samples)
+        seconds = rule.seconds * (rule.patience if width > 2 * rule.tight else 1)
+        return count >= rule.most or width <= rule.tight or time.monotonic() - started > seconds
 
     def fields(self, throttled: bool, fastest_us: float) -> dict[str, Any]:
         """For a Measurement. `fastest_us` is the least time that the device's ceilings allow."""
@@ -87,6 +94,7 @@ class Sampler:
         times = {"time_us": value, "ci_low_us": low, "ci_high_us": high} if value > 0 else {}
         return {
             **times,
+            **self.batch.remarks(),
             "samples_us": tuple(samples),
             "launches_per_sample": self.repeats,
             "cache": self.cache,

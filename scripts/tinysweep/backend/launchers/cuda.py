@@ -33,6 +33,7 @@ class CudaLauncher(Launcher):
         self.limits = self.gpu.limits
         call("cuCtxSetCurrent", create("cuDevicePrimaryCtxRetain", self.gpu.handle))
         self.stream = create("cuStreamCreate", 0)  # blocking, so copies on the default stream are ordered with it
+        self._readings = np.empty(0, np.uint8)
         self._events = [create("cuEventCreate", 0) for _ in range(2)]
         source = Path(__file__).with_name("cuda_housekeeping.cu").read_text("utf-8")
         self._housekeeping = self._load(compile_cuda(source, self.limits.arch))
@@ -49,7 +50,9 @@ class CudaLauncher(Launcher):
         call("cuMemcpyHtoD_v2", self.address(memory), c_void_p(data.ctypes.data), c_size_t(memory.size))
 
     def read(self, memory: Memory) -> Bytes:
-        data = np.empty(memory.size, np.uint8)
+        if self._readings.size < memory.size:  # kept, since fresh pages cost more than the copy
+            self._readings = np.empty(memory.size, np.uint8)
+        data = self._readings[: memory.size]
         call("cuMemcpyDtoH_v2", c_void_p(data.ctypes.data), self.address(memory), c_size_t(memory.size))
         return data
 
