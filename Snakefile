@@ -1,4 +1,4 @@
-"""tinysweep: probe → build → schedule → sweep{strategy} → time → tables → figures → report.
+"""tinysweep: probe → build → schedule → sweep{strategy} → time → tables → figures → report, winners.
 
 Everything up to `time` is per device. config.yaml holds the defaults, and your --configfile is merged over it.
 """
@@ -22,6 +22,7 @@ wildcard_constraints:
 rule all:
     input:
         layout.report,
+        layout.winners,
     default_target: True
 
 
@@ -30,6 +31,7 @@ include: "rules/schedule.smk"
 include: "rules/sweep.smk"
 include: "rules/time.smk"
 include: "rules/analysis.smk"
+include: "rules/winners.smk"
 
 
 onstart:

@@ -33,6 +33,10 @@ class Layout:
         return self.out / "report.html"
 
     @property
+    def winners(self) -> Path:
+        return self.out / "winners.json"
+
+    @property
     def paper(self) -> Path:
         return self.out / "paper"
 

@@ -27,10 +27,25 @@ def plain_ast(call: UOp, variables: Mapping[str, int]) -> Ast:
     return export_ast(sink, [Buffer(arg.max_numel(), dtype_name(arg.dtype)) for arg in get_call_arg_uops(call)])
 
 
+def contents(buffer: DeviceBuffer) -> Array | None:
+    """A copy of its bytes, if it has any yet."""
+    if not buffer.is_allocated() and not buffer.device.startswith("DISK"):
+        return None
+    return np.frombuffer(buffer.ensure_allocated().as_memoryview(), np.uint8)
+
+
+def single_buffer(uop: UOp) -> DeviceBuffer:
+    if not isinstance(buffer := uop.buffer, DeviceBuffer):
+        raise UserError("it is sharded over several devices, and tinysweep measures one device at a time")
+    return buffer
+
+
 class Trace:
     """Copies between devices are not kernels: a copy's destination simply stands for its source."""
 
-    def __init__(self) -> None:
+    def __init__(self, running: bool = False) -> None:
+        """Where the kernels also run, each storage's starting data is copied before they can change it."""
+        self._copies: dict[int, Array | None] | None = {} if running else None
         self._asts: dict[Ast, int] = {}
         self._calls: list[KernelCall] = []
         self._storages: list[DeviceBuffer] = []  # where each one's starting data lies
@@ -38,9 +53,7 @@ class Trace:
         self._written: set[int] = set()
 
     def _view(self, uop: UOp) -> View:
-        buffer = uop.buffer
-        if not isinstance(buffer, DeviceBuffer):
-            raise UserError("it is sharded over several devices, and tinysweep measures one device at a time")
+        buffer = single_buffer(uop)
         if buffer.base not in self._places:
             self._start(buffer.base, buffer.base)
         storage, offset = self._places[buffer.base]
@@ -50,11 +63,13 @@ class Trace:
 
     def _start(self, buffer: DeviceBuffer, data: DeviceBuffer) -> None:
         self._places[buffer] = (len(self._storages), 0)
+        if self._copies is not None:
+            self._copies[len(self._storages)] = contents(data)
         self._storages.append(data)
 
     def _copy(self, destination: UOp, source: UOp) -> None:
-        to, data = destination.buffer, source.buffer
-        if not isinstance(to, DeviceBuffer) or not isinstance(data, DeviceBuffer) or to.nbytes != to.base.nbytes:
+        to, data = single_buffer(destination), single_buffer(source)
+        if to.nbytes != to.base.nbytes:
             raise UserError("it copies between devices into a part of a buffer: realise that tensor first")
         if data.base in self._places and self._places[data.base][0] in self._written:
             view = self._view(source)
@@ -79,20 +94,38 @@ class Trace:
             self._written |= {views[slot].storage for slot in ast.outputs}
             self._calls.append(KernelCall(ast=self._asts.setdefault(ast, len(self._asts)), views=views))
 
-    def model(self, outputs: Sequence[Tensor], spec: str = "") -> Model:
-        views = tuple(self._view(output.uop) for output in outputs)
+    def _unread(self) -> list[View]:
+        """What is written and not read afterwards: the results of a step that works in place."""
+        asts, views = list(self._asts), dict[View, None]()
+        for call in self._calls:
+            read = {call.views[slot] for slot in asts[call.ast].inputs}
+            views = {view: None for view in views if view not in read}
+            views |= dict.fromkeys(call.views[slot] for slot in asts[call.ast].outputs)
+        return list(views)
+
+    def model(self, outputs: Sequence[Tensor], inputs: Mapping[str, Tensor]) -> Model:
+        """Inputs that no kernel reads as a whole buffer are left unnamed."""
+        whole = {name: tensor.uop for name, tensor in inputs.items() if tensor.uop.has_buffer_identity()}
+        named = {name: self._view(uop) for name, uop in whole.items() if single_buffer(uop).base in self._places}
+        views = tuple([self._view(output.uop) for output in outputs] or self._unread())
         sizes = tuple(buffer.nbytes for buffer in self._storages)
-        return Model(spec=spec, asts=tuple(self._asts), calls=tuple(self._calls), storages=sizes, outputs=views)
+        return Model(asts=tuple(self._asts), calls=tuple(self._calls), storages=sizes, outputs=views, inputs=named)
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         for number, buffer in enumerate(self._storages):
-            if buffer.is_allocated() or buffer.device.startswith("DISK"):
-                yield f"storage/{number}", np.frombuffer(buffer.ensure_allocated().as_memoryview(), np.uint8)
+            if (data := contents(buffer) if self._copies is None else self._copies[number]) is not None:
+                yield f"storage/{number}", data
 
 
-def schedule(tensors: Sequence[Tensor]) -> tuple[Trace, list[Tensor]]:
-    """Also returns the outputs, each now a whole buffer."""
-    outputs = [tensor.contiguous() for tensor in tensors]
-    trace = Trace()
-    trace.add(*Tensor.linear_with_vars(*outputs))
+def storable(tensors: Sequence[Tensor]) -> dict[int, Tensor]:
+    """By their places, each as a whole buffer. Constants and empty tensors have none, and are left out."""
+    real = {place: t for place, t in enumerate(tensors) if not t.uop.is_virtual and 0 not in t.shape}
+    return {place: tensor.contiguous() for place, tensor in real.items()}
+
+
+def schedule(tensors: Sequence[Tensor]) -> tuple[Trace, dict[int, Tensor]]:
+    """Also returns the storable outputs."""
+    trace, outputs = Trace(), storable(tensors)
+    if outputs:
+        trace.add(*Tensor.linear_with_vars(*outputs.values()))
     return trace, outputs

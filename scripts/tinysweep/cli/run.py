@@ -1,12 +1,16 @@
 """`tinysweep run`: Snakemake on the shipped workflow, with the flags that let a killed run carry on."""
 
+import hashlib
+import json
 import os
 import sys
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from tinysweep.cli.models import model_config, split_models
 from tinysweep.config.files import WORKFLOW, read_config
+from tinysweep.records import write_atomically
 
 FLAGS = ("--cores", "4", "--rerun-incomplete", "--scheduler", "greedy")
 CONFIG_FLAGS = ("--configfile", "--configfiles")
@@ -22,10 +26,22 @@ def _writable(folder: Path) -> bool:
     return os.access(next(place for place in (folder, *folder.parents) if place.exists()), os.W_OK)
 
 
-def main(arguments: Sequence[str]) -> int:
+def snakemake_arguments(arguments: Sequence[str]) -> list[str]:
+    """Models that are named by their files become one more config file."""
+    workloads, rest = split_models(arguments)
     # Snakemake reads these before it reaches the Snakefile, and answers a bad one with a traceback.
-    for file in config_files(arguments):
-        read_config(file)
+    configs = [read_config(file) for file in config_files(rest)]
+    if not workloads:
+        return rest
+    text = json.dumps(model_config(workloads, configs), ensure_ascii=False).encode()
+    file = Path(f".snakemake/tinysweep-{hashlib.sha256(text).hexdigest()[:12]}.json").absolute()
+    write_atomically(file, text)
+    end = rest.index("--") if "--" in rest else len(rest)
+    return [*rest[:end], CONFIG_FLAGS[0], *map(str, [*config_files(rest), file]), *rest[end:]]  # the last flag counts
+
+
+def main(arguments: Sequence[str]) -> int:
+    arguments = snakemake_arguments(arguments)
     if not _writable(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()):
         os.environ["XDG_CACHE_HOME"] = str(Path(".snakemake/cache").absolute())
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *FLAGS, *arguments]

@@ -1,10 +1,12 @@
 """The `workload_defs:` section."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from tinysweep.config.model_files import external_data, is_capture
 from tinysweep.config.section import Amount, Count, File, Index, Many, Only, Section, lower
 
 DTYPE_NAMES = {
@@ -40,6 +42,11 @@ class Workload(Section):
     def user_files(self) -> tuple[Path, ...]:
         """They must exist, and an edit to one reruns the workload."""
         return ()
+
+    @property
+    def tunable(self) -> bool:
+        """Whether any strategy but `default` can work on it."""
+        return True
 
 
 class MatmulDef(Workload):
@@ -126,4 +133,33 @@ class PythonDef(Workload):
         return (self.path, *self.files)
 
 
-WorkloadDef = Annotated[MatmulDef | ConvDef | FastvitDef | PythonDef, Field(discriminator="kind")]
+def _sizes(value: object) -> object:
+    return re.split("[x,]", value.strip("[]() ")) if isinstance(value, str) else value
+
+
+class OnnxDef(Workload):
+    kind: Literal["onnx"]
+    path: File
+    # An input's whole shape, or one symbolic dimension's size, by name.
+    shapes: dict[str, Annotated[Many[Index], BeforeValidator(_sizes)]] = Field(default_factory=dict)
+    inputs: File | None = None  # an .npz of real inputs, by name
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        return (self.path, *external_data(self.path), *([self.inputs] if self.inputs else []))
+
+
+class JitDef(Workload):
+    kind: Literal["jit"]
+    path: File  # from `tinysweep.capture`, or a pickled TinyJit
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    @property
+    def tunable(self) -> bool:
+        return is_capture(self.path)
+
+
+WorkloadDef = Annotated[MatmulDef | ConvDef | FastvitDef | PythonDef | OnnxDef | JitDef, Field(discriminator="kind")]

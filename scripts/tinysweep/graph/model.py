@@ -1,19 +1,23 @@
 """A whole scheduled model as one file: its kernels in order, its starting data and an outside reference.
 
-The file is a zip of `model.json` and NumPy arrays. It holds no pickles.
+The file is a zip of `model.json` and NumPy arrays. It holds no pickles. `tinysweep.capture` saves it too, so users
+keep these files: a change that old ones cannot meet needs a new VERSION.
 """
 
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from tinysweep.errors import UserError
 from tinysweep.graph.ast import Ast, Buffer, numpy_dtype
 from tinysweep.graph.bounded import Array
-from tinysweep.program import Frozen
+from tinysweep.program import Frozen, Program
 from tinysweep.records import Record
 
 
@@ -33,6 +37,21 @@ class KernelCall(Frozen):
     views: tuple[View, ...]
 
 
+class Replayed(Frozen):
+    """A kernel that is known only as code. Its AST says no more than which buffers it reads and writes."""
+
+    name: str
+    program: Program
+    flops: int
+    bytes: int
+
+
+class OnnxSource(Frozen):
+    path: Path
+    inputs: tuple[str, ...]
+    outputs: tuple[int, ...]  # the places of the model's outputs among the file's, which may also have constants
+
+
 class Model(Record):
     FORMAT = "tinysweep.model"
 
@@ -40,44 +59,90 @@ class Model(Record):
     calls: tuple[KernelCall, ...]
     storages: tuple[int, ...]  # sizes in bytes
     outputs: tuple[View, ...]
+    inputs: dict[str, View] = {}  # what changes from run to run, by name
+    replayed: tuple[Replayed, ...] = ()  # of a pickled TinyJit: one for each AST
+    onnx: OnnxSource | None = None  # the file that it came from, for the peer
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for call in self.calls:
+            if not 0 <= call.ast < len(self.asts) or self.asts[call.ast].buffers != tuple(v.buffer for v in call.views):
+                raise ValueError("a call does not fit its kernel")
+        for view in (*self.outputs, *self.inputs.values(), *(view for call in self.calls for view in call.views)):
+            known = 0 <= view.storage < len(self.storages)
+            if not known or not 0 <= view.offset <= self.storages[view.storage] - view.buffer.bytes:
+                raise ValueError("a buffer lies outside its storage")
+        return self
 
 
-def save_model(path: Path, model: Model, arrays: Iterable[tuple[str, Array]]) -> None:
-    """Arrays are `storage/N` (bytes; a storage without one starts as zeros) and `outside/N` (output N)."""
+class ModelWriter:
+    """Takes arrays one at a time, by these names:
+
+    storage/N   the bytes that storage N starts with, where they are not zeros
+    outside/N   output N, by a route that avoids tinysweep
+    input/N     an ONNX model's input N
+    start/A/S, result/A/S, written/A/S   buffer S of replayed AST A: before, after, and which elements it wrote
+    """
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+
+    def add(self, name: str, array: Array) -> None:
+        with self._archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            np.save(member, array.astype(np.float32) if array.dtype.kind == "V" else array, allow_pickle=False)
+
+    def describe(self, model: Model) -> None:
+        self._archive.writestr(zipfile.ZipInfo("model.json"), model.dumps())
+
+
+@contextmanager
+def writing_model(path: Path) -> Iterator[ModelWriter]:
+    """The file appears only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with zipfile.ZipFile(partial, "w") as archive:
-            archive.writestr(zipfile.ZipInfo("model.json"), model.dumps())
-            for name, array in arrays:
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
+            yield ModelWriter(archive)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def save_model(path: Path, model: Model, arrays: Iterable[tuple[str, Array]]) -> None:
+    with writing_model(path) as writer:
+        writer.describe(model)
+        for name, array in arrays:
+            writer.add(name, array)
 
 
 class ModelFile:
     """Arrays are read when they are asked for, so a large model is never all in memory."""
 
     def __init__(self, path: Path) -> None:
-        try:
+        self._path = path
+        with self._reading():
             self._archive = zipfile.ZipFile(path)
             self.model = Model.loads(self._archive.read("model.json"), path)
-        except (OSError, KeyError, zipfile.BadZipFile) as error:
-            raise UserError(f"{path} is not a readable tinysweep model: {error}") from None
+        self._names = dict.fromkeys(name[:-4] for name in self._archive.namelist() if name.endswith(".npy"))
 
-    def _array(self, name: str) -> Array | None:
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            member = self._archive.open(f"{name}.npy")
-        except KeyError:
-            return None
-        with member:
+            yield
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+            raise UserError(f"{self._path} is damaged, or is not a tinysweep model: {error}") from None
+
+    def array(self, name: str) -> Array:
+        with self._reading(), self._archive.open(f"{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        return ((name, self.array(name)) for name in self._names)
+
     def storage(self, number: int) -> Array:
-        data = self._array(f"storage/{number}")
-        return np.zeros(self.model.storages[number], np.uint8) if data is None else data
+        name = f"storage/{number}"
+        return self.array(name) if name in self._names else np.zeros(self.model.storages[number], np.uint8)
 
     def outside(self, output: int) -> Array | None:
-        return self._array(f"outside/{output}")
+        name = f"outside/{output}"
+        return self.array(name) if name in self._names else None

@@ -30,7 +30,7 @@ def _start_log(path: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tinysweep.jobs")
-    parser.add_argument("stage", choices=(*ON_A_DEVICE, "tables", "figures", "report", "paper"))
+    parser.add_argument("stage", choices=(*ON_A_DEVICE, "tables", "figures", "report", "winners", "paper"))
     parser.add_argument("orders", nargs="+", help="a spec; or the results folder, then what the stage needs")
     parser.add_argument("--log", type=Path, required=True)
     arguments = parser.parse_args()

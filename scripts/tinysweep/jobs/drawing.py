@@ -30,6 +30,12 @@ def report(out: Path) -> None:
     write_report(out, out)
 
 
+def winners(out: Path) -> None:
+    from tinysweep.winners import gather_winners
+
+    gather_winners(out).save(Layout(out).winners)
+
+
 def paper(out: Path, style: str, published: str) -> None:
     from tinysweep.analysis.paper import write_paper
 

@@ -80,7 +80,9 @@ def _tolerance(output: Output, dtype: str, rtol: float | None) -> Array:
     return tolerance if rtol is None else np.minimum(tolerance, rtol * size)
 
 
-def _save(folder: Path, ast: Ast, buffers: Sequence[Array], outputs: dict[int, Output], rtol: float | None) -> None:
+def save_data_set(
+    folder: Path, ast: Ast, buffers: Sequence[Array], outputs: dict[int, Output], rtol: float | None
+) -> None:
     folder.mkdir(parents=True)
     partial = [slot for slot, output in outputs.items() if not output.written.all()]
     for slot in {*ast.inputs, *partial}:
@@ -101,11 +103,11 @@ def save_case(
 ) -> None:
     """`maths` is the form of `ast` that is evaluated, and `outputs` is its result on the real inputs."""
     names = [REAL]
-    _save(folder / REAL, maths, real, outputs, None)
+    save_data_set(folder / REAL, maths, real, outputs, None)
     for name, buffers in _variations(maths, real, rtol):
         varied = evaluate(maths, buffers)
         if _out_of_domain(varied) <= _out_of_domain(outputs):
-            _save(folder / name, maths, buffers, varied, rtol if name == "uniform" else None)
+            save_data_set(folder / name, maths, buffers, varied, rtol if name == "uniform" else None)
             names.append(name)
     (folder / "case.json").write_text(Case(ast=ast, data_sets=tuple(names)).model_dump_json())
 

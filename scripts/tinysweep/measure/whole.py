@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tinysweep.backend.launchers.base import Call, Launcher, Memory
+from tinysweep.backend.launchers.cpu import CpuLauncher
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import ModelFile, View
-from tinysweep.measure.builder import Binary
+from tinysweep.measure.builder import Binary, brief
 from tinysweep.measure.cases import REAL
 from tinysweep.measure.comparison import relative_error
 from tinysweep.measure.contest import STOCK, fastest, own_stage, retimed
 from tinysweep.measure.rig import NAN_BYTES, Loaded, Rig, load
-from tinysweep.measure.rivals import Job, try_peers
+from tinysweep.measure.rivals import Job, Rival, try_peers
 from tinysweep.measure.rounds import interleave
 from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
 from tinysweep.measure.trial import Watched
@@ -21,6 +22,7 @@ from tinysweep.measure.walk import chain_bound, load_outputs
 from tinysweep.measure.worker import announce, deadline
 from tinysweep.peers.layers import Stage
 from tinysweep.peers.library import Library
+from tinysweep.peers.tail import Unsuited
 from tinysweep.problem import Conv
 from tinysweep.records import DEFAULT, Cache, Measurement, Schedule
 
@@ -68,7 +70,35 @@ class _Connected:
     def error(self) -> float:
         views = self._model.outputs
         got = (self._launcher.read(self._memory(view)).view(numpy_dtype(view.buffer.dtype)) for view in views)
-        return max(map(relative_error, got, self._expected))
+        return max(map(relative_error, got, self._expected), default=0.0)
+
+    @property
+    def has_own_peer(self) -> bool:
+        return self._model.onnx is not None and isinstance(self._launcher, CpuLauncher)
+
+    def own_peer(self, cache: Cache, lost: Mapping[object, Measurement]) -> Rival:
+        """ONNX Runtime on the file that the model came from."""
+        from tinysweep.peers.onnx_file import NAME, file_runner
+        from tinysweep.peers.onnx_runtime import OnnxRuntime
+
+        source, launcher = self._model.onnx, self._launcher
+        assert source is not None
+        if NAME in lost:
+            return Rival(lost[NAME])
+        announce(NAME)
+        launcher.settle()
+        inputs = {name: self._file.array(f"input/{number}") for number, name in enumerate(source.inputs)}
+        try:
+            with deadline("building and running", len(self.buffers)):
+                run, outputs = file_runner(source.path, inputs, launcher.limits.units)
+        except Unsuited as reason:
+            return Rival(Measurement(config=NAME, status="invalid", detail=brief(reason)))
+        peer = OnnxRuntime(launcher).peer(run, outputs)
+        error = max(map(relative_error, (outputs[place] for place in source.outputs), self._expected))
+        row = Measurement(config=NAME, status="ok", detail=peer.detail, error=error, bound=self.bound)
+        if self.bound is not None and error > self.bound:
+            return Rival(row.model_copy(update={"status": "wrong"}))
+        return Rival(row, Sampler(Watched(peer.batch, len(self.buffers)), cache))
 
     def job(self) -> Job | None:
         stages: list[Stage] = []
@@ -149,9 +179,12 @@ def run_whole(
         if line_up == teams.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
             rows[STOCK] = Measurement(config=STOCK, status="ok")
-    job = ground.job() if libraries and all(kernel.problem for kernel in schedule.kernels) else None
-    tried = try_peers(launcher, libraries, replace(job, known=teams.peer_times), cache, teams.lost) if job else ()
-    peer = fastest(list(tried))
+    peer: Rival | None = None
+    if isinstance(ground, _Connected) and ground.has_own_peer:
+        peer = ground.own_peer(cache, teams.lost)
+    elif libraries and all(kernel.problem for kernel in schedule.kernels) and (job := ground.job()):
+        job = replace(job, known=teams.peer_times)
+        peer = fastest(list(try_peers(launcher, libraries, job, cache, teams.lost)))
     throttled = interleave(
         launcher, contenders | ({peer.measurement.config: peer.sampler} if peer and peer.sampler else {}), rule
     )

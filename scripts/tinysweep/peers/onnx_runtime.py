@@ -133,12 +133,15 @@ class OnnxRuntime(Library):
             graph.transpose(made[place], layers[place].out.order): np.zeros(layers[place].out.stored_shape, np.float32)
             for place in wanted
         }
-        threads = self._launcher.limits.units
-        run = graph.runner(outputs, threads)
+        return self.peer(graph.runner(outputs, self._launcher.limits.units), list(outputs.values()))
+
+    def peer(self, run: Callable[[], object], outputs: list[Array]) -> Peer:
+        """`run` fills `outputs`."""
 
         def results() -> list[Array]:
             run()
-            return list(outputs.values())
+            return outputs
 
+        threads = self._launcher.limits.units
         detail = f"{onnxruntime.__version__}, {threads} threads, less {self._overhead_us:.1f} µs for Python's call"
         return Peer(_LessOverhead(self._launcher.foreign(run), self._overhead_us), results, detail)

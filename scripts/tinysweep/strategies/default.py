@@ -3,8 +3,12 @@
 from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import DefaultDef
 from tinysweep.measure.bench import Bench
+from tinysweep.measure.replayed import ADVICE, program_of
 from tinysweep.records import DEFAULT
 
 
 def run(definition: DefaultDef, bench: Bench) -> None:
-    bench.measure([Candidate(DEFAULT, Tiling(None))])
+    replayed = program_of(bench.setting.case)
+    if replayed and not bench.setting.earlier:
+        bench.notes.append(ADVICE)
+    bench.measure([Candidate(DEFAULT, replayed or Tiling(None))])

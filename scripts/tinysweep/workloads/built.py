@@ -1,7 +1,8 @@
 """What a workload's `build` returns, and the seeded inputs that the built-in kinds share."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from tinygrad import Tensor
@@ -13,6 +14,9 @@ from tinysweep.graph.bounded import Array
 class Built:
     outputs: Sequence[Tensor]  # unrealised
     reference: Callable[[], Sequence[Array]] | None = None  # the same outputs, by a route that avoids tinygrad
+    inputs: Mapping[str, Tensor] = field(default_factory=dict)  # what changes from run to run, by name
+    onnx: Path | None = None  # the file that the peer should run
+    onnx_inputs: Mapping[str, Array] = field(default_factory=dict)
 
 
 class Inputs:

@@ -33,4 +33,5 @@ def build(definition: ConvDef) -> Built:
     return Built(
         [out.permute(order)],
         lambda: [convolve(image_values, weight_values, padding, stride, dilation).transpose(order)],
+        {"input": image},
     )

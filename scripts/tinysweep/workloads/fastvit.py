@@ -13,6 +13,7 @@ BLOCK = STAGE[:4]
 def build(definition: FastvitDef) -> Built:
     inputs, exported = Inputs(), definition.part == "block"
     x, values = inputs.normal(*INPUT)
+    named = {"input": x}
     for place, shape in enumerate(BLOCK if exported else STAGE):
         channels, padding = shape[0], shape[2] // 2
         weight, weight_values = inputs.normal(*shape)
@@ -24,5 +25,6 @@ def build(definition: FastvitDef) -> Built:
         if exported and place == 0:
             scale, scale_values = inputs.normal(1, channels, 1, 1)
             residual, residual_values = inputs.normal(1, channels, *INPUT[2:])
+            named["residual"] = residual
             x, values = x * scale + residual, values * scale_values + residual_values
-    return Built([x], lambda: [values])
+    return Built([x], lambda: [values], named)

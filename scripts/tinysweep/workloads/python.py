@@ -58,5 +58,7 @@ def build(definition: PythonDef) -> Built:
     if not outputs or not all(isinstance(output, Tensor) for output in outputs):
         got = ", ".join(type(output).__name__ for output in outputs) or "nothing"
         raise UserError(f"{definition.function}() in {path} should return Tensors, and returned {got}")
-    reference = definition.reference
-    return Built(outputs, None if reference is None else lambda: list(map(np.asarray, _call(module, reference, path))))
+    name, inputs = definition.reference, getattr(module, "inputs", None)
+    reference = None if name is None else lambda: list(map(np.asarray, _call(module, name, path)))
+    named = inputs.items() if isinstance(inputs, Mapping) else ()
+    return Built(outputs, reference, {str(key): value for key, value in named if isinstance(value, Tensor)})

@@ -2,13 +2,42 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tinysweep.backend.targets import target_of
 from tinysweep.errors import UserError
-from tinysweep.graph.model import save_model
+from tinysweep.graph.model import OnnxSource, writing_model
 from tinysweep.jobs.stages.crews import in_clean_process
 from tinysweep.pipeline.spec import Spec
+
+if TYPE_CHECKING:
+    from tinysweep.workloads.built import Built
+
+
+def _save(built: "Built", path: Path) -> None:
+    from tinysweep.backend.tracing import schedule
+
+    trace, outputs = schedule(built.outputs)
+    model = trace.model(list(outputs.values()), built.inputs)
+    if not model.calls:
+        raise UserError(
+            "it computes nothing" if built.onnx else "it has no kernels: return Tensors that have not been realised yet"
+        )
+    references = built.reference() if built.reference else []
+    if references and len(references) != len(built.outputs):
+        raise UserError(f"it has {len(built.outputs)} outputs, and its reference has {len(references)}")
+    source = (
+        OnnxSource(path=built.onnx, inputs=tuple(built.onnx_inputs), outputs=tuple(outputs)) if built.onnx else None
+    )
+    with writing_model(path) as writer:
+        writer.describe(model.model_copy(update={"onnx": source}))
+        for name, data in trace.arrays():
+            writer.add(name, data)
+        for number, place in enumerate(outputs if references else ()):
+            writer.add(f"outside/{number}", references[place])
+        for number, values in enumerate(built.onnx_inputs.values()):
+            writer.add(f"input/{number}", values)
 
 
 @dataclass
@@ -16,21 +45,15 @@ class Build:
     spec: Spec
 
     def run(self) -> None:
-        from tinysweep.backend.tracing import schedule
-
         spec, definition = self.spec, self.spec.workload_def
         assert definition is not None
+        path = spec.layout.model(spec.device, spec.workload)
         with target_of(spec.device_def).mended():
-            built = import_module(f"tinysweep.workloads.{definition.kind}").build(definition)
-            trace, outputs = schedule(built.outputs)
-            model = trace.model(outputs, spec.digest)
-            if not model.calls:
-                raise UserError("it has no kernels: return Tensors that have not been realised yet")
-            references = built.reference() if built.reference else []
-            if references and len(references) != len(outputs):
-                raise UserError(f"it has {len(outputs)} outputs, and its reference has {len(references)}")
-            outside = ((f"outside/{number}", values) for number, values in enumerate(references))
-            save_model(spec.layout.model(spec.device, spec.workload), model, chain(trace.arrays(), outside))
+            kind = import_module(f"tinysweep.workloads.{definition.kind}")
+            if hasattr(kind, "build"):
+                _save(kind.build(definition), path)
+            else:
+                kind.convert(definition, path)
 
 
 def run(spec: Spec) -> None:

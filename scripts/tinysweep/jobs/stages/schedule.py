@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from tinysweep.backend.targets import target_of
 from tinysweep.candidate import Axis
@@ -12,6 +13,7 @@ from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match import match
 from tinysweep.graph.model import ModelFile
 from tinysweep.jobs.stages.crews import in_clean_process
+from tinysweep.measure.replayed import schedule_replayed
 from tinysweep.measure.walk import walk
 from tinysweep.pipeline.spec import Spec
 from tinysweep.problem import Conv, Matmul
@@ -56,9 +58,21 @@ def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis]) -> Kernel:
 class Scheduling:
     spec: Spec
 
-    def run(self) -> None:
+    def _from_asts(
+        self, file: ModelFile, selected: Sequence[int], cases: Path, rtol: float | None
+    ) -> dict[int, Kernel]:
         from tinysweep.backend.lowering import Lowerer, without_gathers
 
+        model, lowerer = file.model, Lowerer(target_of(self.spec.device_def).renderer(self.spec.identity.limits))
+        maths = [without_gathers(ast) for ast in model.asts]
+        firsts: dict[int, Kernel] = {}
+        for index in selected:
+            if (number := model.calls[index].ast) not in firsts:
+                firsts[number] = _describe(index, model.asts[number], maths[number], lowerer.axes(model.asts[number]))
+        walk(file, maths, {kernel.index for kernel in firsts.values()}, cases, rtol)
+        return firsts
+
+    def run(self) -> None:
         spec, definition = self.spec, self.spec.workload_def
         assert definition is not None
         file = ModelFile(spec.layout.model(spec.device, spec.workload))
@@ -66,15 +80,12 @@ class Scheduling:
         selected = range(count) if definition.kernels is None else sorted(set(definition.kernels))
         if not selected or selected[-1] >= count:
             raise UserError(f"`kernels` is {list(selected)}, and the workload's kernels are 0 to {count - 1}")
-        lowerer = Lowerer(target_of(spec.device_def).renderer(spec.identity.limits))
-        maths = [without_gathers(ast) for ast in model.asts]
-        firsts: dict[int, Kernel] = {}
-        for index in selected:
-            if (number := model.calls[index].ast) not in firsts:
-                firsts[number] = _describe(index, model.asts[number], maths[number], lowerer.axes(model.asts[number]))
         cases = spec.layout.cases(spec.device, spec.workload)
         shutil.rmtree(cases, ignore_errors=True)
-        walk(file, maths, {kernel.index for kernel in firsts.values()}, cases, definition.rtol)
+        if model.replayed:
+            firsts = schedule_replayed(file, selected, cases)
+        else:
+            firsts = self._from_asts(file, selected, cases, definition.rtol)
         Schedule(
             spec=spec.digest,
             device=spec.device,

@@ -105,7 +105,8 @@ class Final:
             for name in picks[0]
         }
         teams = {name: team for name, team in teams.items() if len(team) == len(timings)}
-        if len(timings) == 1:  # one kernel is the whole, and has just been timed
+        # One kernel is the whole, and has just been timed. But an ONNX file has a peer of its own.
+        if len(timings) == 1 and self.schedule.kind != "onnx":
             rest = {PEER: timings[0].peer, STOCK: contests[timings[0].kernel].stock}
             return {name: team[0].measurement for name, team in teams.items()} | {k: v for k, v in rest.items() if v}
         entries = {entry.measurement.code: entry for team in teams.values() for entry in team}

@@ -1,0 +1,19 @@
+rule winners:
+    """Gathers every device's winners into the one file that `tinysweep.tuned` applies."""
+    input:
+        timings=wiring.timings(),
+        plan=layout.run,
+    output:
+        layout.winners,
+    log:
+        layout.logs / "winners.log",
+    conda:
+        "../envs/conda.yaml"
+    resources:
+        machine=1,
+    params:
+        out=str(layout.out),
+    message:
+        "Gathering the winners"
+    shell:
+        "python3 -P -m tinysweep.jobs winners --log={log:q} -- {params.out:q}"

@@ -1,0 +1,30 @@
+"""Lets tinygrad compile in the user's own process, on a machine that has only the wheels that tinysweep brings."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from tinygrad import Context
+
+from tinysweep.backend.compilers.cuda import find_nvrtc
+from tinysweep.backend.targets import target_of
+from tinysweep.config.devices import DeviceDef
+
+
+@contextmanager
+def compilers_mended() -> Iterator[None]:
+    """A clang or an NVRTC that tinygrad can find for itself is left alone."""
+    missing = [] if shutil.which(os.environ.get("CC", "clang")) else ["CPU"]
+    with ExitStack() as stack:
+        nvrtc = find_nvrtc()
+        if nvrtc and "nvidia" in nvrtc.parts:  # from a wheel
+            missing.append("CUDA")
+            if "NVRTC_PATH" not in os.environ:
+                os.environ["NVRTC_PATH"] = str(nvrtc)
+                stack.callback(os.environ.pop, "NVRTC_PATH", None)
+        for target in missing:
+            stack.enter_context(target_of(DeviceDef(target=target)).mended())
+        if missing:
+            stack.enter_context(Context(PARALLEL=0))  # tinygrad's compile workers would not be mended
+        yield

@@ -1,0 +1,17 @@
+"""`kind: jit`: a file from `tinysweep.capture`, or a plainly pickled TinyJit."""
+
+from pathlib import Path
+
+from tinysweep.config.workloads import JitDef
+from tinysweep.graph.model import ModelFile, save_model, writing_model
+
+
+def convert(definition: JitDef, path: Path) -> None:
+    if definition.tunable:
+        capture = ModelFile(definition.path)
+        save_model(path, capture.model, capture.arrays())  # reading every array checks it
+        return
+    from tinysweep.backend.replay import replay
+
+    with writing_model(path) as writer:
+        replay(definition.path, writer)

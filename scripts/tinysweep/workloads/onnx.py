@@ -1,0 +1,144 @@
+"""`kind: onnx`: a model file through tinygrad's runner, with ONNX Runtime as its reference."""
+
+import sys
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from tinygrad import Tensor
+
+from tinysweep.backend.onnx_runner import load_onnx, run_onnx
+from tinysweep.config.section import nearest
+from tinysweep.config.workloads import OnnxDef
+from tinysweep.errors import UserError
+from tinysweep.graph.bounded import Array
+from tinysweep.peers.onnx_file import reference_outputs
+from tinysweep.peers.tail import Unsuited
+from tinysweep.workloads.built import Built
+
+UNNAMED = "?"
+Shape = tuple[int, ...]
+
+
+class Input(NamedTuple):
+    dtype: np.dtype[Any]
+    dimensions: tuple[int | str, ...] | None  # None where not even their number is known
+
+    @property
+    def text(self) -> str:
+        return "no shape" if self.dimensions is None else f"the shape [{', '.join(map(str, self.dimensions))}]"
+
+
+def _check_external_data(path: Path, graph: onnx.GraphProto) -> None:
+    for tensor in graph.initializer:
+        if place := {entry.key: entry.value for entry in tensor.external_data}:
+            file, end = path.parent / place["location"], int(place.get("offset", 0)) + int(place.get("length", 1))
+            if file.is_file() and file.stat().st_size < end:
+                raise UserError(f"{file} is cut short: the weight {tensor.name!r} lies beyond its end")
+
+
+def _declared_inputs(path: Path) -> dict[str, Input]:
+    try:
+        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+    except Exception as error:
+        raise UserError(f"{path} is damaged, or is not an ONNX model: {error}") from None
+    if not graph.output:
+        raise UserError(f"{path} is damaged, or is not an ONNX model: it has no graph with outputs")
+    _check_external_data(path, graph)
+    weights, inputs = {tensor.name for tensor in graph.initializer}, {}
+    for value in (value for value in graph.input if value.name not in weights):
+        tensor = value.type.tensor_type
+        if tensor.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
+            raise UserError(f"the input {value.name!r} is not a tensor of numbers")
+        dimensions = tuple(d.dim_value if d.dim_value > 0 else d.dim_param or UNNAMED for d in tensor.shape.dim)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        inputs[value.name] = Input(dtype, dimensions if tensor.HasField("shape") else None)
+    return inputs
+
+
+def _real_inputs(path: Path, declared: Mapping[str, Input]) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path), np.load(path) as archive:
+            arrays: dict[str, Array] = dict(archive)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is not an .npz file of arrays, as `numpy.savez` writes: {error}") from None
+    for name, values in arrays.items():
+        if name not in declared:
+            raise UserError(f"{path} has {name!r}, which is not an input: {nearest(name, list(declared))}")
+        with np.errstate(invalid="ignore"):
+            cast = values.astype(declared[name].dtype) if values.dtype.kind in "biuf" else None
+        if cast is None or (cast.dtype.kind in "biu" and (cast != values).any()):
+            raise UserError(f"{name!r} in {path} holds {values.dtype} values that are not {declared[name].dtype}")
+        arrays[name] = cast
+    return arrays
+
+
+def _shapes(declared: Mapping[str, Input], given: Mapping[str, Shape], real: Mapping[str, Array]) -> dict[str, Shape]:
+    """A symbolic dimension that has a size in one input has it in all."""
+    symbols = {d for each in declared.values() for d in each.dimensions or () if isinstance(d, str)} - {UNNAMED}
+    sizes: dict[int | str, int] = {}
+    shapes = {name: values.shape for name, values in real.items()}
+    for name, shape in given.items():
+        if name in declared:
+            if shapes.setdefault(name, shape) != shape:
+                raise UserError(f"shapes.{name} is {list(shape)}, and `inputs` has it as {list(shapes[name])}")
+        elif name not in symbols:
+            choices = nearest(name, [*declared, *sorted(symbols)])
+            raise UserError(f"`shapes` has {name!r}, which is neither an input nor a dimension: {choices}")
+        elif len(shape) != 1:
+            raise UserError(f"shapes.{name} is a dimension, so it takes one number")
+        else:
+            sizes[name] = shape[0]
+    for name, shape in shapes.items():
+        if (dimensions := declared[name].dimensions) is None:
+            continue
+        pairs = list(zip(dimensions, shape, strict=False))
+        if len(dimensions) != len(shape) or any(isinstance(d, int) and d != size for d, size in pairs):
+            raise UserError(f"the input {name!r} has {declared[name].text}, which {list(shape)} does not fit")
+        for dimension, size in pairs:
+            if dimension in symbols and sizes.setdefault(dimension, size) != size:
+                raise UserError(f"the dimension {dimension!r} is given as both {sizes[dimension]} and {size}")
+    for name, each in declared.items():
+        if name not in shapes:
+            known = [sizes.get(dimension, dimension) for dimension in each.dimensions or ()]
+            shapes[name] = tuple(size if isinstance(size, int) else 1 for size in known)
+            if each.dimensions is None or known != list(shapes[name]):
+                example = list(shapes[name]) or [1]
+                raise UserError(
+                    f"the input {name!r} has {each.text}: give its sizes, as in `shapes: {{{name}: {example}}}`, "
+                    f"or `tinysweep run MODEL --shape {name}={'x'.join(map(str, example))}`"
+                )
+    return shapes
+
+
+def _drawn(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Integers are 0 or 1, which is valid as an index, a token or a mask."""
+    return np.asarray(rng.integers(0, 2, shape) if dtype.kind in "biu" else rng.standard_normal(shape), dtype)
+
+
+def _tensor(values: Array) -> Tensor:
+    """Always a buffer: tinygrad would bake a scalar into the kernels."""
+    return Tensor(values.ravel()).reshape(values.shape).realize()
+
+
+def build(definition: OnnxDef) -> Built:
+    path, rng = definition.path, np.random.default_rng(0)
+    declared = _declared_inputs(path)
+    runner = load_onnx(path)
+    real = _real_inputs(definition.inputs, declared) if definition.inputs else {}
+    shapes = _shapes(declared, definition.shapes, real)
+    inputs = {n: real[n] if n in real else _drawn(rng, shapes[n], each.dtype) for n, each in declared.items()}
+    tensors = {name: _tensor(values) for name, values in inputs.items()}
+    outputs = run_onnx(runner, tensors)
+
+    def reference() -> list[Array]:
+        try:
+            return reference_outputs(path, inputs)
+        except Unsuited as reason:
+            print(f"  {path.name} is checked against its own kernels' mathematics alone: {reason}", file=sys.stderr)
+            return []
+
+    return Built(outputs, reference, tensors, path, inputs)

@@ -1,0 +1,67 @@
+import pytest
+from tinygrad import Tensor
+
+import tinysweep
+from harness import use_tinygrad_here
+from onnx_models import write_onnx
+from tinysweep.cli.run import snakemake_arguments
+from tinysweep.config.files import load_settings
+from tinysweep.errors import UserError
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("my net.onnx", "model.py", "model.pkl", "step.pkl"):
+        (tmp_path / name).touch()
+
+
+def settings_of(tmp_path, *arguments):
+    words = snakemake_arguments(arguments)
+    last = len(words) - words[::-1].index("--configfile")
+    return load_settings([tmp_path / name for name in words[last:]], {}), words[: last - 1]
+
+
+def test_each_file_becomes_a_workload_and_the_rest_goes_to_snakemake(tmp_path):
+    settings, rest = settings_of(tmp_path, "-n", "my net.onnx", "model.py", "--shape", "x=1x8", "step.pkl", "figures")
+    kinds = {name: settings.workload_defs[name].kind for name in settings.workloads}
+    assert kinds == {"my_net": "onnx", "model": "python", "step": "jit"}
+    assert settings.workload_defs["my_net"].shapes == {"x": (1, 8)}
+    assert settings.strategy_defs["search"].total_seconds
+    assert rest == ["-n", "figures"]
+
+
+def test_a_config_file_still_chooses_the_strategies(tmp_path):
+    (tmp_path / "own.yaml").write_text("{workloads: [matmul_4096], strategies: [beam2]}")
+    settings, _ = settings_of(tmp_path, "--configfile", "own.yaml", "model.py")
+    assert (settings.workloads, settings.strategies) == (("model",), ("default", "beam2"))
+
+
+def test_arguments_without_a_model_are_left_alone():
+    arguments = ["-F", "sweep_cpu", "--jobscript", "job.py", "--config", "out=a.py", "--", "figures"]
+    assert snakemake_arguments(arguments) == arguments
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["lost.onnx"], "no such file"),
+        (["model.py", "model.pkl"], "called 'model'"),
+        (["model.py", "--shape", "x=1"], r"go with an \.onnx file"),
+        (["my net.onnx", "--shape", "1x8"], "a name and its sizes"),
+    ],
+)
+def test_a_slip_gets_one_message(arguments, message):
+    with pytest.raises(UserError, match=message):
+        snakemake_arguments(arguments)
+
+
+def test_an_onnx_file_goes_in_and_winners_for_its_runner_come_out(lab):
+    lab.run(write_onnx(lab.folder / "net.onnx", domains=["com.example.unused"]), "winners")
+    [row] = lab.table("summary")
+    assert (row["workload"], row["peer"]) == ("net", "ONNX Runtime")
+    use_tinygrad_here()
+    x = Tensor([0.5] * 256).reshape(1, 4, 8, 8).realize()
+    with tinysweep.tuned(lab.layout.winners) as applied:
+        tinysweep.load_onnx("net.onnx")({"x": x})["y"].realize()
+    assert (applied.hits, applied.misses) == (int(row["kernels"]), 0)

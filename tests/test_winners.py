@@ -1,0 +1,79 @@
+"""From a sweep to the user's own process, on each real device."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness import CL, CPU, CUDA
+from tinysweep.kernels import families
+from tinysweep.kernels.family import Declined
+from tinysweep.winners import gather_winners
+
+MODEL = """
+def inputs(): return normal({size}, {size}, dtype="{dtype}") / 8, normal({size}, {size}, dtype="{dtype}") / 8
+def model(a, b): return ((a @ b).relu().contiguous() @ b).relu().contiguous() + 1
+def build(): return model(*(each.realize() for each in inputs()))
+"""
+USER = """
+import numpy as np, tinysweep
+from tinygrad import Context, TinyJit
+from w import inputs, model
+
+def check(function):
+    a, b = (each.realize() for each in inputs())
+    left, right = a.numpy().astype(float), b.numpy().astype(float)
+    expected, before = ((left @ right).clip(0) @ right).clip(0) + 1, (applied.hits, applied.misses)
+    error = abs(function(a, b).numpy() - expected).max() / abs(expected).max()
+    assert error < (1e-5 if a.dtype.itemsize == 4 else 3e-3), error
+    return applied.hits - before[0], applied.misses - before[1]
+
+with tinysweep.tuned("out") as applied:
+    step = TinyJit(model)
+    assert (counts := [check(model), *(check(step) for _ in range(4))]) == [(3, 0)] * 3 + [(0, 0)] * 2, counts
+    with Context(DEBUG=2):
+        check(model), check(step)
+"""
+
+
+def finish(lab):
+    lab.sweep()
+    lab.time()
+    lab.planned.run().save(lab.layout.run)
+
+
+def use_family(lab, name):
+    """Makes one of the library's kernels the winner of the product, so that no test depends on a speed."""
+    winners, kernel = gather_winners(lab.layout.out), lab.scheduled.kernels[0]
+    limits, plain = winners.devices[lab.device].limits, winners.devices[lab.device].plain
+    [family] = [each for each in families(limits.language) if each.name == name]
+    try:
+        program = family.build(kernel.problem, limits, next(iter(family.space(kernel.problem, limits))), 3)
+    except Declined as reason:
+        pytest.skip(str(reason))
+    plain[kernel.key] = plain[kernel.key].model_copy(update={"program": program})
+    winners.save(lab.layout.winners)
+
+
+def run_as_user(lab):
+    env = {**os.environ, "DEV": lab.device.upper(), "CACHELEVEL": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", USER], env=env, cwd=lab.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("device", [CPU, CL, CUDA])
+def test_every_kernel_of_a_swept_model_is_a_hit_eagerly_and_under_tinyjit(lab, device):
+    lab.workload(MODEL.format(size=64, dtype="float32")).configure(devices=[device])
+    finish(lab)
+    if device != "cl":
+        use_family(lab, {"cpu": "matmul", "cuda": "tiled"}[device])
+    run_as_user(lab)
+
+
+@pytest.mark.needs("cuda")
+@pytest.mark.parametrize(("family", "dtype"), [("wgmma", "float16"), ("mma", "float16"), ("split", "float32")])
+def test_tensor_maps_scratch_and_dynamic_shared_memory_are_deployed(lab, family, dtype):
+    finish(lab.workload(MODEL.format(size=1024, dtype=dtype)).configure(devices=["cuda"]))
+    use_family(lab, family)
+    run_as_user(lab)
