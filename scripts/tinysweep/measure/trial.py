@@ -43,6 +43,9 @@ class Watched(Batch):
         with deadline("running", self._launches):
             return self._batch.time(repeats, cold)
 
+    def remarks(self) -> dict[str, float]:
+        return self._batch.remarks()
+
 
 @dataclass(frozen=True)
 class Conditions:

@@ -53,6 +53,10 @@ class Batch(ABC):
     def time(self, repeats: int = 1, cold: bool = False) -> float:
         """Run it `repeats` times in a row, wait, and give the microseconds that one of them took."""
 
+    def remarks(self) -> dict[str, float]:
+        """Further fields of a Measurement, about the runs so far."""
+        return {}
+
 
 class Launcher(ABC):
     """Allocations and modules are freed when the last reference to them goes."""
