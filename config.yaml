@@ -17,6 +17,7 @@ device_defs:
   cpu: {target: CPU, threads: all}
   cuda: {target: CUDA}
   cl: {target: CL}
+  cl_image: {target: CL, image: true, half: true, no_locals: true, auto: false}  # as on a phone
 
 workload_defs:
   fastvit_stage1: {kind: fastvit, part: stage}
@@ -69,4 +70,5 @@ strategy_defs:
       tile16x16: {opts: [UPCAST 1 16, UPCAST 0 16, THREAD 0 all], only: {targets: [CPU]}}
   beam2: {kind: beam, width: 2, seconds: 30}  # seconds are for each distinct kernel
   search: {kind: search, seconds: 20, seed: 0}
+  local_sizes: {kind: local_sizes, seconds: 5}  # a `no_locals` device gets it without being asked
   library: {kind: library, seconds: 30}

@@ -26,6 +26,20 @@ class TensorMap(Frozen):
     swizzle: Literal[0, 32, 64, 128] = 0
 
 
+class Image(Frozen):
+    """An OpenCL argument that is a 2-D RGBA image. It shows the start of its buffer, as rows without padding."""
+
+    arg: int  # its place in the launch's `args`
+    height: int
+    width: int
+    dtype: Literal["float16", "float32"]
+    written: bool
+
+    @property
+    def bytes(self) -> int:
+        return self.height * self.width * (8 if self.dtype == "float16" else 16)
+
+
 class Launch(Frozen):
     """One call of one function. A launch ends before the next one starts.
 
@@ -40,6 +54,7 @@ class Launch(Frozen):
     local_size: Size | None = (1, 1, 1)
     shared_bytes: int = 0  # CUDA's dynamic shared memory
     call: Literal["once", "thread", "thread_and_count"] = "once"
+    images: tuple[Image, ...] = ()
 
 
 class Program(Frozen):

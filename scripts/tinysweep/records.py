@@ -140,6 +140,8 @@ class Measurement(Frozen):
     cache: Cache = "warm"
     estimate_us: float | None = None  # of a candidate that was stopped early: guides searches, and is no result
     instructions: int | None = None
+    image_launches: int | None = None  # how many of its launches take OpenCL images
+    bridge_us: float | None = None  # copies between those images and their buffers, which `time_us` leaves out
     error: float | None = None  # max|err| / max|ref|, on the worst data set
     bound: float | None = None  # the largest tolerance on that data set, on the same scale
     checks: tuple[str, ...] = ()  # the data sets that it passed

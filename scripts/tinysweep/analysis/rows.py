@@ -30,19 +30,21 @@ def _interval_columns(names: str) -> tuple[str, ...]:
 
 MEASUREMENTS = _names(
     "device workload kernel kernel_name strategy config status detail time_us ci_low_us ci_high_us samples "
-    "instructions gflops gbps error arithmetic elapsed_s stage cache flags cut_short bound checks params"
+    "instructions gflops gbps error arithmetic elapsed_s stage cache flags cut_short bound checks params "
+    "image_launches bridge_us"
 )
 BEST = (
     *_names("device workload kernel strategy config time_us default_us peer peer_us speedup_vs_default"),
     *_names("speedup_vs_peer roofline_fraction roofline_bound kernel_name same_as status default_status gflops gbps"),
     *_names("cold_us instructions default_instructions relaxed_strategy relaxed_config relaxed_arithmetic relaxed_us"),
-    *_names("samples cache flags default_flags peer_flags ties cut_short detail peer_detail"),
+    *_names("samples cache flags default_flags peer_flags ties cut_short detail peer_detail image_launches bridge_us"),
     *_interval_columns("time_us default_us peer_us cold_us relaxed_us speedup_vs_default speedup_vs_peer"),
 )
 SUMMARY = (
     *_names("device workload kernels time_us default_us stock_us peer peer_us speedup_vs_default speedup_vs_peer"),
     *_names("speedup_vs_peer_relaxed relaxed_us beam beam_us gflops instructions default_instructions total_kernels"),
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
+    *_names("image_launches bridge_us"),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )
@@ -90,6 +92,7 @@ def measurement_rows(workload: WorkloadResult) -> Iterator[tuple[Cell, ...]]:
                 *(row.error, row.arithmetic, row.elapsed_s, stage, row.cache if time else None, _flags(row)),
                 *(row.kernel in cut_short, row.bound, " ".join(row.checks)),
                 to_json(row.params) if row.params else None,
+                *(row.image_launches, row.bridge_us),
             )
 
 
@@ -110,6 +113,8 @@ def _contest(tuned: Measurement | None, default: Measurement | None, peer: Measu
         "flags": _flags(tuned),
         "default_flags": _flags(default),
         "peer_flags": _flags(peer),
+        "image_launches": tuned.image_launches if tuned else None,
+        "bridge_us": tuned.bridge_us if tuned else None,
     }
 
 

@@ -1,5 +1,6 @@
 """Applies Opts to a kernel's AST and renders it, through tinygrad's own passes."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,10 +13,12 @@ from tinygrad.codegen.opt.postrange import Scheduler
 from tinygrad.codegen.opt.search import get_kernel_actions
 from tinygrad.codegen.simplify import pm_flatten_range, pm_load_collapse, pm_simplify_ranges, pm_split_ranges
 from tinygrad.device import Compiler
+from tinygrad.helpers import NOLOCALS
 from tinygrad.renderer import Renderer
 from tinygrad.uop.ops import AxisType, Ops, UOp, graph_rewrite
 from tinygrad.uop.symbolic import sym
 
+from tinysweep.backend.images import pm_skip_padding, signature
 from tinysweep.backend.staging import stage_local, stride
 from tinysweep.backend.uops import export_ast, import_ast
 from tinysweep.candidate import Axis, Invalid, Tiling
@@ -38,7 +41,7 @@ def _plain(opt: TinygradOpt) -> Opt:
 
 def without_gathers(ast: Ast) -> Ast:
     """tinygrad schedules a look-up as a sum over a one-hot mask. This gives the look-up that it really runs."""
-    return export_ast(graph_rewrite(import_ast(ast, "CPU"), pm_load_collapse), ast.buffers)
+    return export_ast(graph_rewrite(import_ast(ast, "CPU"), pm_load_collapse + pm_skip_padding), ast.buffers)
 
 
 class Lowerer:
@@ -87,6 +90,9 @@ class Lowerer:
     def lower(self, ast: Ast, tiling: Tiling) -> Lowered:
         """Raises Invalid where tinygrad will not take the Opts, however it says so."""
         scheduler = self._optimised(ast, tiling.opts)
+        if NOLOCALS and not scheduler.dont_use_locals:
+            with suppress(KernelOptError):  # a list that uses work-groups keeps them
+                scheduler.apply_opt(TinygradOpt(OptOps.NOLOCALS))
         try:
             sink = scheduler.get_optimized_ast(name_override=ENTRY)
             if tiling.staged:
@@ -100,10 +106,11 @@ class Lowerer:
             raise Invalid(f"tinygrad cannot lower it: {type(error).__name__} {error}") from None
         if tiling.most_uops and len(lowered.src[1].src) >= tiling.most_uops:
             raise Invalid(f"it has {len(lowered.src[1].src)} operations, and the limit is {tiling.most_uops}")
-        info = lowered.arg
+        info, (args, images) = lowered.arg, signature(lowered)
         launch = Launch(
             entry=info.function_name,
-            args=info.globals,
+            args=args,
+            images=images,
             global_size=info.global_size,
             local_size=info.local_size,
             call="thread" if info.runtimevars else "once",

@@ -10,6 +10,7 @@ from tinysweep.errors import UserError
 COMMANDS = {
     "run": "run the workflow; other arguments go to Snakemake",
     "compare": "compare two results folders",
+    "thneed": "save, run, tune or list a recorded OpenCL run",
     "publish": "copy a run to results/published/",
 }
 

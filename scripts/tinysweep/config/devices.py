@@ -1,8 +1,8 @@
 """The `device_defs:` and `timing:` sections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from tinysweep.config.section import Amount, Count, Index, Section, lower, nearest
 
@@ -18,6 +18,9 @@ class DeviceDef(Section):
     threads: Count | None = None  # the CPU's; None is `all`
     cc: str | None = None
     platform: str | None = None  # OpenCL: a part of the platform's name
+    image: bool = False  # OpenCL: convolutions and matrix products read and write RGBA images
+    half: bool = False  # those images hold float16
+    no_locals: bool = False  # OpenCL: generated kernels leave their local size open, and it is swept
     index: Index = 0  # which card, where there are several
     auto: bool = True  # whether `devices: auto` may pick it
 
@@ -32,6 +35,15 @@ class DeviceDef(Section):
         if _device_of(target) not in TARGETS:
             raise ValueError(f"tinygrad runs no such target: {nearest(target, [name.lower() for name in TARGETS])}")
         return target.upper() if target.upper() in TARGETS else target
+
+    @model_validator(mode="after")
+    def _opencl_settings(self) -> Self:
+        for name in ("image", "half", "no_locals"):
+            if getattr(self, name) and self.target != "CL":
+                raise ValueError(f"`{name}` needs `target: CL`")
+        if self.half and not self.image:
+            raise ValueError("`half` is the precision of images, so it needs `image: true`")
+        return self
 
     @property
     def family(self) -> str:

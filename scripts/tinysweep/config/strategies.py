@@ -62,6 +62,7 @@ class Strategy(Section):
 class Budgeted(Strategy):
     seconds: Amount = 30  # for each distinct kernel
     total_seconds: Amount | None = None  # instead: for a whole workload, shared by each kernel's part of its time
+    cap_seconds: Amount | None = None  # the most of `total_seconds` that one kernel may take
 
 
 class DefaultDef(Strategy):
@@ -100,6 +101,12 @@ class LibraryDef(Budgeted):
     kind: Literal["library"]
 
 
+class LocalSizesDef(Budgeted):
+    kind: Literal["local_sizes"]
+    opts: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_readable)] | None = None  # or `default`
+    local_size: Annotated[tuple[Count, ...], Field(min_length=3, max_length=3)] | None = None  # only this one
+
+
 class SourceDef(Strategy):
     kind: Literal["source"]
     path: File
@@ -108,6 +115,7 @@ class SourceDef(Strategy):
     global_size: LaunchSize | None = None
     local_size: LaunchSize | None = None
     shared_bytes: Index | str = 0
+    images: dict[Index, tuple[Count | str, Count | str]] = Field(default_factory=dict)  # buffer: height and width
     threaded: bool = False
     arithmetic: Arithmetic = "plain"
 
@@ -120,12 +128,13 @@ class SourceDef(Strategy):
         if (count := prod(map(len, self.params.values()))) > MAX_GRID:
             raise ValueError(f"params has {count:,} combinations, and the limit is {MAX_GRID:,}")
         first = {name: values[0] for name, values in self.params.items()}
-        for size in (*(self.global_size or ()), *(self.local_size or ()), self.shared_bytes):
+        extents = (size for extent in self.images.values() for size in extent)
+        for size in (*(self.global_size or ()), *(self.local_size or ()), self.shared_bytes, *extents):
             with suppress(ZeroDivisionError):  # that is one candidate's fault, not the config's
                 calculate(size, first)
         return self
 
 
 StrategyDef = Annotated[
-    DefaultDef | OptsDef | BeamDef | SearchDef | LibraryDef | SourceDef, Field(discriminator="kind")
+    DefaultDef | OptsDef | BeamDef | SearchDef | LibraryDef | LocalSizesDef | SourceDef, Field(discriminator="kind")
 ]

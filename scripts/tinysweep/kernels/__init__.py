@@ -5,7 +5,7 @@ from importlib import import_module
 from tinysweep.kernels.family import Family
 from tinysweep.program import Language
 
-PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda"}
+PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl"}
 
 
 def families(language: Language) -> tuple[Family, ...]:

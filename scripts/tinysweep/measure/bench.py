@@ -95,6 +95,11 @@ class Bench:
         moves: list[Opts] = self._crew.builders[0].call("beam_moves", self.setting.case, opts)
         return moves
 
+    def program(self, tiling: Tiling) -> Program | None:
+        """What the tiling lowers to, if it builds."""
+        built = self._binary(Candidate("", tiling), None)
+        return built.program if built else None
+
     def _has_time(self, share: float = 1) -> bool:
         """The first candidate is always tried, and time is kept back for a full launch of the best screened one."""
         if self.setting.seconds is None or not self.rows:

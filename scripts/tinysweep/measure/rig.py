@@ -1,7 +1,7 @@
 """One kernel's buffers on the device, between guard bands, and the checks that a launch must pass on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from tinysweep.backend.launchers.base import GUARD, Batch, Bytes, Call, Launcher, Memory
 from tinysweep.graph.ast import numpy_dtype
-from tinysweep.measure.cases import REAL, DataSet, load_case, load_data_set
+from tinysweep.measure.cases import REAL, DataSet, Expected, load_case, load_data_set
 from tinysweep.measure.comparison import Accuracy, Wrong, compare
 from tinysweep.program import Launch, Program
 
@@ -48,6 +48,14 @@ def _band_pattern(poison: int, buffer: int) -> Bytes:
 def _same(a: Bytes, b: Bytes) -> bool:
     whole = len(a) // 8 * 8  # eight bytes at a time is eight times as fast
     return np.array_equal(a[:whole].view(np.uint64), b[:whole].view(np.uint64)) and np.array_equal(a[whole:], b[whole:])
+
+
+def _either_rounding(expected: Expected) -> Expected:
+    """OpenCL lets a write to a half image round towards zero, as NVIDIA's does, and not only to nearest."""
+    half = np.finfo(np.float16)
+    further = np.nan_to_num(np.abs(expected.values), posinf=0) * (float(half.eps) / 2) + float(half.smallest_subnormal)
+    further = further if expected.written is None else further * expected.written
+    return replace(expected, tolerance=further if expected.tolerance is None else further + expected.tolerance)
 
 
 class Rig:
@@ -104,7 +112,10 @@ class Rig:
             if not _same(self.launcher.read(self.buffers[slot]), data.start[slot]):
                 raise Wrong(f"it changed its input, buffer {slot}")
         accuracies = [Accuracy()]
-        for slot, expected in data.expected.items():
+        launches = loaded.program.launches
+        half_images = {each.args[i.arg] for each in launches for i in each.images if i.dtype == "float16"}
+        for slot, exact in data.expected.items():
+            expected = _either_rounding(exact) if slot in half_images else exact
             got = self.launcher.read(self.buffers[slot]).view(numpy_dtype(ast.buffers[slot].dtype))
             accuracies.append(compare(got, expected, self._poison))
         return max(accuracies)

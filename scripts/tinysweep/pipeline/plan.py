@@ -24,6 +24,8 @@ from tinysweep.pipeline.fingerprints import (
 from tinysweep.pipeline.spec import Spec
 from tinysweep.records import DEFAULT, Run
 
+LOCAL_SIZES = "local_sizes"  # the strategy that a `no_locals` device always gets
+
 
 class Sized(NamedTuple):
     definition: WorkloadDef
@@ -73,7 +75,9 @@ class Plan:
 
     def _suited(self, device: str) -> dict[str, tuple[str, ...]]:
         target, memory = self.settings.device_defs[device].family, self.identities[device].limits.memory_bytes
-        suited = {}
+        suited, strategies = {}, self.settings.strategies
+        if self.settings.device_defs[device].no_locals and LOCAL_SIZES in self.settings.strategy_defs:
+            strategies += (LOCAL_SIZES,)
         for name, (definition, series) in self.workloads.items():
             if not definition.only.allows(device, target):
                 continue
@@ -82,11 +86,12 @@ class Plan:
                     f"workload_defs.{series or name} needs {definition.bytes / 1e9:,.1f} GB, "
                     f"and {device} has {memory / 1e9:,.1f} GB of memory"
                 )
-            rules = {strategy: self.settings.strategy_defs[strategy].only for strategy in self.settings.strategies}
+            rules = {strategy: self.settings.strategy_defs[strategy].only for strategy in strategies}
             suited[name] = tuple(
                 strategy
                 for strategy, only in rules.items()
-                if strategy == DEFAULT or (only.allows(device, target) and only.allows_workload(name, series))
+                if strategy == DEFAULT
+                or (definition.tunable and only.allows(device, target) and only.allows_workload(name, series))
             )
         return suited
 

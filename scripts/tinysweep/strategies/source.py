@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
+from typing import Literal
 
 from tinysweep.arithmetic import calculate
 from tinysweep.candidate import Candidate, Invalid
 from tinysweep.config.strategies import SourceDef
+from tinysweep.graph.ast import Ast
 from tinysweep.kernels.family import specialise
 from tinysweep.measure.bench import Bench
 from tinysweep.measure.cases import load_case
-from tinysweep.program import Launch, Program, Size
+from tinysweep.program import Image, Launch, Program, Size
 
 Params = Mapping[str, int | float | str]
 LARGEST_SIZE = 2**31 - 1
@@ -30,8 +32,21 @@ def _size(texts: Sequence[int | str], params: Params) -> Size:
     return x, y, z
 
 
-def _launch(definition: SourceDef, bench: Bench, params: Params, buffers: int) -> Launch:
-    entry, args = definition.entry, tuple(range(buffers))
+def _image(slot: int, extent: Sequence[int | str], params: Params, ast: Ast) -> Image:
+    if slot >= len(ast.buffers):
+        raise Invalid(f"`images` has buffer {slot}, and the kernel's buffers are 0 to {len(ast.buffers) - 1}")
+    buffer, (height, width) = ast.buffers[slot], (_whole(text, params, 1) for text in extent)
+    if buffer.dtype not in ("float16", "float32") or buffer.size != 4 * height * width:
+        held = f"buffer {slot} has {buffer.size:,} {buffer.dtype} elements"
+        raise Invalid(f"a {height}×{width} image has {4 * height * width:,} float16 or float32 elements, and {held}")
+    dtype: Literal["float16", "float32"] = "float16" if buffer.dtype == "float16" else "float32"
+    return Image(arg=slot, height=height, width=width, dtype=dtype, written=slot in ast.outputs)
+
+
+def _launch(definition: SourceDef, bench: Bench, params: Params, ast: Ast) -> Launch:
+    entry, args = definition.entry, tuple(range(len(ast.buffers)))
+    if definition.images and bench.limits.language != "opencl":
+        raise Invalid("only an OpenCL kernel can take images")
     if bench.limits.language == "c":
         if definition.threaded:
             return Launch(entry=entry, args=args, global_size=(bench.limits.units, 1, 1), call="thread_and_count")
@@ -44,17 +59,18 @@ def _launch(definition: SourceDef, bench: Bench, params: Params, buffers: int) -
         global_size=_size(definition.global_size, params),
         local_size=_size(definition.local_size, params),
         shared_bytes=_whole(definition.shared_bytes, params, 0),
+        images=tuple(_image(slot, extent, params, ast) for slot, extent in sorted(definition.images.items())),
     )
 
 
 def run(definition: SourceDef, bench: Bench) -> None:
-    buffers = len(load_case(bench.setting.case).ast.buffers)
+    ast = load_case(bench.setting.case).ast
 
     def candidate(values: Sequence[int | float | str]) -> Candidate:
         params = dict(zip(definition.params, values, strict=True))
         config = " ".join(f"{name}={value}" for name, value in params.items()) or definition.entry
         try:
-            launch = _launch(definition, bench, params, buffers)
+            launch = _launch(definition, bench, params, ast)
         except Invalid as error:
             return Candidate(config, error, params)
         source = specialise(definition.path, {name: str(value) for name, value in params.items()})

@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from tinysweep.backend.compilers import CompileError
 from tinysweep.backend.launchers.base import Batch, Bytes, Call, Launcher, LaunchError, Memory
 from tinysweep.errors import UserError
-from tinysweep.program import Limits, Program
+from tinysweep.program import Image, Limits, Program
 
 EVICTION_BYTES = 128 << 20  # at least: drivers often report only their nearest cache
 DIRTY_GROUPS_PER_UNIT = 64  # enough that a CPU driver gives some to every one of its threads
@@ -40,7 +42,7 @@ def find_device(platform: str | None, index: int) -> Any:
     if not chosen:
         raise UserError(f"no OpenCL platform is called {platform!r}: there is {', '.join(p.name for p in platforms)}")
     devices = [device for each in chosen for device in each.get_devices()]
-    if index >= len(devices):
+    if not 0 <= index < len(devices):
         raise UserError(f"there is no OpenCL device {index}: {chosen[0].name} has {len(devices)}")
     return sorted(devices, key=lambda device: not device.type & cl.device_type.GPU)[index]
 
@@ -52,23 +54,55 @@ def limits_of(device: Any) -> Limits:
         units=device.max_compute_units,
         memory_bytes=device.global_mem_size,
         cache_bytes=(device.global_mem_cache_size,),
+        vector_bytes=4 * device.native_vector_width_float if device.type & pyopencl().device_type.CPU else 0,
         local_threads=device.max_work_group_size,
         local_bytes=device.local_mem_size,
     )
 
 
-def build(context: Any, source: str) -> Any:
+def build(context: Any, source: str, options: str = "") -> Any:
     cl = pyopencl()
     try:
         with warnings.catch_warnings(action="ignore"):
-            return cl.Program(context, source).build()
+            return cl.Program(context, source).build(options)
     except cl.Error as error:
         raise CompileError(str(error)) from None
 
 
+def rgba(dtype: str) -> Any:
+    cl = pyopencl()
+    return cl.ImageFormat(
+        cl.channel_order.RGBA, getattr(cl.channel_type, "HALF_FLOAT" if dtype == "float16" else "FLOAT")
+    )
+
+
+def device_us(event: Any) -> float:
+    return float(event.profile.end - event.profile.start) / 1e3
+
+
+@dataclass(frozen=True)
+class _Bound:
+    """A launch with its arguments set. They are held here, since the kernel does not keep them alive."""
+
+    kernel: Any
+    items: tuple[int, ...]
+    local: tuple[int, ...] | None
+    arguments: Sequence[Any] = ()
+    call: Call | None = None
+
+    @property
+    def images(self) -> list[tuple[Image, Any, Memory]]:
+        """Each with the driver's image, and the memory that it stands for."""
+        call = self.call
+        return [(each, self.arguments[each.arg], call.buffers[each.arg]) for each in call.launch.images] if call else []
+
+
 class OpenClLauncher(Launcher):
-    def __init__(self, context: Any) -> None:
-        self._cl, self._context = pyopencl(), context
+    """Few drivers can lay an image over a buffer. So an image is an object of its own, copied from its buffer before
+    each launch and back after it, and those copies are timed apart."""
+
+    def __init__(self, context: Any, expects_images: bool = False) -> None:
+        self._cl, self._context, self.expects_images = pyopencl(), context, expects_images
         self.limits = limits_of(context.devices[0])
         self.queue = self._cl.CommandQueue(context, properties=self._cl.command_queue_properties.PROFILING_ENABLE)
 
@@ -86,7 +120,17 @@ class OpenClLauncher(Launcher):
     def load(self, program: Program, binary: bytes) -> Any:
         return build(self._context, binary.decode())
 
-    def _bind(self, call: Call) -> tuple[Any, ...]:
+    def _image(self, image: Image, memory: Memory) -> Any:
+        described = f"a {image.height}×{image.width} {image.dtype} image"
+        if image.bytes > memory.size:
+            raise LaunchError(f"{described} takes {image.bytes:,} bytes, and its buffer has {memory.size:,}")
+        try:
+            shape = image.width, image.height
+            return self._cl.create_image(self._context, self._cl.mem_flags.READ_WRITE, rgba(image.dtype), shape)
+        except self._cl.Error as error:
+            raise LaunchError(f"the driver cannot make {described}: {error}") from None
+
+    def _bind(self, call: Call) -> _Bound:
         launch = call.launch
         try:
             kernel = self._cl.Kernel(call.module, launch.entry)
@@ -99,19 +143,34 @@ class OpenClLauncher(Launcher):
         if local > self.limits.local_bytes:
             raise LaunchError(f"it needs {local} bytes of local memory, and the device has {self.limits.local_bytes}")
         buffers = [memory.handle.get_sub_region(memory.offset, memory.size) for memory in call.buffers]
+        for image in launch.images:
+            buffers[image.arg] = self._image(image, call.buffers[image.arg])
         for position, buffer in enumerate(buffers):
-            kernel.set_arg(position, buffer)
+            try:
+                kernel.set_arg(position, buffer)
+            except self._cl.Error as error:
+                raise CompileError(f"argument {position} of {launch.entry} does not fit: {error}") from None
         items = [groups * size for groups, size in zip(launch.global_size, launch.local_size or (1, 1, 1), strict=True)]
-        return kernel, tuple(items), launch.local_size, (buffers, call)
+        return _Bound(kernel, tuple(items), launch.local_size, buffers, call)
 
     def batch(self, calls: Sequence[Call]) -> Batch:
         return _Events(self, [self._bind(call) for call in calls])
 
-    def enqueue(self, kernel: Any, items: tuple[int, ...], local: tuple[int, ...] | None, keep: object = None) -> Any:
+    def enqueue(self, bound: _Bound) -> Any:
         try:
-            return self._cl.enqueue_nd_range_kernel(self.queue, kernel, items, local)
+            return self._cl.enqueue_nd_range_kernel(self.queue, bound.kernel, bound.items, bound.local)
         except self._cl.Error as error:
-            raise LaunchError(f"{items} work-items in groups of {local}: {error}") from None
+            raise LaunchError(f"{bound.items} work-items in groups of {bound.local}: {error}") from None
+
+    def bridge(self, bound: _Bound, back: bool) -> list[Any]:
+        """An image that is only written is filled too, so that a pixel which the kernel misses keeps its poison."""
+        events = []
+        for image, handle, memory in bound.images:
+            if image.written or not back:
+                ends = (memory.handle, handle) if back else (handle, memory.handle)
+                place = {"offset": memory.offset, "origin": (0, 0), "region": (image.width, image.height)}
+                events.append(self._cl.enqueue_copy(self.queue, *ends, **place))
+        return events
 
     @cached_property
     def _housekeeping(self) -> Any:
@@ -127,15 +186,15 @@ class OpenClLauncher(Launcher):
         return kernel
 
     def dirty(self) -> None:
-        self.enqueue(self._dirty, (self.limits.units * DIRTY_GROUPS_PER_UNIT * 32,), (32,))
+        self.enqueue(_Bound(self._dirty, (self.limits.units * DIRTY_GROUPS_PER_UNIT * 32,), (32,)))
 
     @cached_property
-    def eviction(self) -> tuple[Any, ...]:
+    def eviction(self) -> _Bound:
         filler = self.allocate(max(EVICTION_BYTES, 3 * self.limits.cache_bytes[-1]))
         self.fill(filler, 0)
         kernel = self._cl.Kernel(self._housekeeping, "evict")
         kernel.set_arg(0, buffer := filler.handle.get_sub_region(filler.offset, filler.size))
-        return kernel, (filler.size // 16,), None, buffer
+        return _Bound(kernel, (filler.size // 16,), None, [buffer])
 
 
 class _Events(Batch):
@@ -143,14 +202,24 @@ class _Events(Batch):
 
     most_repeats = 8  # events are exact, and each launch costs the host far more than a small kernel takes
 
-    def __init__(self, launcher: OpenClLauncher, bound: list[tuple[Any, ...]]) -> None:
+    def __init__(self, launcher: OpenClLauncher, bound: list[_Bound]) -> None:
         self._launcher, self._bound = launcher, bound
+        self._bridge_us: list[float] = []
 
     def time(self, repeats: int = 1, cold: bool = False) -> float:
-        events = []
+        launcher, events, copies = self._launcher, [], []
         for _ in range(repeats):
-            if cold:
-                self._launcher.enqueue(*self._launcher.eviction)
-            events += [self._launcher.enqueue(*launch) for launch in self._bound]
-        self._launcher.queue.finish()
-        return float(sum(event.profile.end - event.profile.start for event in events)) / repeats / 1e3
+            for place, bound in enumerate(self._bound):
+                copies += launcher.bridge(bound, back=False)
+                if cold and not place:
+                    launcher.enqueue(launcher.eviction)
+                events.append(launcher.enqueue(bound))
+                copies += launcher.bridge(bound, back=True)
+        launcher.queue.finish()
+        self._bridge_us += [sum(map(device_us, copies)) / repeats] if copies else []
+        return sum(map(device_us, events)) / repeats
+
+    def remarks(self) -> dict[str, float]:
+        count = sum(bool(bound.images) for bound in self._bound)
+        counted: dict[str, float] = {"image_launches": count} if count or self._launcher.expects_images else {}
+        return counted | ({"bridge_us": round(median(self._bridge_us), 3)} if self._bridge_us else {})

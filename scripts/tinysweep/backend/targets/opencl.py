@@ -7,10 +7,14 @@ from tinysweep.backend.launchers.base import Launcher
 from tinysweep.backend.launchers.opencl import OpenClLauncher, build, find_device, limits_of, pyopencl
 from tinysweep.backend.targets.base import Target
 from tinysweep.backend.targets.identity import Identity
+from tinysweep.errors import UserError
 from tinysweep.program import Limits, Program
 
 if TYPE_CHECKING:
     from tinygrad.renderer import Renderer
+
+# tinygrad renders images only if it is told how their rows are aligned, in pixels. This is an Adreno's figure.
+IMAGE_ARCH = "IMAGE_PITCH_ALIGNMENT=64"
 
 
 class OpenCl(Target):
@@ -24,6 +28,8 @@ class OpenCl(Target):
 
     def identify(self) -> Identity:
         device = self._device
+        if self.device.image and not device.image_support:
+            raise UserError(f"{device.name.strip()} has no images: leave `image` out")
         return Identity(
             hardware=device.name.strip(),
             driver=f"{device.platform.name.strip()} {device.driver_version.strip()}",
@@ -36,7 +42,8 @@ class OpenCl(Target):
         from tinygrad.helpers import Target as Description
         from tinygrad.renderer.cstyle import OpenCLRenderer
 
-        return OpenCLRenderer(Description("CL", arch=limits.arch))
+        arch = ",".join(filter(None, [limits.arch, IMAGE_ARCH * self.device.image]))
+        return OpenCLRenderer(Description("CL", arch=arch))
 
     def compile(self, program: Program, limits: Limits) -> bytes:
         """Builds it for the errors' sake. The driver's cache then makes the launcher's own build quick."""
@@ -44,7 +51,7 @@ class OpenCl(Target):
         return program.source.encode()
 
     def launcher(self) -> Launcher:
-        return OpenClLauncher(self._context)
+        return OpenClLauncher(self._context, self.device.image)
 
 
 TARGET = OpenCl

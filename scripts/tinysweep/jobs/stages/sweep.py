@@ -21,7 +21,7 @@ from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedu
 
 PROGRESS_EVERY_S = 5
 EVEN_SHARE = 0.2  # of a shared budget, so that every kernel gets a try
-GENERATED = ("default", "opts", "rules", "beam", "search")  # the kinds that need tinygrad
+GENERATED = ("default", "opts", "rules", "beam", "search", "local_sizes")  # the kinds that need tinygrad
 log = logging.getLogger(__name__)
 
 
@@ -63,7 +63,8 @@ def budgets(
     slowest = max(times.values(), default=0) or 1.0  # stands in for a default that failed
     weights = {i: (times[i] or slowest) * sum(kernel.same_as == i for kernel in kernels) for i in swept}
     shares = {i: EVEN_SHARE / len(swept) + (1 - EVEN_SHARE) * weights[i] / sum(weights.values()) for i in swept}
-    return {index: definition.total_seconds * share for index, share in shares.items()}
+    cap = definition.cap_seconds or definition.total_seconds
+    return {index: min(cap, definition.total_seconds * share) for index, share in shares.items()}
 
 
 def _sweep_kernel(

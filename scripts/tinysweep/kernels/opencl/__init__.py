@@ -1,0 +1,5 @@
+"""The kernel families for OpenCL devices. docs/opencl.md says what each one covers."""
+
+from tinysweep.kernels.opencl import tiled
+
+FAMILIES = (tiled.FAMILY,)

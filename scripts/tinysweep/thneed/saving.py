@@ -1,0 +1,123 @@
+"""Records a workload: picks each kernel's program, plays the recording against the reference, and writes it."""
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tinysweep.backend.launchers.opencl import pyopencl
+from tinysweep.backend.targets import target_of
+from tinysweep.candidate import Tiling
+from tinysweep.cli.selection import chosen_settings, scheduled
+from tinysweep.config.settings import Settings
+from tinysweep.errors import UserError
+from tinysweep.graph.ast import numpy_dtype
+from tinysweep.graph.model import ModelFile
+from tinysweep.jobs.stages.crews import in_clean_process
+from tinysweep.layout import Layout
+from tinysweep.measure.comparison import relative_error
+from tinysweep.measure.walk import chain_bound, load_outputs
+from tinysweep.pipeline.spec import Spec
+from tinysweep.program import Program
+from tinysweep.records import Schedule, Timing
+from tinysweep.thneed.header import Binary
+from tinysweep.thneed.player import Player, Setup
+from tinysweep.thneed.recorder import Recorder
+from tinysweep.thneed.recording import Recording
+
+
+def _device(settings: Settings, wanted: str | None) -> str:
+    opencl = [name for name, device in settings.device_defs.items() if device.family == "CL"]
+    if wanted is None:
+        return next((name for name in settings.devices if name in opencl), "cl")
+    [name] = settings.devices
+    if name not in opencl:
+        raise UserError(
+            f"a thneed file records OpenCL, and {wanted!r} is not an OpenCL device: {', '.join(opencl)} are"
+        )
+    return name
+
+
+def _winners(layout: Layout, device: str, workload: str) -> dict[str, Program]:
+    """By the key of the kernel's mathematics, so that a winner never stands in for a kernel that has changed."""
+    if not layout.timing(device, workload).exists():
+        return {}
+    schedule, timing = Schedule.load(layout.schedule(device, workload)), Timing.load(layout.timing(device, workload))
+    keys = {kernel.index: kernel.key for kernel in schedule.kernels}
+    won = (kernel for kernel in timing.kernels if kernel.winner is not None and kernel.kernel in keys)
+    return {keys[kernel.kernel]: kernel.entries[kernel.winner or 0].program for kernel in won}
+
+
+@dataclass
+class Saving:
+    """It runs in a worker with the device's variables."""
+
+    winners: Mapping[str, Program]
+    output: Path
+    spec: Spec
+
+    def _record(self, file: ModelFile) -> Recording:
+        from tinysweep.backend.lowering import Lowerer
+
+        lowerer, recorder = Lowerer(target_of(self.spec.device_def).renderer(self.spec.identity.limits)), Recorder(file)
+        chosen = []
+        for ast in file.model.asts:
+            name = "_".join(["r" if ast.find("REDUCE") else "E", *(str(axis.size) for axis in lowerer.axes(ast))])
+            chosen.append((name, self.winners.get(ast.key) or lowerer.lower(ast, Tiling(None)).program))
+        for place, call in enumerate(file.model.calls):
+            recorder.add(place, *chosen[call.ast])
+        return recorder.finish()
+
+    def _check(self, file: ModelFile, player: Player) -> str:
+        model, cases = file.model, self.spec.layout.cases(self.spec.device, self.spec.workload)
+        for port, view in zip(player.recording.header.inputs or (), model.inputs.values(), strict=True):
+            player.memory.write(port.buffer_id, view.of(file.storage(view.storage)).view(np.uint8))
+        outputs = zip(player.play().outputs, model.outputs, load_outputs(cases), strict=True)
+        error = max(relative_error(got.view(numpy_dtype(view.buffer.dtype)), wanted) for got, view, wanted in outputs)
+        if (bound := chain_bound(cases)) is not None and error > bound:
+            fix = "sweep it again, or save it with --defaults" if self.winners else "sweep it to see which kernel fails"
+            raise UserError(f"played back, its outputs are {error:.2g} from the reference: {fix}")
+        return f"played back, its outputs are {error:.2g} from the reference"
+
+    def run(self) -> list[str]:
+        spec = self.spec
+        file = ModelFile(spec.layout.model(spec.device, spec.workload))
+        recording, model = self._record(file), file.model
+        player = Player(recording, Setup(spec.device_def.platform, spec.device_def.index))
+        checked = self._check(file, player)
+        built = {name: each.get_info(pyopencl().program_info.BINARIES)[0] for name, each in player.programs.items()}
+        binaries = {name: bytes(binary) for name, binary in built.items() if binary}
+        listed = tuple(Binary(name=name, length=len(binary)) for name, binary in binaries.items())
+        header = recording.header.model_copy(update={"binaries": listed})
+        replace(recording, header=header, binaries=binaries).save(self.output)
+
+        won = sum(model.asts[call.ast].key in self.winners for call in model.calls)
+        notes = [f"saved {len(model.calls)} kernels to {self.output}: {won} winners, {len(model.calls) - won} defaults"]
+        if any(each.is_image for each in header.objects) or spec.device_def.image:
+            copies = sum(launch.name.startswith("reshape") for launch in header.kernels)
+            imaged = sum(any(recording.objects[id].is_image for id in launch.ids) for launch in header.kernels)
+            notes.append(f"{imaged - copies} launches use images, and {copies} more copy between their shapes")
+        notes += [f"input {name!r}: {view.buffer.size:,} {view.buffer.dtype}" for name, view in model.inputs.items()]
+        notes += [
+            f"output {place}: {view.buffer.size:,} {view.buffer.dtype}" for place, view in enumerate(model.outputs)
+        ]
+        if not model.inputs:
+            notes.append("it names no inputs, so all its data is saved as weights (see docs/thneed.md)")
+        return [*notes, checked]
+
+
+def save_workload(
+    workload: str, output: Path, device: str | None, files: Sequence[Path], out: Path | str | None, with_winners: bool
+) -> list[str]:
+    options = Namespace(configfile=files, out=out and str(out))
+    settings = chosen_settings(options, workloads=[workload], **({"devices": [device]} if device else {}))
+    with scheduled(options, _device(settings, device), workload) as spec:
+        winners = _winners(Layout(settings.out), spec.device, spec.workload) if with_winners else {}
+        try:
+            notes: list[str] = in_clean_process(spec, partial(Saving, winners, output))
+        except UserError as error:
+            raise UserError(f"{workload} cannot be saved: {error}") from None
+    return notes

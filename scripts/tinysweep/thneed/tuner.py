@@ -1,0 +1,167 @@
+"""Searches each launch's local size, on the data that the launch really gets."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tinysweep.backend import work_groups
+from tinysweep.backend.launchers.base import Bytes
+from tinysweep.backend.launchers.opencl import device_us
+from tinysweep.errors import UserError
+from tinysweep.measure.worker import deadline
+from tinysweep.thneed.header import Input, Launch
+from tinysweep.thneed.player import Bound, Group, Player, Setup
+from tinysweep.thneed.recording import Recording
+
+SCREENING_LAUNCHES, FINALISTS = 3, 4
+FEWEST_ROUNDS, MOST_ROUNDS, FINAL_SHARE = 5, 51, 0.2
+TIE = 1.02
+State = dict[bytes, Bytes]
+
+
+class Tuned(NamedTuple):
+    """One launch. The times are medians from the same interleaved rounds."""
+
+    launch: Launch  # as it is now
+    left_alone: str | None = None  # why
+    time_us: float | None = None
+    before_us: float | None = None  # as the file had it
+    driver_us: float | None = None  # with no local size
+    original_us: float | None = None  # with the pick of thneed's own search
+    tried: int = 0
+    cut_short: bool = False
+
+
+class Tuner:
+    def __init__(self, recording: Recording, setup: Setup, inputs: Mapping[str, ArrayLike], seconds: float) -> None:
+        self._recording, self._setup, self._inputs, self._seconds = recording, setup, inputs, seconds
+        self._player = self._fresh(recording)
+        self._searched: dict[Launch, Tuned] = {}
+
+    def _fresh(self, recording: Recording) -> Player:
+        """Zeros would hide a wrong result, so floating inputs that were not given are seeded N(0,1)."""
+        player, rng = Player(recording, self._setup), np.random.default_rng(0)
+        for port in self._unnamed_inputs() if recording.header.inputs is None else recording.header.inputs:
+            dtype, shape = player.layout(port)
+            if dtype.kind == "f" and port.buffer_id not in recording.data:
+                player.memory.write(port.buffer_id, rng.standard_normal(shape).astype(dtype).ravel().view(np.uint8))
+        player.feed(self._inputs)
+        return player
+
+    def _unnamed_inputs(self) -> list[Input]:
+        """What has no data, and no kernel writes."""
+        recording = self._recording
+        taken = [recording.taken_by(launch) for launch in recording.header.kernels]
+        roots = {id: recording.behind(each) or each for id, each in recording.objects.items()}
+        filled = {roots[ids[0]].id for ids in taken if ids} | {roots[id].id for id in recording.data}
+        read = dict.fromkeys(id for ids in taken for id in ids if roots[id].id not in filled)
+        return [Input(name="", buffer_id=id, size=recording.objects[id].size) for id in read]
+
+    def _tie(self, bound: Bound) -> str | None:
+        launch, limit = bound.launch, self._player.limit
+        if reason := self._recording.tie_to_group(launch):
+            return reason
+        if launch.name not in self._recording.header.programs:
+            if max(launch.group) > 1:
+                return "it has a local size, and no source to show that another would do"
+            if any(limit(bound.kernel, "COMPILE_WORK_GROUP_SIZE")) or limit(bound.kernel, "LOCAL_MEM_SIZE") > 1:
+                return "its binary is built for a work-group"  # NVIDIA counts one byte for every kernel
+        return None
+
+    def _times(self, bound: Bound, groups: Sequence[Group]) -> list[float]:
+        with deadline(f"running {bound.launch.name}", len(groups)):
+            events = [self._player.enqueue(bound, group)[0] for group in groups]
+            self._player.queue.finish()
+        return list(map(device_us, events))
+
+    def _result(self, bound: Bound, group: Group, start: State) -> State:
+        for id, data in start.items():
+            self._player.memory.write(id, data)
+        self._times(bound, [group])
+        return {id: self._player.memory.read(id) for id in start}
+
+    def _search(self, bound: Bound, start: State, expected: State) -> Tuned:
+        device, grid = self._player.device, bound.launch.grid
+        theirs = work_groups.original(grid, device.max_work_group_size)
+        most = self._player.limit(bound.kernel, "WORK_GROUP_SIZE")
+        waiting = [
+            group for group in work_groups.dividing(grid, most, device.max_work_item_sizes) if group not in theirs
+        ]
+        times: dict[Group, float] = {}
+
+        def screen(group: Group) -> None:
+            try:
+                first = self._times(bound, [group])
+            except UserError:  # the driver refuses this size
+                return
+            hopeless = first[0] > 1e3 + 3 * min(times.values(), default=first[0])
+            times[group] = min(first if hopeless else first + self._times(bound, [group] * SCREENING_LAUNCHES))
+
+        for group in dict.fromkeys([bound.group, None, *theirs]):
+            screen(group)
+        ending = time.monotonic() + self._seconds * (1 - FINAL_SHARE)
+        while waiting and time.monotonic() < ending:
+            best = min(filter(None, times), key=times.__getitem__, default=None)
+            group, *waiting = work_groups.nearest_first(waiting, best)
+            screen(group)
+
+        ranked = sorted(filter(None, times), key=times.__getitem__)
+        original = next((group for group in ranked if group in theirs), None)
+        finalists = [
+            group for group in dict.fromkeys([bound.group, None, original, *ranked[:FINALISTS]]) if group in times
+        ]
+        if not all(_same(self._result(bound, group, start), expected) for group in finalists):
+            return Tuned(bound.launch, "its results change with its local size")
+        medians = self._final(bound, finalists)
+        # Other players take all ones literally, so a tie goes to a size that is spelt out.
+        spelt = min(filter(None, medians), key=medians.__getitem__, default=None)
+        loses = None in medians and medians[spelt] > medians[None] * (1 if original is None else TIE)
+        winner = None if loses else spelt
+        times_us = (medians.get(group) for group in (winner, bound.group, None, original))
+        return Tuned(bound.launch.in_groups_of(winner), None, *times_us, len(times), bool(waiting))
+
+    def _final(self, bound: Bound, groups: Sequence[Group]) -> dict[Group, float]:
+        samples: dict[Group, list[float]] = {group: [] for group in groups}
+        ending = time.monotonic() + self._seconds * FINAL_SHARE
+        for turn in range(MOST_ROUNDS):
+            order = [*groups[turn % len(groups) :], *groups[: turn % len(groups)]]
+            for group, time_us in zip(order, self._times(bound, order), strict=True):
+                samples[group].append(time_us)
+            if turn + 1 >= FEWEST_ROUNDS and time.monotonic() > ending:
+                break
+        return {group: median(times) for group, times in samples.items()}
+
+    def _tune(self, bound: Bound) -> Tuned:
+        """Leaves the memory as one launch would."""
+        if reason := self._tie(bound):
+            self._times(bound, [bound.group])
+            return Tuned(bound.launch, reason)
+        start = {id: self._player.memory.read(id) for id in self._recording.taken_by(bound.launch)}
+        expected = self._result(bound, bound.group, start)
+        scalars = tuple(arg for arg in bound.launch.args if arg not in start)
+        twin = bound.launch.model_copy(update={"args": scalars})
+        if twin not in self._searched:
+            self._searched[twin] = self._search(bound, start, expected)
+        found = self._searched[twin]
+        self._result(bound, bound.group, start)
+        return found._replace(launch=bound.launch.in_groups_of(found.launch.group))
+
+    def run(self) -> tuple[Recording, list[Tuned]]:
+        rows = [self._tune(bound) for bound in self._player.bound]
+        header = self._recording.header.model_copy(update={"kernels": tuple(row.launch for row in rows)})
+        tuned = replace(self._recording, header=header)
+        check = self._fresh(tuned)
+        check.play()
+        for place, port in enumerate(tuned.outputs):
+            if not np.array_equal(check.memory.read(port.buffer_id), self._player.memory.read(port.buffer_id)):
+                raise UserError(f"output {place} is not the same after tuning, so nothing was written")
+        return tuned, rows
+
+
+def _same(found: State, expected: State) -> bool:
+    return all(np.array_equal(found[id], data) for id, data in expected.items())
