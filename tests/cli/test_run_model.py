@@ -1,5 +1,6 @@
 import pytest
 from tinygrad import Tensor
+from tinygrad.nn.onnx import OnnxRunner
 
 import tinysweep
 from harness import use_tinygrad_here
@@ -57,11 +58,12 @@ def test_a_slip_gets_one_message(arguments, message):
 
 
 def test_an_onnx_file_goes_in_and_winners_for_its_runner_come_out(lab):
-    lab.run(write_onnx(lab.folder / "net.onnx", domains=["com.example.unused"]), "winners")
+    lab.run(write_onnx(lab.folder / "net.onnx"), "winners")
     [row] = lab.table("summary")
     assert (row["workload"], row["peer"]) == ("net", "ONNX Runtime")
     use_tinygrad_here()
     x = Tensor([0.5] * 256).reshape(1, 4, 8, 8).realize()
     with tinysweep.tuned(lab.layout.winners) as applied:
-        tinysweep.load_onnx("net.onnx")({"x": x})["y"].realize()
-    assert (applied.hits, applied.misses) == (int(row["kernels"]), 0)
+        for load in (OnnxRunner, tinysweep.load_onnx):
+            load("net.onnx")({"x": x})["y"].realize()
+    assert (applied.hits, applied.misses) == (2 * int(row["kernels"]), 0)
