@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import pairwise, permutations
 from math import gcd
 from typing import Literal, NamedTuple
 
@@ -53,10 +53,15 @@ def _merged(loops: Sequence[Loop]) -> list[Loop]:
     return list(loops)
 
 
-def _oddness(conv: Conv) -> tuple[int, bool]:
-    """Many readings of the same axes are correct. The natural one has small steps, and rows inside channels."""
+def _oddness(conv: Conv) -> tuple[int, ...]:
+    """Many readings of the same axes are correct, but families and peers are fast only on the natural one."""
+    sizes = (conv.batch, conv.groups, conv.in_channels, *conv.in_size)
+    nested = sorted((stride, size) for stride, size in zip(conv.image.strides, sizes, strict=True) if size > 1)
+    overlaps = any(stride * size > outer for (stride, size), (outer, _) in pairwise(nested))
     _, _, channel, row, _ = conv.image.strides
-    return sum(s * d for s, d in zip(conv.stride, conv.dilation, strict=True)), conv.window[0] == 1 and row > channel
+    taps_without_rows = conv.out_size[0] == 1 < conv.window[0]
+    batch_as_rows = conv.window[0] == 1 and row > channel
+    return overlaps, taps_without_rows, sum(conv.dilation), sum(conv.stride), batch_as_rows
 
 
 class _Reading:
