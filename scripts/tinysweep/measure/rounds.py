@@ -3,12 +3,14 @@
 import random
 import time
 from collections.abc import Mapping
+from math import ceil
 
 from tinysweep.backend.launchers.base import Launcher
 from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
 from tinysweep.measure.worker import announce
 
 WARM_UP_BELOW_US = 5e4  # a longer launch warms itself
+WARM_UP_SAMPLES = 3  # ONNX Runtime takes this long to reach its speed after its threads have slept
 
 
 def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: Rule) -> bool:
@@ -33,7 +35,8 @@ def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: R
             announce(name)
             launcher.settle()
             if launch_us[name] < WARM_UP_BELOW_US:
-                sampler.once()
+                for _ in range(ceil(WARM_UP_SAMPLES * rule.sample_us / max(launch_us[name], rule.sample_us))):
+                    sampler.once()
             sampler.samples.append(sampler.once())
         throttled = throttled or launcher.throttled()
     announce(None)

@@ -5,9 +5,11 @@ import ctypes
 import os
 import time
 import weakref
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +90,12 @@ class CpuLauncher(Launcher):
         return _Steps(self, calls, serial=True)
 
     def foreign(self, run: Callable[[], object]) -> Batch:
+        """The peer's threads get a core each, as ours do. Left alone, one that wakes often lands on the caller's."""
+        others = sorted(int(task.name) for task in Path("/proc/self/task").iterdir() if int(task.name) != os.getpid())
+        # A pool's threads start one after another, so dealing them out in turn parts them.
+        for thread, cpu in zip(others, cycle(self._cpus[1 : self.limits.units]), strict=False):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, [cpu])
         return _Foreign(self, run)
 
     def dirty(self) -> None:
@@ -124,9 +132,23 @@ def _other_threads_run() -> bool:
     return running > 1
 
 
-class _Steps(Batch):
+class _OnHost(Batch):
+    def __init__(self, launcher: CpuLauncher) -> None:
+        self._launcher = launcher
+
+    @abstractmethod
+    def _nanoseconds(self, repeats: int, cold: bool) -> int: ...
+
+    def time(self, repeats: int = 1, cold: bool = False) -> float:
+        with self._launcher.pinned():
+            runs = [(1, True)] * repeats if cold else [(repeats, False)]
+            return sum(self._nanoseconds(*run) for run in runs) / repeats / 1e3
+
+
+class _Steps(_OnHost):
     def __init__(self, launcher: CpuLauncher, calls: Sequence[Call], serial: bool) -> None:
-        self._launcher, self._calls, self._serial = launcher, calls, serial
+        super().__init__(launcher)
+        self._calls, self._serial = calls, serial
         self._pointers = [
             (ctypes.c_void_p * len(call.launch.args))(*(launcher.read(m).ctypes.data for m in call.buffers))
             for call in calls
@@ -136,22 +158,18 @@ class _Steps(Batch):
             step.entry = ctypes.cast(call.module.symbols[adapter_name(call.launch)], ctypes.c_void_p)
             step.buffers, step.parts = ctypes.addressof(pointers), call.launch.global_size[0]
 
-    def _run(self, repeats: int, cold: bool) -> int:
+    def _nanoseconds(self, repeats: int, cold: bool) -> int:
         if cold:
             self._launcher.evict()
         return int(self._launcher.pool.pool_run(self._steps, len(self._steps), repeats, self._serial))
 
-    def time(self, repeats: int = 1, cold: bool = False) -> float:
-        with self._launcher.pinned():
-            total = sum(self._run(1, True) for _ in range(repeats)) if cold else self._run(repeats, False)
-        return total / repeats / 1e3
 
-
-class _Foreign(Batch):
+class _Foreign(_OnHost):
     def __init__(self, launcher: CpuLauncher, run: Callable[[], object]) -> None:
-        self._launcher, self._call = launcher, run
+        super().__init__(launcher)
+        self._call = run
 
-    def _run(self, repeats: int, cold: bool) -> int:
+    def _nanoseconds(self, repeats: int, cold: bool) -> int:
         if cold:
             self._launcher.evict()
             self._launcher.pool.pool_rest()
@@ -159,7 +177,3 @@ class _Foreign(Batch):
         for _ in range(repeats):
             call()
         return time.monotonic_ns() - start
-
-    def time(self, repeats: int = 1, cold: bool = False) -> float:
-        total = sum(self._run(1, True) for _ in range(repeats)) if cold else self._run(repeats, False)
-        return total / repeats / 1e3
