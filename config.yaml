@@ -68,6 +68,9 @@ strategy_defs:
       tile16_up4 staged: {<<: *tile16_up4, stage_local: true}
       tile4x16: {opts: [UPCAST 1 16, UPCAST 0 4, THREAD 0 all], only: {targets: [CPU]}}
       tile16x16: {opts: [UPCAST 1 16, UPCAST 0 16, THREAD 0 all], only: {targets: [CPU]}}
+  cpu_rules: {kind: rules, shipped: cpu, only: {targets: [CPU]}}
+  cuda_rules: {kind: rules, shipped: cuda, only: {targets: [CUDA, NV]}}
+  dsp_rules: {kind: rules, shipped: dsp, only: {targets: [DSP]}}
   beam2: {kind: beam, width: 2, seconds: 30}  # seconds are for each distinct kernel
   search: {kind: search, seconds: 20, seed: 0}
   local_sizes: {kind: local_sizes, seconds: 5}  # a `no_locals` device gets it without being asked

@@ -9,6 +9,10 @@ from tinysweep.errors import UserError
 
 COMMANDS = {
     "run": "run the workflow; other arguments go to Snakemake",
+    "init": "write a short, commented config",
+    "devices": "show what works here, and what to install for the rest",
+    "kernels": "list a workload's kernels",
+    "show": "show one kernel's ranking, and its winner's source and disassembly",
     "compare": "compare two results folders",
     "thneed": "save, run, tune or list a recorded OpenCL run",
     "publish": "copy a run to results/published/",

@@ -1,41 +1,17 @@
 """Reads config files more strictly than Snakemake does, and merges them over the shipped defaults."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from tinysweep.config.reading import read_yaml
 from tinysweep.config.settings import Settings, parse_settings
 from tinysweep.errors import UserError
 
 PACKAGE = Path(__file__).parent.parent
 # The Snakefile and its defaults: inside an installed package, or at the top of a checkout.
 WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow/Snakefile").is_file() else PACKAGE.parent.parent
-
-
-class _NoRepeats(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        return yaml.load(path.read_bytes(), _NoRepeats)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = "YAML allows no tab here: use spaces" if "'\\t'" in str(error.problem) else error.problem
-        raise UserError(f"{path}{line}: {problem}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -19,7 +19,7 @@ def nearest(word: object, choices: list[str]) -> str:
 def _as_list(value: object) -> object:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return value if isinstance(value, list | tuple) else [value]
+    return listed(value)
 
 
 def _safe_name(value: object) -> object:
@@ -40,6 +40,11 @@ def _not_a_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("it should be a number")
     return value
+
+
+def listed(value: object) -> object:
+    """For lists whose items may hold commas."""
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def lower(value: object) -> object:

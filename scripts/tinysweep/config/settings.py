@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tinysweep.config.devices import DeviceDef, TimingSettings
 from tinysweep.config.figures import FigureSettings
+from tinysweep.config.reading import validated
+from tinysweep.config.rules import load_rules
 from tinysweep.config.section import Many, Name, Section, lower, nearest
-from tinysweep.config.strategies import DefaultDef, StrategyDef
+from tinysweep.config.strategies import Budgeted, DefaultDef, RulesDef, StrategyDef
 from tinysweep.config.workloads import WorkloadDef
 from tinysweep.errors import UserError
 from tinysweep.records import DEFAULT
@@ -45,26 +46,6 @@ class Settings(Section):
         return self.devices == ("auto",)
 
 
-def _message(error: ErrorDetails, raw: Mapping[str, Any]) -> str:
-    keys, place = [], raw
-    for key in error["loc"]:  # pydantic's path also names union members, which the user never wrote
-        if (isinstance(place, Mapping) and key in place) or (isinstance(place, list) and isinstance(key, int)):
-            keys.append(str(key))
-            place = place[key]  # type: ignore[index]
-    where, context = ".".join(keys) or "the config", error.get("ctx", {})
-    choices = [word.strip("' ") for word in context.get("expected_tags", "").split(",")]
-    match error["type"]:
-        case "missing":
-            return f"{where} needs {error['loc'][-1]!r}"
-        case "union_tag_not_found":
-            return f"{where} needs a 'kind'"
-        case "union_tag_invalid":
-            return f"{where}.kind is {context['tag']!r}, which is not a kind: {nearest(context['tag'], choices)}"
-    cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    cause = "it should be a map of settings" if error["type"] in ("model_type", "model_attributes_type") else cause
-    return f"{where}: {cause}" if isinstance(error["input"], dict) else f"{where} is {error['input']!r}: {cause}"
-
-
 def _resolve(key: str, names: Sequence[str], defined: Sequence[str]) -> tuple[str, ...]:
     folded = {name.lower(): name for name in defined}
     for name in names:
@@ -83,14 +64,19 @@ def _check_references(settings: Settings) -> None:
             for path in definition.user_files:
                 if not path.is_file():
                     raise UserError(f"{section}.{name} names {path}, and there is no such file")
+            if isinstance(definition, RulesDef):
+                load_rules(definition.file)
+            if isinstance(definition, Budgeted) and (other := definition.as_long_as):
+                leader = settings.strategy_defs[other] if other in settings.strategies else None
+                if leader is None or getattr(leader, "as_long_as", None):
+                    raise UserError(
+                        f"{section}.{name}.as_long_as is {other!r}: name one of `strategies` with its own budget"
+                    )
 
 
 def parse_settings(raw: Mapping[str, Any], folders: Sequence[Path] = ()) -> Settings:
     """Checks a merged config and spells its names out. Relative paths may also be beside one of `folders`."""
-    try:
-        settings = Settings.model_validate(dict(raw), context={"folders": folders})
-    except ValidationError as error:
-        raise UserError(_message(error.errors()[0], raw)) from None
+    settings = validated(Settings, dict(raw), "the config", folders)
     if DEFAULT in settings.strategy_defs and settings.strategy_defs[DEFAULT].kind != DEFAULT:
         raise UserError(f"strategy_defs.{DEFAULT} is tinygrad's own heuristic, and cannot be redefined")
     strategy_defs = {DEFAULT: DefaultDef(kind="default"), **settings.strategy_defs}

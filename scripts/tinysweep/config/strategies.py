@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tinysweep.arithmetic import calculate
-from tinysweep.config.section import Amount, Count, File, Index, Many, Name, Only, Section
+from tinysweep.config.rules import SHIPPED
+from tinysweep.config.section import Amount, Count, File, Index, Many, Name, Only, Section, listed
 from tinysweep.opts import MAX_GRID, expand
 from tinysweep.program import Arithmetic
 
@@ -25,10 +26,6 @@ def _readable(texts: tuple[str, ...]) -> tuple[str, ...]:
     return texts
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def _number_if_possible(value: object) -> object:
     """Values from the command line arrive as text."""
     if isinstance(value, bool) or (isinstance(value, str) and re.fullmatch(r"-?[1-9]\d*|0", value)):
@@ -40,7 +37,7 @@ def _number_if_possible(value: object) -> object:
 
 Identifier = Annotated[str, AfterValidator(_identifier)]
 Param = Annotated[int | float | str, BeforeValidator(_number_if_possible)]
-LaunchSize = Annotated[tuple[Count | str, ...], BeforeValidator(_listed), Field(min_length=1, max_length=3)]
+LaunchSize = Annotated[tuple[Count | str, ...], BeforeValidator(listed), Field(min_length=1, max_length=3)]
 
 
 class StrategyOnly(Only):
@@ -63,6 +60,7 @@ class Budgeted(Strategy):
     seconds: Amount = 30  # for each distinct kernel
     total_seconds: Amount | None = None  # instead: for a whole workload, shared by each kernel's part of its time
     cap_seconds: Amount | None = None  # the most of `total_seconds` that one kernel may take
+    as_long_as: Name | None = None  # instead: for each kernel, the time that another strategy took
 
 
 class DefaultDef(Strategy):
@@ -70,7 +68,7 @@ class DefaultDef(Strategy):
 
 
 class OptList(Section):
-    opts: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_readable)] = ()
+    opts: Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_readable)] = ()
     stage_local: bool = False
     only: Only = Field(default_factory=Only)
 
@@ -86,6 +84,26 @@ class OptsDef(Strategy):
     stage_local: bool = False
 
 
+class RulesDef(Strategy):
+    kind: Literal["rules"]
+    path: File | None = None
+    shipped: Literal["cpu", "cuda", "dsp"] | None = None
+
+    @model_validator(mode="after")
+    def _one_file(self) -> Self:
+        if (self.path is None) == (self.shipped is None):
+            raise ValueError("rules need either `path` or `shipped`")
+        return self
+
+    @property
+    def file(self) -> Path:
+        return self.path or SHIPPED / f"{self.shipped}.yaml"
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        return (self.file,)
+
+
 class BeamDef(Budgeted):
     kind: Literal["beam"]
     width: Count = 2
@@ -99,11 +117,12 @@ class SearchDef(Budgeted):
 
 class LibraryDef(Budgeted):
     kind: Literal["library"]
+    configs: Many[str] | None = None  # only these, as the tables name them
 
 
 class LocalSizesDef(Budgeted):
     kind: Literal["local_sizes"]
-    opts: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_readable)] | None = None  # or `default`
+    opts: Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_readable)] | None = None  # or `default`
     local_size: Annotated[tuple[Count, ...], Field(min_length=3, max_length=3)] | None = None  # only this one
 
 
@@ -136,5 +155,6 @@ class SourceDef(Strategy):
 
 
 StrategyDef = Annotated[
-    DefaultDef | OptsDef | BeamDef | SearchDef | LibraryDef | LocalSizesDef | SourceDef, Field(discriminator="kind")
+    DefaultDef | OptsDef | RulesDef | BeamDef | SearchDef | LibraryDef | LocalSizesDef | SourceDef,
+    Field(discriminator="kind"),
 ]

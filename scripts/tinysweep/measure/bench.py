@@ -51,6 +51,7 @@ class Setting:
     cache: Cache
     kernel: Kernel
     case: Path
+    twins: Sequence[Kernel] = ()  # every place where this kernel stands, its own first
     default: Measurement | None = None
     seconds: float | None = None
     earlier: Sequence[tuple[Kernel, Measurement]] = ()  # this strategy's best on the kernels before

@@ -121,8 +121,10 @@ class Plan:
 
     def sweep(self, device: str, workload: str, strategy: str) -> Spec:
         definition = self.settings.strategy_defs[strategy]
-        library = ("kernels",) if definition.kind == "library" else ()
+        library = ("kernels",) if definition.kind == "library" else ("strategies/splitting.py",)
         code = code_digest(f"strategies/{definition.kind}.py", f"strategies/{definition.kind}", *library)
+        if leader := getattr(definition, "as_long_as", None):
+            code += self.sweep(device, workload, leader).digest
         sources = (specialise(path, {}) for path in definition.user_files)  # with the headers beside them
         return self._timed(device, workload, code, *sources, strategy=strategy, strategy_def=definition)
 

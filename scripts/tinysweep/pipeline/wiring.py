@@ -11,7 +11,6 @@ from typing import Any
 
 from snakemake.io import ancient
 
-from tinysweep.analysis.console import summary_text
 from tinysweep.config.files import WORKFLOW, load_settings
 from tinysweep.config.section import NAME
 from tinysweep.errors import UserError
@@ -92,8 +91,9 @@ class Wiring:
         return self.plan.run().dumps().decode().strip()
 
     def baseline(self, wildcards: Wildcards) -> list[Path]:
-        device, workload = wildcards["device"], wildcards["workload"]
-        return [] if wildcards["strategy"] == DEFAULT else [self.layout.sweep(device, workload, DEFAULT)]
+        device, workload, strategy = wildcards["device"], wildcards["workload"], wildcards["strategy"]
+        earlier = {DEFAULT, getattr(self.settings.strategy_defs[strategy], "as_long_as", None) or DEFAULT} - {strategy}
+        return [self.layout.sweep(device, workload, name) for name in sorted(earlier)]
 
     def sweeps(self, wildcards: Wildcards) -> list[Path]:
         device, workload = wildcards["device"], wildcards["workload"]
@@ -124,6 +124,8 @@ class Wiring:
                 journal.unlink()
         if not succeeded and self.layout.failures.exists():
             print(self.layout.failures.read_text("utf-8"), file=sys.stderr, end="")
+        from tinysweep.analysis.console import summary_text
+
         summary = self.layout.tables / "summary.csv"
         if succeeded and self.plan.sweeps and summary.exists():
             fresh = all(path.exists() and path.stat().st_mtime <= summary.stat().st_mtime for path in self.timings())

@@ -11,4 +11,6 @@ def run(definition: DefaultDef, bench: Bench) -> None:
     replayed = program_of(bench.setting.case)
     if replayed and not bench.setting.earlier:
         bench.notes.append(ADVICE)
-    bench.measure([Candidate(DEFAULT, replayed or Tiling(None))])
+    [row] = bench.measure([Candidate(DEFAULT, replayed or Tiling(None))])
+    if row.image_launches == 0:
+        bench.notes.append("tinygrad makes no image of its buffers, so it runs on plain buffers")

@@ -32,4 +32,8 @@ def _candidates(bench: Bench) -> Iterator[Candidate]:
 
 
 def run(definition: LibraryDef, bench: Bench) -> None:
-    bench.measure(_candidates(bench))
+    bench.measure(
+        each for each in _candidates(bench) if definition.configs is None or each.config in definition.configs
+    )
+    for config in sorted(set(definition.configs or ()) - set(bench.rows)):
+        bench.notes.append(f"no family offers {config!r} for it on this device")

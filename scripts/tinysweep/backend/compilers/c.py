@@ -52,10 +52,11 @@ def run_tool(arguments: list[str], source: str = "") -> bytes:
     return done.stdout
 
 
-def compile_object(source: str, cc: str | None = None) -> bytes:
+def compile_object(source: str, cc: str | None = None, assembly: bool = False) -> bytes:
     if platform.system() != "Linux" or platform.machine() not in NATIVE:
         raise UserError(f"the CPU launcher needs Linux on {' or '.join(NATIVE)}")
-    return run_tool([*command(cc), "-c", "-x", "c", *FLAGS, *NATIVE[platform.machine()], "-", "-o", "-"], source)
+    stop = ("-S", "-fverbose-asm") if assembly else ("-c",)
+    return run_tool([*command(cc), *stop, "-x", "c", *FLAGS, *NATIVE[platform.machine()], "-", "-o", "-"], source)
 
 
 def compile_library(source: str, cc: str | None = None) -> bytes:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -57,9 +58,10 @@ def _fetch(program: ctypes.c_void_p, what: str) -> bytes:
     return data.raw
 
 
-def compile_cuda(source: str, arch: str) -> bytes:
+def run_nvrtc(source: str, arch: str, wanted: Sequence[str], extra: Sequence[str] = ()) -> dict[str, bytes]:
+    """`wanted` are among CUBIN, PTX and ProgramLog."""
     # wgmma exists only in the architecture-specific target.
-    options = [f"--gpu-architecture={'sm_90a' if arch == 'sm_90' else arch}"]
+    options = [f"--gpu-architecture={'sm_90a' if arch == 'sm_90' else arch}", *extra]
     if nvrtc_version() >= (12, 4):
         options.append("--minimal")
     if toolkit := find_toolkit():
@@ -71,6 +73,10 @@ def compile_cuda(source: str, arch: str) -> bytes:
         if status := _nvrtc().nvrtcCompileProgram(program, len(options), flags):
             log = _fetch(program, "ProgramLog").rstrip(b"\0") or _nvrtc().nvrtcGetErrorString(status)
             raise CompileError(log.decode(errors="replace").strip())
-        return _fetch(program, "CUBIN")
+        return {what: _fetch(program, what) for what in wanted}
     finally:
         _nvrtc().nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def compile_cuda(source: str, arch: str) -> bytes:
+    return run_nvrtc(source, arch, ["CUBIN"])["CUBIN"]

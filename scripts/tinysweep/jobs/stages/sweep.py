@@ -108,6 +108,9 @@ def run(spec: Spec) -> None:
         budgets(definition, schedule.kernels, swept, defaults),
         layout.sweep(device, workload, spec.strategy),
     )
+    if isinstance(definition, Budgeted) and definition.as_long_as:
+        leader = Sweep.load(layout.sweep(device, workload, definition.as_long_as)).measurements
+        seconds |= {row.kernel: row.elapsed_s for row in leader if row.kernel is not None}  # each kernel's last
     measurements: list[Measurement] = []
     outcomes: dict[int, Finished] = {}
     earlier: list[tuple[Kernel, Measurement]] = []
@@ -120,6 +123,7 @@ def run(spec: Spec) -> None:
                 cache=spec.timing.cache,
                 kernel=kernel,
                 case=layout.cases(device, workload) / str(kernel.index),
+                twins=[twin for twin in schedule.kernels if twin.same_as == kernel.index],
                 default=defaults.get(kernel.index),
                 seconds=seconds[kernel.index],
                 earlier=tuple(earlier),
@@ -129,7 +133,9 @@ def run(spec: Spec) -> None:
             measurements += rows
             finalists = [entry.measurement for entry in outcomes[kernel.index].finalists]
             earlier += [(kernel, min(finalists, key=cost))] if finalists else []
-    notes = [f"kernel {index}: {note}" for index, outcome in outcomes.items() for note in outcome.notes]
+    strategy = import_module(f"tinysweep.strategies.{definition.kind}")
+    notes = strategy.notes(definition, schedule.kernels) if hasattr(strategy, "notes") else []
+    notes += [f"kernel {index}: {note}" for index, outcome in outcomes.items() for note in outcome.notes]
     for note in notes:
         log.info("  %s %s %s, %s", device, workload, spec.strategy, note)
     Sweep(

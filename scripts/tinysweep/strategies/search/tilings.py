@@ -7,8 +7,9 @@ from math import prod
 from random import Random
 
 from tinysweep.candidate import Axis
-from tinysweep.opts import ALL_THREADS, Opt, Opts
+from tinysweep.opts import ALL_THREADS, Opts
 from tinysweep.program import Limits
+from tinysweep.strategies.splitting import Splitting
 
 MOST_UPCAST, MOST_UNROLL = 16, 32  # in one Opt: tinygrad's limits
 MOST_REGISTERS = 128  # outputs that one thread keeps
@@ -167,15 +168,8 @@ class Space:
         return divisors(plan.own[place], VECTOR)[-1] if 1 in self.axes[place].strides else plan.own[place]
 
     def opts(self, plan: Plan) -> Opts:
-        left = [axis.size for axis in self.axes]
-        opts = list(self.base)
-
-        def split(op: str, place: int, amount: int) -> None:
-            # An axis that is used up vanishes, and UNROLL and GROUP count among the summed axes only.
-            among = self.sums if place in self.sums else range(len(left))
-            opts.append(Opt(op, (sum(left[other] > 1 for other in among if other < place), amount)))
-            left[place] //= amount
-
+        splitting = Splitting([axis.size for axis in self.axes], [axis.type for axis in self.axes])
+        split = splitting.split
         order = self.outputs if plan.reverse else self.outputs[::-1]
         for place in order:
             for amount in _pieces(self.vector(plan, place)):
@@ -188,26 +182,26 @@ class Space:
         for place in order:
             for amount in _pieces(plan.own[place] // self.vector(plan, place)):
                 split("UPCAST", place, amount)
-        if not self.has_teams and plan.lead is not None and left[plan.lead] > 1:
-            opts.append(Opt("THREAD", (sum(size > 1 for size in left[: plan.lead]), ALL_THREADS)))
-        return tuple(opts)
+        if not self.has_teams and plan.lead is not None and splitting.left[plan.lead] > 1:
+            split("THREAD", plan.lead, ALL_THREADS)
+        return (*self.base, *splitting.opts)
 
     def read(self, opts: Opts) -> Plan | None:
         """The nearest plan to an Opt list, which may be another kernel's."""
         if opts[: len(self.base)] != self.base:
             return None
         own, team, lead = [1] * len(self.axes), [1] * len(self.axes), None
+        splitting = Splitting([axis.size for axis in self.axes], [axis.type for axis in self.axes])
         for opt in opts[len(self.base) :]:
-            among = self.sums if opt.op in ("UNROLL", "GROUP", "GROUPTOP") else self.outputs
-            alive = [place for place in among if self.axes[place].size > own[place] * team[place]]
-            if opt.op in ("TC", "PADTO", "SWAP", "NOLOCALS") or int(opt.numbers[0]) >= len(alive):
+            if opt.op in ("TC", "PADTO", "SWAP", "NOLOCALS"):
                 return None
-            place = alive[int(opt.numbers[0])]
+            if (place := splitting.place(opt.op, int(opt.numbers[0]))) is None:
+                return None
             if opt.op not in ("UPCAST", "UNROLL") and lead is None:
                 lead = place
             if opt.op != "THREAD":
-                left = self.axes[place].size // (own[place] * team[place])
-                factors = own if opt.op in ("UPCAST", "UNROLL") else team
-                factors[place] *= divisors(left, int(opt.numbers[1]) or left)[-1]
+                left = splitting.left[place]
+                splitting.split(opt.op, place, amount := divisors(left, int(opt.numbers[1]) or left)[-1])
+                (own if opt.op in ("UPCAST", "UNROLL") else team)[place] *= amount
         plan = Plan(tuple(own), tuple(team), lead, top=any(opt.op == "GROUPTOP" for opt in opts))
         return plan if self.fits(plan) else None

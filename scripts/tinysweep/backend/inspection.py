@@ -1,0 +1,64 @@
+"""What the compiler made of a program: its instructions, and its use of registers where the target tells."""
+
+import re
+import shutil
+import tempfile
+from math import ceil, prod
+from pathlib import Path
+from typing import NamedTuple
+
+from tinysweep.backend.compilers import c, cuda
+from tinysweep.program import Launch, Limits, Program
+
+# The same on every NVIDIA card since Kepler, but for the two tables.
+REGISTER_FILE, REGISTER_STEP, WARP = 65536, 256, 32
+RESIDENT_WARPS = {"sm_75": 32, "sm_86": 48, "sm_87": 48, "sm_89": 48, "sm_120": 48}
+RESIDENT_BLOCKS = {"sm_75": 16, "sm_86": 16, "sm_87": 16, "sm_89": 24}
+RESERVED_SHARED = 1024  # for each block, from Ampere on
+
+
+class Inspection(NamedTuple):
+    resources: list[str]
+    listing: str
+
+
+def _c(program: Program, cc: str | None) -> Inspection:
+    listing = c.compile_object(program.source, cc, assembly=True).decode()
+    registers = set(re.findall(r"%[xyz]mm(\d+)|\b[vq](\d+)\b", listing))
+    return Inspection(
+        [f"{len(registers)} vector registers, {len(re.findall(r'-byte (?:Folded )?Spill', listing))} spills"], listing
+    )
+
+
+def occupancy(launch: Launch, registers: int, shared_bytes: int, limits: Limits) -> float:
+    """The share of a multiprocessor's warps that can be resident at once."""
+    warps, most = ceil(prod(launch.local_size or (1,)) / WARP), RESIDENT_WARPS.get(limits.arch, 64)
+    by_registers = REGISTER_FILE // (ceil(registers * WARP / REGISTER_STEP) * REGISTER_STEP) // warps
+    by_shared = limits.cache_bytes[0] // (shared_bytes + launch.shared_bytes + RESERVED_SHARED)
+    return min(by_registers, by_shared, most // warps, RESIDENT_BLOCKS.get(limits.arch, 32)) * warps / most
+
+
+def _cuda(program: Program, limits: Limits) -> Inspection:
+    built = cuda.run_nvrtc(program.source, limits.arch, ("CUBIN", "PTX", "ProgramLog"), ["--ptxas-options=-v"])
+    log, resources = built["ProgramLog"].decode(errors="replace"), []
+    for launch in {launch.entry: launch for launch in program.launches}.values():
+        pattern = rf"properties for {launch.entry}\n.*? (\d+) bytes spill stores.*\n.*Used (\d+) registers(?:.*?(\d+) bytes smem)?"
+        if found := re.search(pattern, log):
+            spilled, registers, shared = (int(number or 0) for number in found.groups())
+            resources.append(
+                f"{launch.entry}: {registers} registers, {spilled} bytes spilled, {shared + launch.shared_bytes} bytes "
+                f"of shared memory, {occupancy(launch, registers, shared, limits):.0%} occupancy at most"
+            )
+    if not shutil.which("nvdisasm"):
+        ptx = built["PTX"].rstrip(b"\0").decode()
+        return Inspection(resources, f"// PTX. For machine code, put nvdisasm on the PATH.\n{ptx}")
+    with tempfile.TemporaryDirectory(prefix="tinysweep-") as folder:
+        Path(folder, "kernel.cubin").write_bytes(built["CUBIN"])
+        return Inspection(resources, c.run_tool(["nvdisasm", "--print-code", f"{folder}/kernel.cubin"]).decode())
+
+
+def inspect(program: Program, limits: Limits, cc: str | None) -> Inspection | None:
+    """It needs the compiler, but not the device."""
+    if limits.language == "c":
+        return _c(program, cc)
+    return _cuda(program, limits) if limits.language == "cuda" else None

@@ -1,0 +1,112 @@
+"""`tinysweep show DEVICE WORKLOAD KERNEL`."""
+
+import argparse
+import shlex
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import yaml
+
+from tinysweep.backend.compilers import CompileError
+from tinysweep.backend.inspection import inspect
+from tinysweep.cli.printing import plain, print_table
+from tinysweep.cli.selection import add_config_options, chosen_settings
+from tinysweep.config.section import nearest
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Run, Schedule, Sweep, Timing
+
+
+def _named(kind: str, name: str, known: Collection[str]) -> str:
+    found = next((each for each in known if each == name), None) or next(
+        (e for e in known if e.lower() == name.lower()), None
+    )
+    if found is None:
+        raise UserError(f"these results have no {kind} {name!r}: {nearest(name, list(known))}")
+    return found
+
+
+def _print_ranking(sweeps: Sequence[Sweep], finalists: Sequence[Entry], kernel: int, top: int) -> None:
+    rows: dict[tuple[str, str], tuple[Measurement, str]] = {}
+    for sweep in sweeps:
+        rows |= {(sweep.strategy, row.config): (row, "sweep") for row in sweep.measurements if row.kernel == kernel}
+    rows |= {(entry.strategy, entry.measurement.config): (entry.measurement, "final") for entry in finalists}
+    ranked = sorted(rows.items(), key=lambda item: item[1][0].time_us or float("inf"))
+    print_table(
+        ("µs", "low", "high", "timed in", "status", "strategy", "config"),
+        [
+            (row.time_us, row.ci_low_us, row.ci_high_us, stage, " ".join((row.status, *row.flags)), *names)
+            for names, (row, stage) in ranked[:top]
+        ],
+    )
+    if len(ranked) > top:
+        print(f"and {len(ranked) - top} more: see --top, or tables/measurements.csv")
+
+
+def reproduction(run: Run, device: str, schedule: Schedule, kernel: Kernel, winner: Entry) -> str:
+    """A shell script that measures just this candidate, on just this kernel."""
+    row, strategy = winner.measurement, dict(run.config["strategy_defs"][winner.strategy], only=None)
+    if strategy["kind"] == "library":
+        strategy = {"kind": "library", "configs": [row.config]}
+    elif strategy["kind"] == "source":
+        strategy["params"] = {name: [value] for name, value in row.params.items()}
+    elif strategy["kind"] != "local_sizes":
+        strategy = {"kind": "opts", "configs": {"winner": row.detail or row.config}}
+    workload = run.config["workload_defs"][schedule.series or schedule.workload] | {
+        "kernels": [kernel.index],
+        "only": None,
+    }
+    workload |= {"sizes": None, "size": schedule.size} if schedule.series else {}
+
+    def given(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in fields.items() if value not in (None, {}, [])}
+
+    own = {} if winner.strategy == DEFAULT else {"again": given(strategy)}
+    config = {"out": "results/again", "devices": [device], "workloads": ["again"], "strategies": list(own)}
+    config |= {"timing": given(run.config["timing"]), "device_defs": {device: given(run.config["device_defs"][device])}}
+    config |= {"workload_defs": {"again": given(workload)}, "strategy_defs": own}
+    text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None, width=116)
+    return f"printf %s {shlex.quote(text)} >again.yaml\ntinysweep run --configfile again.yaml"
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser("tinysweep show", description="Shows one kernel's ranking and its winner.")
+    parser.add_argument("device")
+    parser.add_argument("workload")
+    parser.add_argument("kernel", type=int)
+    parser.add_argument("--top", type=int, default=15, help="rows of the ranking (default 15)")
+    add_config_options(parser)
+    options = parser.parse_args(arguments)
+    layout = Layout(chosen_settings(options).out)
+    if not layout.run.exists():
+        raise UserError(f"{layout.out} holds no results: run the workflow first, or give --out")
+    run = Run.load(layout.run)
+    device = _named("device", options.device, run.sweeps)
+    workload = _named(f"workload on {device}", options.workload, run.sweeps[device])
+    schedule = Schedule.load(layout.schedule(device, workload))
+    kernel = next((kernel for kernel in schedule.kernels if kernel.index == options.kernel), None)
+    if kernel is None:
+        raise UserError(
+            f"{workload} has no kernel {options.kernel} in these results: see `tinysweep kernels {workload}`"
+        )
+    [timing] = (each for each in Timing.load(layout.timing(device, workload)).kernels if each.kernel == kernel.same_as)
+    probe = Probe.load(layout.probe(device))
+    print(f"{kernel.name}, kernel {kernel.index} of {workload}, on {plain(probe.hardware)}\n")
+    sweeps = [Sweep.load(layout.sweep(device, workload, strategy)) for strategy in run.sweeps[device][workload]]
+    _print_ranking(sweeps, timing.entries, kernel.same_as, options.top)
+    if timing.peer and timing.peer.time_us:
+        print(f"peer: {timing.peer.config}, {timing.peer.time_us:,.2f} µs")
+    if timing.winner is None:
+        print("\nNo candidate passed, so there is no winner.")
+        return 0
+    winner = timing.entries[timing.winner]
+    sections = {f"Winner: {winner.strategy}, {winner.measurement.config}": winner.program.source}
+    try:
+        if seen := inspect(winner.program, probe.limits, run.config["device_defs"][device].get("cc")):
+            sections |= {"Disassembly": seen.listing, "Resources": "\n".join(seen.resources)}
+    except (UserError, CompileError) as error:
+        sections["Disassembly"] = f"It cannot be built here: {error}"
+    sections["To measure it again"] = reproduction(run, device, schedule, kernel, winner)
+    for heading, text in sections.items():
+        print(plain(f"\n== {heading} ==\n{text.strip()}"))
+    return 0
