@@ -45,7 +45,7 @@ def _plain(printed: re.Match[str]) -> str:
 
 def _choices(word: str, op: str) -> list[int | str]:
     choices: list[int | str] = []
-    for choice in re.findall(r"[^\s,{}]+", word) or [word]:
+    for choice in re.findall(r"[^\s,{}]+", word) if re.fullmatch(r"\{.*\w.*\}", word) else [word]:
         if op == "THREAD" and choice.lower() == ALL_THREADS:
             choices.append(ALL_THREADS)
         elif re.fullmatch(r"[-+]?\d{1,9}", choice):

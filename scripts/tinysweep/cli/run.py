@@ -23,7 +23,8 @@ def config_files(arguments: Sequence[str]) -> list[Path]:
 
 
 def _writable(folder: Path) -> bool:
-    return os.access(next(place for place in (folder, *folder.parents) if place.exists()), os.W_OK)
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def snakemake_arguments(arguments: Sequence[str]) -> list[str]:

@@ -107,7 +107,9 @@ class Worker:
                 elif kind == "user_error":
                     raise UserError(content)
                 else:
-                    raise self._lost("crashed", f"{content}, while {self._task[0]}")
+                    raise self._lost(
+                        "crashed", content if self._task[0] == "starting" else f"{content}, while {self._task[0]}"
+                    )
         except (EOFError, OSError):
             raise self._lost("crashed", self._cause_of_death()) from None
         if time.monotonic() - self._since > self._task[2]:

@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import pytest
+
+from tinysweep.config.files import WORKFLOW, load_settings
+from tinysweep.errors import UserError
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "c.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_settings([tmp_path / "c.yaml"], {})
+
+    return load
+
+
+def test_plain_slips_mean_what_they_plainly_mean(load):
+    text = """\
+out: ~/results
+devices: CPU, cuda
+workloads: mm
+strategies: []
+timing:
+figures: {formats: png}
+workload_defs:
+  mm: {kind: MatMul, m: "4096", n: 8, k: 8, dtype: fp16, b_dtype: half, rtol: 1e-5, kernels: 0}
+strategy_defs:
+"""
+    settings = load(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    mm = settings.workload_defs["mm"]
+    assert (settings.out, settings.devices, settings.workloads) == (Path.home() / "results", ("cpu", "cuda"), ("mm",))
+    assert (mm.m, mm.dtype, mm.b_dtype, mm.rtol, mm.kernels) == (4096, "float16", "float16", 1e-5, (0,))
+    assert (settings.strategies, settings.timing.timeout_s, settings.figures.formats) == (("default",), 120, ("png",))
+    assert "beam2" in settings.strategy_defs
+
+
+def test_maps_merge_unless_the_kind_changes_and_paths_may_lie_beside_the_file(load, tmp_path):
+    (tmp_path / "m.py").touch()
+    settings = load("workload_defs: {matmul_4096: {m: 8}, fastvit_stage1: {kind: python, path: m.py}}")
+    assert settings.workload_defs["matmul_4096"].mnk == (8, 4096, 4096)
+    assert settings.workload_defs["fastvit_stage1"].path == tmp_path / "m.py"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("worklods: [a]", "'worklods' is not a setting here: did you mean 'workloads'?"),
+        ("timing: {timout_s: 1}", "timing: 'timout_s' is not a setting here: did you mean 'timeout_s'?"),
+        ("timing: {timeout_s: -1}", "timing.timeout_s is -1: it should be greater than 0"),
+        ("timing: {cache: tepid}", "timing.cache is 'tepid': it should be 'warm' or 'cold'"),
+        ("timing: 5", "timing is 5: it should be a map"),
+        ("out: a\nout: b", "line 2: 'out' is given twice"),
+        ("timing:\n\tcache: warm", "line 2: YAML allows no tab"),
+        ("- a", "should be a map of settings"),
+        (b"out: \xe9", "not UTF-8"),
+        ("strategies: [serach]", "strategies has 'serach', which is not defined: did you mean 'search'?"),
+        ("workloads: []", "workloads is empty"),
+        ("workload_defs: {../up: {kind: matmul, m: 1, n: 1, k: 1}}", "is '../up': a name has"),
+        ("workload_defs: {'a;rm': {kind: matmul, m: 1, n: 1, k: 1}}", "is 'a;rm': a name has"),
+        (
+            "workload_defs: {w: {kind: matmull}}",
+            "workload_defs.w.kind is 'matmull', which is not a kind: did you mean 'matmul'?",
+        ),
+        ("workload_defs: {w: {m: 1}}", "workload_defs.w needs a 'kind'"),
+        ("workload_defs: {w: {kind: matmul, m: 1}}", "workload_defs.w: a matmul needs n, k"),
+        ("workload_defs: {matmul_4096: {m: 0}}", "workload_defs.matmul_4096.m is 0"),
+        ("workload_defs: {matmul_4096: {m: true}}", "it should be a number"),
+        ("workload_defs: {conv3x3_s2: {input: [1, 288, 2, 2]}}", "is larger than the input"),
+        ("workload_defs: {conv3x3_s2: {groups: 2}}", "input has 288 channels"),
+        ("{workloads: w, workload_defs: {w: {kind: python, path: none.py}}}", "none.py, and there is no such file"),
+        ("strategy_defs: {s: {kind: opts, configs: {a: [UPCST 0 4]}}}", "did you mean UPCAST?"),
+        ("strategy_defs: {s: {kind: opts, configs: {a: [UPCAST 0]}}}", "needs 2 numbers"),
+        ("strategy_defs: {search: {only: {devices: gpu}}}", "strategy_defs.search.only.devices has 'gpu'"),
+        ("strategy_defs: {s: {kind: source, path: c.yaml, entry: k, global_size: ['len(1)']}}", "is not arithmetic"),
+        ("strategy_defs: {s: {kind: source, path: c.yaml, entry: 'k;'}}", "not a C identifier"),
+        ("device_defs: {cpu: {target: CPPU}}", "did you mean 'cpu'?"),
+    ],
+)
+def test_a_mistake_gets_one_message_that_names_it(load, text, message):
+    with pytest.raises(UserError) as raised:
+        load(text)
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("path", [*WORKFLOW.glob("docs/examples/*.yaml"), *WORKFLOW.glob("scripts/benchmarks/*.yaml")])
+def test_the_shipped_configs_load(path):
+    assert load_settings([path], {}).workloads

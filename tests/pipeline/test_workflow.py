@@ -1,0 +1,116 @@
+"""Real runs of Snakemake on small shapes."""
+
+import re
+
+import pytest
+
+from tinysweep.records import Probe
+
+COLUMNS = {
+    "measurements": "device workload kernel kernel_name strategy config status detail time_us ci_low_us ci_high_us "
+    "samples instructions gflops gbps error arithmetic elapsed_s",
+    "best": "device workload kernel strategy config time_us default_us peer peer_us speedup_vs_default "
+    "speedup_vs_peer roofline_fraction",
+    "summary": "device workload kernels time_us default_us stock_us peer peer_us speedup_vs_default speedup_vs_peer "
+    "speedup_vs_peer_relaxed",
+}
+SMALL = {"kind": "matmul", "m": 32, "n": 48, "k": 16}
+
+
+def planned(lab, *arguments, **options):
+    """The jobs of a dry run that work on a device."""
+    return set(re.findall(r"Job \d+: ((?:Prob|Build|Schedul|Sweep|Tim)ing .*)", lab.run("-n", *arguments, **options)))
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*.json")}
+
+
+@pytest.fixture
+def two_devices(lab):
+    devices = {"cpu": {"threads": 2}, "single": {"target": "CPU", "threads": 1}}
+    lab.workload("normal(16, 8).max(1)", "mine", only={"devices": "cpu"})
+    lab.configure(devices=list(devices), device_defs=devices, workloads=["mm", "mine"], workload_defs={"mm": SMALL})
+    only = {"devices": "cpu", "workloads": "mm"}
+    return lab.strategy("tiles", kind="opts", configs={"=a & b": "UPCAST 0 2", "bad": "UPCAST 0 5"}, only=only)
+
+
+def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices):
+    lab, layout = two_devices, two_devices.layout
+    home = lab.folder / "home"
+    home.touch()  # nothing can be written under a file, not even by root
+    hostile = {
+        "BEAM": "4",
+        "NOOPT": "1",
+        "IMAGE": "2",
+        "DEV": "CL",
+        "CC": "false",
+        "HOME": str(home),
+        "XDG_CACHE_HOME": "",
+    }
+    printed = lab.run(env=hostile)
+    assert "vs peer" in printed
+    assert str(layout.report) in printed
+    for table, columns in COLUMNS.items():
+        assert set(columns.split()) <= set(lab.table(table)[0])
+    rows = {(row["device"], row["workload"], row["config"].lstrip("'")): row for row in lab.table("measurements")}
+    default, bad = rows["cpu", "mm", "default"], rows["cpu", "mm", "bad"]
+    assert 0 < float(default["ci_low_us"]) <= float(default["time_us"]) <= float(default["ci_high_us"])
+    assert "UPCAST" in default["detail"], "NOOPT=1 in the shell reached tinygrad"
+    assert (bad["status"], bad["time_us"]) == ("invalid", "")
+    assert [(row["device"], row["workload"], bool(row["peer_us"])) for row in lab.table("summary")] == [
+        ("cpu", "mm", True),
+        ("cpu", "mine", False),
+        ("single", "mm", True),
+    ]
+    assert Probe.load(layout.probe("single")).environment["NUM_CPU_THREADS"] == "1"
+    assert {"speedup_cpu.pdf", "matmul_cpu.png"} <= {path.name for path in layout.figures.iterdir()}
+    assert list(layout.journals.rglob("*.jsonl")) == []
+
+    assert "Nothing to be done" in lab.run()
+
+    lab.configure(figures={"width": "single"})
+    assert planned(lab) == set()
+    lab.workload("normal(16, 8).min(1)", "mine").configure(workloads=["mm", "mine"])
+    edited = planned(lab)
+    assert len(edited) == 4
+    assert all("mine" in job for job in edited)
+    (lab.folder / ".snakemake").rename(lab.folder / "forgotten")
+    assert planned(lab) == edited, "without Snakemake's metadata, the records' own hashes must decide"
+
+    before = stamps(layout.records)
+    lab.run("-F", "sweep_single")
+    changed = {path for path, stamp in stamps(layout.records).items() if stamp != before[path]}
+    assert changed == set(stamps(layout.records / "single"))
+
+
+def test_timed_jobs_overlap_no_other_job_whatever_the_flags(lab):
+    lab.configure(workloads=["a", "b"], workload_defs={"a": SMALL, "b": {**SMALL, "k": 8}})
+    sweeps = [lab.layout.sweep("cpu", name, "default") for name in "ab"]
+    printed = lab.run(*sweeps, "--jobs", "8", "--resources", "mem_mb=999999", "--max-threads", "1")
+    running, overlaps = {}, []
+    for started, job, finished in re.findall(r"Job (\d+): (\w+)|Finished jobid: (\d+)", printed):
+        running = {**running, started: job} if started else {key: v for key, v in running.items() if key != finished}
+        overlaps += [set(running.values())] * (len(running) > 1)
+    assert overlaps, "the untimed jobs should run side by side"
+    assert not any({"Probing", "Sweeping"} & jobs for jobs in overlaps)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"workloads": ["matmul_4069"]}, "did you mean 'matmul_4096'?"),
+        ({"devices": ["far"], "device_defs": {"far": {"target": "CUDA", "index": 99}}}, "'far' does not work here"),
+    ],
+)
+def test_a_bad_config_stops_before_any_work_with_one_message(lab, changes, message):
+    printed = lab.configure(**changes).run(status=2)
+    assert message in printed
+    assert "Traceback" not in printed
+    assert not lab.layout.out.exists()
+
+
+def test_a_workload_that_raises_is_reported_by_its_line(lab):
+    printed = lab.workload("normal(3).reshape(2, 2)").run(status=1)
+    assert re.search(r"tinysweep: cpu w: .*w\.py, line \d+: ", printed)
+    assert "Traceback" not in printed
