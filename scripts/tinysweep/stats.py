@@ -41,8 +41,9 @@ def median(samples: Sequence[float]) -> Interval:
 def speedup(baseline: Sequence[float], contender: Sequence[float]) -> Interval | None:
     """The baseline's median over the contender's, or None where either has no positive time.
 
-    The interval is a seeded bootstrap. With few samples it is the widest ratio that they allow,
-    and a side with one sample adds no width of its own.
+    The interval is a seeded bootstrap. Equally many samples are drawn in pairs, since they come from the same
+    rounds and share their drift. With few samples it is the widest ratio that they allow, and a side with one
+    sample adds no width of its own.
     """
     if not baseline or not contender or min(*baseline, *contender) <= 0:
         return None
@@ -52,7 +53,8 @@ def speedup(baseline: Sequence[float], contender: Sequence[float]) -> Interval |
     if min(len(baseline), len(contender)) < FEW_SAMPLES:
         return Interval(value, min(baseline) / max(contender), max(baseline) / min(contender))
     rng = np.random.default_rng(0)
-    tops, bottoms = (np.median(rng.choice(side, (RESAMPLES, len(side))), axis=1) for side in (baseline, contender))
+    draws = {count: rng.integers(0, count, (RESAMPLES, count)) for count in (len(baseline), len(contender))}
+    tops, bottoms = (np.median(np.array(side)[draws[len(side)]], axis=1) for side in (baseline, contender))
     low, high = np.quantile(tops / bottoms, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return Interval(value, min(float(low), value), max(float(high), value))
 

@@ -26,6 +26,11 @@ def test_equal_kernels_tie_and_a_real_gain_does_not():
     assert all(is_faster(noisy(rng, 20, 70), noisy(rng, 20), 0.02) for _ in range(20))
 
 
+def test_drift_that_both_share_does_not_hide_a_gain():
+    drift = np.random.default_rng(0).uniform(1, 2, 20)
+    assert is_faster((90 * drift).tolist(), (100 * drift).tolist(), 0.02)
+
+
 def test_one_sample_has_no_interval_and_a_zero_time_no_speedup():
     assert median([5]) == (5, None, None)
     assert speedup([1, 1], [0, 0]) is None

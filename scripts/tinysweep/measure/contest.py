@@ -7,11 +7,11 @@ from tinysweep.graph.ast import numpy_dtype
 from tinysweep.measure.builder import Binary
 from tinysweep.measure.cases import REAL
 from tinysweep.measure.rig import NAN_BYTES, Rig
-from tinysweep.measure.rivals import Job, Rival, try_peers
+from tinysweep.measure.rivals import Job, Rival, Shortlist, try_peers
 from tinysweep.measure.rounds import interleave
 from tinysweep.measure.sampling import Rule, Sampler
 from tinysweep.measure.trial import REJECTIONS, Conditions, Trial, Watched, rejection
-from tinysweep.measure.verdict import cost, judge
+from tinysweep.measure.verdict import judge
 from tinysweep.measure.worker import announce
 from tinysweep.peers.layers import Stage
 from tinysweep.peers.library import Library
@@ -36,16 +36,6 @@ def own_stage(rig: Rig, kernel: Kernel) -> Stage:
     assert kernel.problem is not None
     start, buffers = rig.data[REAL].start, rig.case.ast.buffers
     return Stage(kernel.problem, {slot: data.view(numpy_dtype(buffers[slot].dtype)) for slot, data in start.items()})
-
-
-def fastest(rivals: Sequence[Rival]) -> Rival | None:
-    return min((rival for rival in rivals if rival.sampler), key=lambda rival: cost(rival.measurement), default=None)
-
-
-def retimed(rival: Rival | None, throttled: bool) -> Measurement | None:
-    if rival is None or rival.sampler is None:
-        return None
-    return rival.measurement.model_copy(update=rival.sampler.fields(throttled, 0))
 
 
 class Contest:
@@ -111,9 +101,9 @@ class Contest:
             if place in self._trials and not self._trials[place].slow:
                 self._check(place, Trial.check_further)
         rivals, stock = self._rivals(libraries), self._stock()
-        peer = fastest(rivals)
+        peers = Shortlist(rivals)
         contenders: dict[object, Sampler] = {place: trial.sampler for place, trial in self._trials.items()}
-        contenders |= {peer.measurement.config: peer.sampler} if peer and peer.sampler else {}
+        contenders |= peers.samplers
         contenders |= {STOCK: stock} if stock else {}
         self._rig.prepare((), REAL, NAN_BYTES)
         self._throttled = interleave(self._rig.launcher, contenders, self._rule)
@@ -129,7 +119,7 @@ class Contest:
             kernel=self._field.kernel.index,
             entries=tuple(self._entries()),
             peers=tuple(rival.measurement for rival in rivals),
-            peer=retimed(peer, self._throttled),
+            peer=peers.best(self._throttled),
             cold=self._cold(verdict.winner) if cold and verdict.winner is not None else None,
             **verdict._asdict(),
         )

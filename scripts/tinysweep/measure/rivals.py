@@ -1,7 +1,7 @@
 """Finds the peer at its best: builds each way that the libraries offer, checks it, and times it briefly."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,6 +13,7 @@ from tinysweep.measure.builder import brief
 from tinysweep.measure.comparison import relative_error
 from tinysweep.measure.sampling import SWEEP, Sampler
 from tinysweep.measure.trial import Watched
+from tinysweep.measure.verdict import cost
 from tinysweep.measure.worker import announce, deadline
 from tinysweep.peers.layers import Layer, Stage
 from tinysweep.peers.library import Library
@@ -22,6 +23,7 @@ from tinysweep.records import Cache, Measurement
 # Over the largest reference value. Winograd convolutions stay within the first, and TF32 does not.
 TOLERANCE = {"float32": 1e-4, "float16": 1e-2}
 TRYOUT = replace(SWEEP, sample_us=2000, fewest=8, seconds=0.1)
+CLOSE = 1.3
 JOINER = " + "
 
 
@@ -36,6 +38,24 @@ class Job:
 class Rival:
     measurement: Measurement
     sampler: Sampler | None = None
+
+
+class Shortlist:
+    """A brief tryout can misjudge, so the runner-up also joins the rounds if it is close."""
+
+    def __init__(self, rivals: Iterable[Rival]) -> None:
+        ranked = sorted((rival for rival in rivals if rival.sampler), key=lambda rival: cost(rival.measurement))
+        self._rows: dict[object, Measurement] = {}
+        self.samplers: dict[object, Sampler] = {}
+        for rival in ranked[:2]:
+            row = rival.measurement
+            if rival.sampler and row.config not in self._rows and cost(row) <= CLOSE * cost(ranked[0].measurement):
+                self._rows[row.config], self.samplers[row.config] = row, rival.sampler
+
+    def best(self, throttled: bool) -> Measurement | None:
+        """After the rounds."""
+        rows = (row.model_copy(update=self.samplers[name].fields(throttled, 0)) for name, row in self._rows.items())
+        return min(rows, key=cost, default=None)
 
 
 def _ways(library: Library, job: Job) -> Iterator[tuple[list[str], list[Layer]]]:

@@ -1,6 +1,6 @@
 """A workload run whole: each line-up of kernels in order on the model's own buffers, checked and interleaved."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from tinysweep.graph.model import ModelFile, View
 from tinysweep.measure.builder import Binary, brief
 from tinysweep.measure.cases import REAL
 from tinysweep.measure.comparison import relative_error
-from tinysweep.measure.contest import STOCK, fastest, own_stage, retimed
+from tinysweep.measure.contest import STOCK, own_stage
 from tinysweep.measure.rig import NAN_BYTES, Loaded, Rig, load
-from tinysweep.measure.rivals import Job, Rival, try_peers
+from tinysweep.measure.rivals import Job, Rival, Shortlist, try_peers
 from tinysweep.measure.rounds import interleave
 from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
 from tinysweep.measure.trial import Watched
@@ -179,17 +179,15 @@ def run_whole(
         if line_up == teams.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
             rows[STOCK] = Measurement(config=STOCK, status="ok")
-    peer: Rival | None = None
+    rivals: Iterable[Rival] = ()
     if isinstance(ground, _Connected) and ground.has_own_peer:
-        peer = ground.own_peer(cache, teams.lost)
+        rivals = [ground.own_peer(cache, teams.lost)]
     elif libraries and all(kernel.problem for kernel in schedule.kernels) and (job := ground.job()):
-        job = replace(job, known=teams.peer_times)
-        peer = fastest(list(try_peers(launcher, libraries, job, cache, teams.lost)))
-    throttled = interleave(
-        launcher, contenders | ({peer.measurement.config: peer.sampler} if peer and peer.sampler else {}), rule
-    )
+        rivals = try_peers(launcher, libraries, replace(job, known=teams.peer_times), cache, teams.lost)
+    peers = Shortlist(rivals)
+    throttled = interleave(launcher, contenders | peers.samplers, rule)
     for name, sampler in contenders.items():
         rows[name] = rows[name].model_copy(update=sampler.fields(throttled, 0))
     results = {name: rows[line_up].model_copy(update={"config": name}) for name, line_up in teams.line_ups.items()}
-    found = {STOCK: rows.get(STOCK), PEER: retimed(peer, throttled)}
+    found = {STOCK: rows.get(STOCK), PEER: peers.best(throttled)}
     return results | {name: row for name, row in found.items() if row}
