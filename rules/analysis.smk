@@ -16,7 +16,7 @@ rule tables:
     resources:
         machine=1,
     params:
-        out=str(layout.out),
+        out=wiring.out,
         plan=wiring.run_text,
         code=wiring.analysis_code,
     message:
@@ -37,7 +37,7 @@ rule figures:
     resources:
         machine=1,
     params:
-        out=str(layout.out),
+        out=wiring.out,
         style=wiring.style,
     message:
         "Drawing the figures"
@@ -59,7 +59,7 @@ rule report_page:
     resources:
         machine=1,
     params:
-        out=str(layout.out),
+        out=wiring.out,
     message:
         "Writing the report and the exports"
     shell:
@@ -79,7 +79,7 @@ rule paper:
     resources:
         machine=1,
     params:
-        out=str(layout.out),
+        out=wiring.out,
         style=wiring.style,
         published=str(wiring.published),
         code=wiring.analysis_code,

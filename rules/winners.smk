@@ -12,7 +12,7 @@ rule winners:
     resources:
         machine=1,
     params:
-        out=str(layout.out),
+        out=wiring.out,
     message:
         "Gathering the winners"
     shell:

@@ -54,6 +54,11 @@ class Layout:
         return self.work / "journals"
 
     @property
+    def scratch(self) -> Path:
+        """The workers' temporary files."""
+        return self.work / "scratch"
+
+    @property
     def failures(self) -> Path:
         """The messages of this run's failed jobs, to be repeated at its end."""
         return self.work / "failures.txt"

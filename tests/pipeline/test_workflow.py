@@ -50,7 +50,7 @@ def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices)
     }
     printed = lab.run(env=hostile)
     assert "vs peer" in printed
-    assert str(layout.report) in printed
+    assert f"See {layout.report}" in printed
     for table, columns in COLUMNS.items():
         assert set(columns.split()) <= set(lab.table(table)[0])
     rows = {(row["device"], row["workload"], row["config"].lstrip("'")): row for row in lab.table("measurements")}

@@ -181,6 +181,8 @@ class Bench:
         return row
 
     def _record(self, candidate: Candidate, built: Binary | None, row: Measurement) -> None:
+        if row.status in ("compile_error", "crashed"):
+            self._crew.check_room()
         applied = built.detail if built and built.detail != candidate.config else ""
         update = {
             "kernel": self.kernel.index,

@@ -1,5 +1,6 @@
 """The workers of one job: one runner, which owns the device, and builders, which work only while it is idle."""
 
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,11 +11,13 @@ from typing import Any, Self
 from tinysweep.backend import host
 from tinysweep.backend.environment import worker_environment
 from tinysweep.config.devices import DeviceDef, TimingSettings
+from tinysweep.errors import NO_ROOM_MESSAGE, UserError
 from tinysweep.measure.builder import Builder
 from tinysweep.measure.process import Terms, Worker, share_out
 from tinysweep.measure.runner import Runner
 from tinysweep.program import Limits
 
+LEAST_ROOM = 1 << 20
 MOST_BUILDERS = 16
 CALLS_PER_WORKER = 400  # tinygrad and drivers keep memory for every kernel that they have seen
 
@@ -40,6 +43,11 @@ class Crew:
             if worker.calls >= CALLS_PER_WORKER:
                 worker.stop()
         return share_out(self.builders, "build", tasks, go_on)
+
+    def check_room(self) -> None:
+        """A full disk makes compilers and drivers fail in many ways, and none of them may become a candidate's row."""
+        if shutil.disk_usage(self._scratch.name).free < LEAST_ROOM:
+            raise UserError(NO_ROOM_MESSAGE)
 
     def warm_up(self, case: Path, builders: int, lowering: bool) -> None:
         """Starts workers side by side, so that none is still starting while a kernel is timed."""

@@ -16,6 +16,7 @@ from tinysweep.measure.trial import REJECTIONS, Conditions, Trial, rejection
 from tinysweep.measure.whole import Teams, run_whole
 from tinysweep.peers import libraries
 from tinysweep.peers.library import Library
+from tinysweep.program import Limits
 from tinysweep.records import Cache, KernelTiming, Measurement
 from tinysweep.stats import median
 
@@ -41,8 +42,8 @@ class Runner:
     def warm_up(self, case: Path) -> None:
         self._rig(case)
 
-    def probe(self) -> tuple[dict[str, float], float]:
-        """Each ceiling's best rate, in billions a second, but the median time of "empty"; and the tie resolution."""
+    def probe(self) -> tuple[dict[str, float], Limits, float]:
+        """Each ceiling's best rate, in billions a second, but the median time of "empty"."""
         launcher, found = self._launcher, {}
         if programs := list(ceilings(launcher.limits)):
             buffers = [launcher.allocate(OUTPUT_BYTES), launcher.allocate(stream_bytes(launcher.limits))]
@@ -53,7 +54,7 @@ class Runner:
             sampler.calibrate(rule, min(sampler.once(), sampler.once()))
             samples = [sampler.once() for _ in range(CEILING_SAMPLES)]
             found[name] = work / min(samples) / 1e3 if work else median(samples).value
-        return found, launcher.resolution
+        return found, launcher.limits, launcher.resolution
 
     def preview(self, case: Path, config: str, built: Binary, conditions: Conditions) -> float | Measurement:
         try:

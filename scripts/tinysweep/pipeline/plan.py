@@ -96,11 +96,14 @@ class Plan:
         return suited
 
     def probe(self, device: str) -> Spec:
+        identity = self.identities[device]
+        # A virtual machine's memory can grow and shrink, and that makes no time stale.
+        limits = identity.limits.model_copy(update={"memory_bytes": 0})
         return Spec(
             out=self.settings.out,
             device=device,
             device_def=self.settings.device_defs[device],
-            identity=self.identities[device],
+            identity=identity.model_copy(update={"limits": limits}),
             depends_on=digest(code_digest(*CORE), json.dumps(versions(KERNEL_PACKAGES))),
         )
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -106,6 +107,9 @@ class Wiring:
     def published_records(self, wildcards: Wildcards) -> list[Path]:
         return sorted(self.published.glob("*/run.json")) + sorted(self.published.glob("*/records/**/*.json"))
 
+    def out(self, wildcards: Wildcards) -> str:
+        return str(self.layout.out)
+
     def style(self, wildcards: Wildcards) -> str:
         return self.settings.figures.model_dump_json()
 
@@ -116,6 +120,7 @@ class Wiring:
         with plain_errors():
             locks.hold_results(self.layout.work)
         self.layout.failures.unlink(missing_ok=True)
+        shutil.rmtree(self.layout.scratch, ignore_errors=True)  # what a killed run left
 
     def finish(self, succeeded: bool) -> None:
         """A journal outlives its job until here, since a kill just after the job would make Snakemake run it again."""
@@ -129,4 +134,8 @@ class Wiring:
         summary = self.layout.tables / "summary.csv"
         if succeeded and self.plan.sweeps and summary.exists():
             fresh = all(path.exists() and path.stat().st_mtime <= summary.stat().st_mtime for path in self.timings())
-            print(summary_text(self.settings.out) if fresh else "Measured. The target `figures` redraws the tables.")
+            if not fresh:
+                print(f"The records are in {self.layout.records}. The target `figures` redraws the tables.")
+                return
+            places = (self.layout.report, self.layout.tables, self.layout.figures)
+            print(summary_text(self.layout.out), "", *(f"See {place}" for place in places if place.exists()), sep="\n")

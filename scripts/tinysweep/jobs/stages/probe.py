@@ -14,7 +14,7 @@ from tinysweep.records import Probe
 def run(spec: Spec) -> None:
     with crew_for(spec) as crew:
         try:
-            ceilings, resolution = crew.runner.call("probe")
+            ceilings, limits, resolution = crew.runner.call("probe")
         except Failure as failure:
             raise UserError(f"the device cannot run a first kernel: {failure}") from None
     Probe(
@@ -27,7 +27,7 @@ def run(spec: Spec) -> None:
         versions=versions((*KERNEL_PACKAGES, *PEER_PACKAGES)),
         environment=tinygrad_settings(spec.device_def),
         date=datetime.now(UTC).isoformat(timespec="seconds"),
-        limits=spec.identity.limits,
+        limits=limits,
         peak_gflops={dtype: ceilings[dtype] for dtype in ("float32", "float16") if dtype in ceilings},
         bandwidth_gbps=ceilings.get("memory"),
         cache_gbps=ceilings.get("cache"),

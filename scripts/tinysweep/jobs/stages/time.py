@@ -91,6 +91,8 @@ class Final:
             return self._crew.runner.call("contest", case, field, conditions, self._timing.final_seconds)
 
         timing, stock = _surviving(attempt, lost)
+        if lost:
+            self._crew.check_room()
         return Contested(timing=timing, stock=stock)
 
     def whole(self, contests: Mapping[int, Contested]) -> dict[str, Measurement]:
