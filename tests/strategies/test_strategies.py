@@ -60,6 +60,20 @@ def test_a_gpu_source_kernel_takes_launch_sizes_from_its_params(lab, device):
     assert [row.status for row in rows.values()] == ["ok", "ok", "invalid", "invalid"]
 
 
+def test_a_c_source_may_use_the_compilers_own_headers_and_helpers_before_its_entry(lab):
+    prelude = "#include <stdint.h>\nfloat twice(float x) { return x * 2; }"
+    lab.workload("normal(64) * 2").sources(
+        {"A": "for (uint8_t i = 0; i < 64; i++) out[i] = twice(a[i]);"}, prelude=prelude
+    )
+    assert lab.rows()["A"].status == "ok"
+
+
+def test_a_search_can_be_given_the_time_that_another_took(lab):
+    on_matmul(lab).strategy("list", kind="opts", configs={"a": "UPCAST 0 2"})
+    sweeps = lab.strategy("s", kind="search", seconds=1e5, as_long_as="list").sweep()
+    assert sweeps["s"].cut_short == (0,)
+
+
 def test_beam_runs_to_its_end_on_a_small_kernel(lab):
     sweep = lab.workload("normal(6, 4).sum(1)").strategy("b", kind="beam", width=1, seconds=300).sweep()["b"]
     assert sweep.cut_short == ()

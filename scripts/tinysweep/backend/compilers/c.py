@@ -30,7 +30,12 @@ def command(cc: str | None) -> list[str]:
     if cc is None:
         if (path := zig()) is None:
             raise UserError("there is no C compiler: `pip install ziglang`, or name a clang in the device's `cc`")
-        return [str(path), "clang"]
+        return [
+            str(path),
+            "clang",
+            "-isystem",
+            str(path.parent / "lib/include"),
+        ]  # stdint.h, immintrin.h and their like
     words = [cc] if shutil.which(cc) else shlex.split(cc)
     if not words or not shutil.which(words[0]):
         raise UserError(f"the C compiler {cc!r} was not found: install it, or remove `cc` to use the ziglang wheel")

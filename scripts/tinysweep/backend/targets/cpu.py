@@ -26,7 +26,7 @@ class Cpu(Target):
             c.compile_object("typedef float lanes __attribute__((ext_vector_type(4)));", self.device.cc)
         except (CompileError, OSError) as error:
             cause = str(error).partition("\n")[0]
-            raise UserError(f"{' '.join(command)} is not a working clang, which tinygrad's C needs: {cause}") from None
+            raise UserError(f"{command[0]} is not a working clang, which tinygrad's C needs: {cause}") from None
         return Identity(
             hardware=host.processor(),
             driver=" ".join((platform.system(), *platform.libc_ver())),

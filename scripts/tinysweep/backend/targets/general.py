@@ -11,8 +11,8 @@ from tinysweep.backend.compilers import CompileError
 from tinysweep.backend.launchers.base import Launcher
 from tinysweep.backend.launchers.general import GeneralLauncher
 from tinysweep.backend.targets.base import Target
-from tinysweep.backend.targets.identity import Identity
 from tinysweep.backend.targets.cpu import Cpu
+from tinysweep.backend.targets.identity import Identity
 from tinysweep.errors import UserError
 from tinysweep.program import Limits, Program
 
