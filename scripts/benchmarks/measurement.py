@@ -88,10 +88,12 @@ def plain_loop(device: str) -> None:
     from tinygrad import Device
     from tinygrad.engine.realize import get_runtime, lower_and_compile
 
+    from tinysweep.backend.tracing import single_buffer
+
     with target_of(load_settings([], {}).device_defs[device]).mended():
         [call] = lower_and_compile(distances().schedule_linear()).src
     program, name = call.src[0], Device.DEFAULT
-    runtime, buffers = get_runtime(name, program), [arg.buffer.get_buf(name) for arg in call.src[1:]]
+    runtime, buffers = get_runtime(name, program), [single_buffer(arg).get_buf(name) for arg in call.src[1:]]
 
     def loop(count: int) -> float:
         start = time.perf_counter()
@@ -153,9 +155,7 @@ def cost_and_scale(out: Path, device: str) -> None:
         sampled_s = sum(sum(row.samples_us) * (row.launches_per_sample or 0) for row in rows) / 1e6
         overhead_ms = ((rows[-1].elapsed_s or 0) - building[0] - sampled_s) / count * 1e3
         passed = sum(row.status == "ok" for row in rows)
-        print(
-            f"{passed} of {count} candidates: {wall_s:.1f} s, {max(peaks) / 1e6:.0f} MB, overhead {overhead_ms:.1f} ms each"
-        )
+        print(f"{passed} of {count} ok: {wall_s:.1f} s, {max(peaks) / 1e6:.0f} MB, overhead {overhead_ms:.1f} ms each")
 
 
 def main() -> None:

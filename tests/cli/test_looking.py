@@ -65,7 +65,9 @@ def test_show_gives_the_winner_and_a_script_that_builds_the_same_code(lab, capsy
 
 @pytest.mark.skipif(not find_nvrtc(), reason="needs NVRTC")
 def test_a_cuda_kernels_shared_memory_limits_its_occupancy():
-    source = 'extern "C" __global__ void k(float *a) { __shared__ float s[8192]; s[threadIdx.x] = *a; __syncthreads(); *a = s[(int)a[1]]; }'
+    source = """extern "C" __global__ void k(float *a) {
+        __shared__ float s[8192]; s[threadIdx.x] = *a; __syncthreads(); *a = s[(int)a[1]];
+    }"""
     program = Program(source=source, launches=(Launch(entry="k", args=(0,), local_size=(128, 1, 1)),))
     [line] = inspect(program, Limits(language="cuda", arch="sm_90", cache_bytes=(233472,)), None).resources
     assert line.endswith("0 bytes spilled, 32768 bytes of shared memory, 38% occupancy at most")

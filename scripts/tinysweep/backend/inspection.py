@@ -25,9 +25,8 @@ class Inspection(NamedTuple):
 def _c(program: Program, cc: str | None) -> Inspection:
     listing = c.compile_object(program.source, cc, assembly=True).decode()
     registers = set(re.findall(r"%[xyz]mm(\d+)|\b[vq](\d+)\b", listing))
-    return Inspection(
-        [f"{len(registers)} vector registers, {len(re.findall(r'-byte (?:Folded )?Spill', listing))} spills"], listing
-    )
+    spills = re.findall(r"-byte (?:Folded )?Spill", listing)
+    return Inspection([f"{len(registers)} vector registers, {len(spills)} spills"], listing)
 
 
 def occupancy(launch: Launch, registers: int, shared_bytes: int, limits: Limits) -> float:
@@ -42,8 +41,8 @@ def _cuda(program: Program, limits: Limits) -> Inspection:
     built = cuda.run_nvrtc(program.source, limits.arch, ("CUBIN", "PTX", "ProgramLog"), ["--ptxas-options=-v"])
     log, resources = built["ProgramLog"].decode(errors="replace"), []
     for launch in {launch.entry: launch for launch in program.launches}.values():
-        pattern = rf"properties for {launch.entry}\n.*? (\d+) bytes spill stores.*\n.*Used (\d+) registers(?:.*?(\d+) bytes smem)?"
-        if found := re.search(pattern, log):
+        spills = rf"properties for {launch.entry}\n.*? (\d+) bytes spill stores.*\n"
+        if found := re.search(spills + r".*Used (\d+) registers(?:.*?(\d+) bytes smem)?", log):
             spilled, registers, shared = (int(number or 0) for number in found.groups())
             resources.append(
                 f"{launch.entry}: {registers} registers, {spilled} bytes spilled, {shared + launch.shared_bytes} bytes "

@@ -62,7 +62,12 @@ def reproduction(run: Run, device: str, schedule: Schedule, kernel: Kernel, winn
         return {key: value for key, value in fields.items() if value not in (None, {}, [])}
 
     own = {} if winner.strategy == DEFAULT else {"again": given(strategy)}
-    config = {"out": "results/again", "devices": [device], "workloads": ["again"], "strategies": list(own)}
+    config: dict[str, Any] = {
+        "out": "results/again",
+        "devices": [device],
+        "workloads": ["again"],
+        "strategies": list(own),
+    }
     config |= {"timing": given(run.config["timing"]), "device_defs": {device: given(run.config["device_defs"][device])}}
     config |= {"workload_defs": {"again": given(workload)}, "strategy_defs": own}
     text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None, width=116)

@@ -1,0 +1,67 @@
+"""What a release stored opens in every later one. The samples are a real run's files: never rewrite them."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tinysweep.analysis.tables import write_tables
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+from tinysweep.measure.journal import Journal
+from tinysweep.records import Measurement, Probe, Run, Schedule, Sweep, Timing
+
+SAMPLES = Path(__file__).parent / "samples"
+V1 = Layout(SAMPLES / "results_v1")
+RECORDS = {
+    Run: V1.run,
+    Probe: V1.probe("cpu"),
+    Schedule: V1.schedule("cpu", "mm"),
+    Sweep: V1.sweep("cpu", "mm", "tiles"),
+    Timing: V1.timing("cpu", "mm"),
+}
+
+
+def holds(new, old):
+    """Later releases may add fields, but must lose none."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("kind", RECORDS)
+def test_a_version_1_record_opens_whole(kind):
+    assert holds(json.loads(kind.load(RECORDS[kind]).dumps()), json.loads(RECORDS[kind].read_text()))
+
+
+def test_version_1_results_still_give_their_tables(tmp_path):
+    write_tables(V1.out, tmp_path)
+    with (tmp_path / "tables/summary.csv").open() as file:
+        [row] = csv.DictReader(file)
+    assert float(row["time_us"]) == pytest.approx(Timing.load(RECORDS[Timing]).tuned.time_us)
+
+
+def test_a_version_1_journal_replays(tmp_path):
+    path = shutil.copy(SAMPLES / "journal_v1.jsonl", tmp_path / "journal.jsonl")
+    sweep = Sweep.load(RECORDS[Sweep])
+    rows = [Measurement.model_validate(row) for key, row in Journal(path, sweep.spec).replayed.items() if key[0] == "0"]
+    assert tuple(rows) == sweep.measurements
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:50], "is damaged: it is not JSON"),
+        (lambda text: text.replace('"version":1', '"version":99'), "has version 99 .* upgrade tinysweep"),
+        (lambda text: text.replace("tinysweep.probe", "other"), "is not a tinysweep.probe file"),
+        (lambda text: text.replace('"hardware"', '"h"'), "is damaged at hardware"),
+    ],
+)
+def test_a_damaged_or_newer_record_is_refused_by_name(tmp_path, damage, message):
+    (tmp_path / "probe.json").write_text(damage(RECORDS[Probe].read_text()))
+    with pytest.raises(UserError, match=message):
+        Probe.load(tmp_path / "probe.json")
