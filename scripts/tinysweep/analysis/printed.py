@@ -1,5 +1,6 @@
 """The tables that people read, before they are set in Markdown, LaTeX or HTML."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,6 +36,7 @@ class Table:
 Line = dict[Column, Field]
 
 WORKLOAD, KERNEL, UNIT = Column("Workload", numeric=False), Column("Kernel"), Column("Unit", numeric=False)
+RUNS, SHARE = Column("Runs"), Column("Share")
 STRATEGY, CONFIG = Column("Winner", numeric=False), Column("Config", numeric=False, in_print=False)
 STOCK, DEFAULT, BEAM = Column("Stock", in_print=False), Column("Default"), Column("BEAM")
 TUNED, COLD, PEER = Column("Tuned"), Column("Cold cache"), Column("Peer")
@@ -42,9 +44,10 @@ VS_DEFAULT, VS_PEER, VS_PEER_RELAXED = Column("× default"), Column("× peer"), 
 ROOFLINE, PEER_NAME = Column("Of roofline", in_print=False), Column("Peer is", numeric=False, in_print=False)
 SOURCE, QUOTED, OURS = Column("Other hardware", numeric=False), Column("GFLOPS there"), Column("GFLOPS here, tuned")
 ORDER = (
-    *(WORKLOAD, KERNEL, STRATEGY, CONFIG, UNIT, STOCK, DEFAULT, BEAM, TUNED, COLD, PEER),
+    *(WORKLOAD, KERNEL, RUNS, SHARE, STRATEGY, CONFIG, UNIT, STOCK, DEFAULT, BEAM, TUNED, COLD, PEER),
     *(VS_DEFAULT, VS_PEER, VS_PEER_RELAXED, ROOFLINE, PEER_NAME, SOURCE, QUOTED, OURS),
 )
+FEW_KERNELS = 8  # up to so many, the schedule's own order is easier to read
 INTERVALS = "Medians ± the wider side of their 95% intervals."
 
 
@@ -111,6 +114,22 @@ def _kernel_line(device: DeviceResult, workload: WorkloadResult, result: KernelR
     }
 
 
+def _kernel_lines(device: DeviceResult, workload: WorkloadResult) -> list[Line]:
+    """A large model leads with where its tuned time goes, and lists a repeated kernel once."""
+    if len(workload.kernels) <= FEW_KERNELS:
+        return [_kernel_line(device, workload, result) for result in workload.kernels]
+    runs = Counter(result.kernel.same_as for result in workload.kernels)
+    firsts = {result.kernel.index: result for result in workload.kernels if result.kernel.index in runs}
+    costs = {i: runs[i] * (r.tuned.time_us or r.tuned.instructions or 0) if r.tuned else 0 for i, r in firsts.items()}
+    total = sum(costs.values())
+    return [
+        _kernel_line(device, workload, firsts[index])
+        | {RUNS: Field(str(runs[index]), order=runs[index])}
+        | ({SHARE: Field(f"{digits.significant(100 * cost / total, 2)}%", order=cost / total)} if cost else {})
+        for index, cost in sorted(costs.items(), key=lambda pair: -pair[1])
+    ]
+
+
 def _workload_line(workload: WorkloadResult, any_relaxed: bool) -> Line:
     timing, cut_short = workload.timing, workload.cut_short()
     beam_name, beam = quantities.best_beam(workload) or ("", None)
@@ -126,7 +145,7 @@ def _workload_line(workload: WorkloadResult, any_relaxed: bool) -> Line:
 
 
 def best_table(device: DeviceResult) -> Table:
-    lines = [_kernel_line(device, workload, result) for workload in device.workloads for result in workload.kernels]
+    lines = [line for workload in device.workloads for line in _kernel_lines(device, workload)]
     return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
 
 

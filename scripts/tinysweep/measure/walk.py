@@ -22,7 +22,10 @@ LEAST_BOUND = 1e-5
 def _jumps(ast: Ast) -> bool:
     """Whether a change in the last place of an input can change the output by a whole step."""
     from_floats = [node for node in ast.nodes if node.src and is_float(ast.nodes[node.src[0]].dtype)]
-    return any(n.op in ("TRUNC", "CMPNE", "CMPEQ") or (n.op == "CAST" and not is_float(n.dtype)) for n in from_floats)
+    rounds = any(n.op == "TRUNC" or (n.op == "CAST" and not is_float(n.dtype)) for n in from_floats)
+    # Two values are compared to find a maximum's place. A test against a constant is only erf's or abs's sign.
+    tests = (node for node in from_floats if node.op in ("CMPNE", "CMPEQ"))
+    return rounds or any(all(ast.constant(source) is None for source in node.src) for node in tests)
 
 
 def walk(file: ModelFile, maths: list[Ast], swept: Collection[int], folder: Path, rtol: float | None) -> None:
