@@ -167,9 +167,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.plain_loop:
         return plain_loop(options.device)
-    hold_machine(alone=True)
     for name in options.only:
-        with tempfile.TemporaryDirectory() as folder:
+        with hold_machine(alone=True), tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder), options.device)
     return None
 

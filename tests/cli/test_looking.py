@@ -1,5 +1,7 @@
 """init, devices, kernels and show."""
 
+import fcntl
+import os
 import subprocess
 
 import pytest
@@ -45,6 +47,8 @@ def test_kernels_lists_a_workload_without_writing_results(lab, capsys):
         "584",
     ]
     assert not lab.layout.records.exists()
+    with open(os.environ["TINYSWEEP_LOCK"]) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if looking kept the machine
 
 
 def test_show_gives_the_winner_and_a_script_that_builds_the_same_code(lab, capsys):

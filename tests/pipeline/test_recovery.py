@@ -120,7 +120,7 @@ def test_a_journal_survives_a_cut_at_any_byte_and_is_dropped_under_another_spec(
 
 def test_two_runs_on_one_machine_do_not_time_at_once(tmp_path):
     def holder(alone):
-        code = f"from tinysweep.pipeline.locks import hold_machine; hold_machine({alone}); print('held'); input()"
+        code = f"from tinysweep.pipeline.locks import hold_machine\nwith hold_machine({alone}): print('held'); input()"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(
             [sys.executable, "-uc", code], env={**os.environ, "TINYSWEEP_LOCK": str(tmp_path / "l")}, **pipes

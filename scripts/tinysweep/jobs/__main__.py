@@ -39,11 +39,11 @@ def main() -> int:
     try:
         locks.end_with_owner()
         _start_log(arguments.log)
-        locks.hold_machine(alone=arguments.stage in TIMED)
-        if spec:
-            import_module(f"tinysweep.jobs.stages.{arguments.stage}").run(spec)
-        else:
-            getattr(import_module("tinysweep.jobs.drawing"), arguments.stage)(layout.out, *arguments.orders[1:])
+        with locks.hold_machine(alone=arguments.stage in TIMED):
+            if spec:
+                import_module(f"tinysweep.jobs.stages.{arguments.stage}").run(spec)
+            else:
+                getattr(import_module("tinysweep.jobs.drawing"), arguments.stage)(layout.out, *arguments.orders[1:])
     except KeyboardInterrupt:
         return 130
     except (UserError, OSError) as error:

@@ -30,7 +30,7 @@ def scheduled(settings: Settings) -> Iterator[Spec]:
         return
     with tempfile.TemporaryDirectory(prefix="tinysweep-") as folder:
         spec = spec.model_copy(update={"out": Path(folder)})
-        hold_machine(alone=False)
-        build.run(spec)
-        schedule.run(spec)
+        with hold_machine(alone=False):
+            build.run(spec)
+            schedule.run(spec)
         yield spec

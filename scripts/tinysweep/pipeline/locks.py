@@ -6,7 +6,8 @@ import shutil
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -36,13 +37,18 @@ def _try(descriptor: int, kind: int) -> bool:
     return True
 
 
-def hold_machine(alone: bool) -> None:
-    """Until this process ends. A timed job has the machine to itself, even against other runs."""
+@contextmanager
+def hold_machine(alone: bool) -> Iterator[None]:
+    """A timed job has the machine to itself, even against other runs."""
     descriptor = _open(Path(os.environ.get(MACHINE_LOCK) or "/tmp/tinysweep.lock"))
     kind = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
-    if not _try(descriptor, kind):
-        print("waiting for another tinysweep run on this machine", file=sys.stderr, flush=True)
-        fcntl.flock(descriptor, kind)
+    try:
+        if not _try(descriptor, kind):
+            print("waiting for another tinysweep run on this machine", file=sys.stderr, flush=True)
+            fcntl.flock(descriptor, kind)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def hold_results(work: Path) -> None:
