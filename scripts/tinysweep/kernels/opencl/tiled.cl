@@ -8,6 +8,7 @@
 //   BM, BN, BK       the work-group's tile
 //   TM, TN           the work-item's tile
 //   LANES            the width of its vectors: 4 or 8
+//   ON_CPU           whether the device is a CPU
 //   M, N, K, BATCH_Q the sizes; the grid is (N / BN, M / BM, batches) groups of (BN / TN, BM / TM, 1)
 //   A_*, B_*         each operand's type, offset and strides
 //   A_ALONG_K, B_ALONG_K   whether its neighbours in memory are neighbours in k
@@ -59,6 +60,10 @@ void tiled(OUTPUT_PARAMETERS, __global const ELEMENT(A_TYPE) *a, __global const 
   a += A_OFFSET + p * A_P + q * A_Q;
   b += B_OFFSET + p * B_P + q * B_Q;
 
+  // Always BK. Where PoCL can see that, it moves its loop over the work-items inside the loop over k, and the sums
+  // leave their registers.
+  const int depth = BK + (ON_CPU && item >= ITEMS * get_num_groups(0));
+
   Vector sums[TM * VECTORS];
 #pragma unroll
   for (int i = 0; i < TM * VECTORS; i++) sums[i] = 0.0f;
@@ -67,7 +72,7 @@ void tiled(OUTPUT_PARAMETERS, __global const ELEMENT(A_TYPE) *a, __global const 
     stage_a(a_tile, a, m0, k0, item);
     stage_b(b_tile, b, n0, k0, item);
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int k = 0; k < BK; k++) {
+    for (int k = 0; k < depth; k++) {
       __local const float *column = a_tile + k * A_PITCH + y * TM;
       __local const Vector *row = (__local const Vector *)(b_tile + k * B_PITCH) + x;
 #pragma unroll

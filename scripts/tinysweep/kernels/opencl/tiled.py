@@ -69,6 +69,7 @@ def _run(operand: Operand, shape: tuple[int, ...], axis: int, tile: int) -> int:
 def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
     matmul = _matmul(problem)
     defines: dict[str, int | str] = {**params, "M": matmul.m, "N": matmul.n, "K": matmul.k, "BATCH_Q": matmul.batch[1]}
+    defines["ON_CPU"] = int(limits.vector_bytes > 0)
     for name, axes, (operand, shape) in zip("AB", ("PQMK", "PQKN"), factors(matmul), strict=True):
         moving = [axis for axis in (2, 3) if shape[axis] > 1 and operand.strides[axis]]
         nearest = min(moving, key=lambda axis: abs(operand.strides[axis]), default=3)
