@@ -111,7 +111,7 @@ class Player:
             declared, written = self._declared(kernel, place)
             value: Any = self._cl.LocalMemory(size) if not arg else None if len(arg) == 8 else np.void(arg)
             if held := self.recording.objects.get(arg):
-                if declared and held.is_image != (declared.startswith("image") or declared[-1] != "*"):
+                if declared.endswith("*") if held.is_image else declared.startswith("image"):
                     raise UserError(f"argument {place} of {launch.name} is {declared}, and is given {held.arg_type}")
                 value, copies = self.memory.handle(arg, declared), self.memory.bridge(arg, declared)
                 before += copies

@@ -151,7 +151,7 @@ class Recorder:
             for shape in storage.loaded:
                 self._up_to_date(storage, shape)
         for port, view in zip((*inputs, *outputs), (*self._model.inputs.values(), *self._model.outputs), strict=True):
-            notes += type_note(port.buffer_id, view.buffer.dtype) * (view.buffer.dtype != "float32")
+            notes += type_note(port.buffer_id, view.buffer.dtype)
         first = self._launches[0].name
         header = Header(
             objects=tuple(self._objects),

@@ -17,7 +17,7 @@ from tinysweep.thneed.header import Header, Launch, Object, Output
 
 LENGTH_BYTES = 4
 MOST_HEADER_BYTES = 1 << 28
-# The format has no place for element types, so those other than float32 are noted in a comment in the source.
+# The format has no place for element types, so those of inputs and outputs are noted in comments in a source.
 TYPE_NOTE = re.compile(r"^// object ([0-9a-f]{16}) holds (bool|u?int(?:8|16|32|64)|float(?:16|64))$", re.MULTILINE)
 COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 GROUP_WORDS = re.compile(

@@ -1,6 +1,5 @@
 """Records a workload: picks each kernel's program, plays the recording against the reference, and writes it."""
 
-from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +10,12 @@ import numpy as np
 from tinysweep.backend.launchers.opencl import pyopencl
 from tinysweep.backend.targets import target_of
 from tinysweep.candidate import Tiling
-from tinysweep.cli.selection import chosen_settings, scheduled
+from tinysweep.config.files import load_settings
 from tinysweep.config.settings import Settings
 from tinysweep.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.model import ModelFile
+from tinysweep.jobs.on_demand import scheduled
 from tinysweep.jobs.stages.crews import in_clean_process
 from tinysweep.layout import Layout
 from tinysweep.measure.comparison import relative_error
@@ -33,8 +33,7 @@ def _device(settings: Settings, wanted: str | None) -> str:
     opencl = [name for name, device in settings.device_defs.items() if device.family == "CL"]
     if wanted is None:
         return next((name for name in settings.devices if name in opencl), "cl")
-    [name] = settings.devices
-    if name not in opencl:
+    if (name := settings.devices[0]) not in opencl:
         raise UserError(
             f"a thneed file records OpenCL, and {wanted!r} is not an OpenCL device: {', '.join(opencl)} are"
         )
@@ -63,8 +62,8 @@ class Saving:
         from tinysweep.backend.lowering import Lowerer
 
         lowerer, recorder = Lowerer(target_of(self.spec.device_def).renderer(self.spec.identity.limits)), Recorder(file)
-        chosen = []
-        for ast in file.model.asts:
+        chosen = [(kernel.name, kernel.program) for kernel in file.model.replayed]
+        for ast in () if chosen else file.model.asts:
             name = "_".join(["r" if ast.find("REDUCE") else "E", *(str(axis.size) for axis in lowerer.axes(ast))])
             chosen.append((name, self.winners.get(ast.key) or lowerer.lower(ast, Tiling(None)).program))
         for place, call in enumerate(file.model.calls):
@@ -112,9 +111,9 @@ class Saving:
 def save_workload(
     workload: str, output: Path, device: str | None, files: Sequence[Path], out: Path | str | None, with_winners: bool
 ) -> list[str]:
-    options = Namespace(configfile=files, out=out and str(out))
-    settings = chosen_settings(options, workloads=[workload], **({"devices": [device]} if device else {}))
-    with scheduled(options, _device(settings, device), workload) as spec:
+    changes = {"workloads": [workload], "strategies": [], "devices": device and [device], "out": out and str(out)}
+    settings = load_settings(files, {key: value for key, value in changes.items() if value is not None})
+    with scheduled(settings.model_copy(update={"devices": (_device(settings, device),)})) as spec:
         winners = _winners(Layout(settings.out), spec.device, spec.workload) if with_winners else {}
         try:
             notes: list[str] = in_clean_process(spec, partial(Saving, winners, output))

@@ -69,8 +69,8 @@ class Tuner:
         if launch.name not in self._recording.header.programs:
             if max(launch.group) > 1:
                 return "it has a local size, and no source to show that another would do"
-            if any(limit(bound.kernel, "COMPILE_WORK_GROUP_SIZE")) or limit(bound.kernel, "LOCAL_MEM_SIZE") > 1:
-                return "its binary is built for a work-group"  # NVIDIA counts one byte for every kernel
+            if any(limit(bound.kernel, "COMPILE_WORK_GROUP_SIZE")) or limit(bound.kernel, "LOCAL_MEM_SIZE") > 4:
+                return "its binary is built for a work-group"  # a driver may count a word of its own
         return None
 
     def _times(self, bound: Bound, groups: Sequence[Group]) -> list[float]:
@@ -122,8 +122,15 @@ class Tuner:
         spelt = min(filter(None, medians), key=medians.__getitem__, default=None)
         loses = None in medians and medians[spelt] > medians[None] * (1 if original is None else TIE)
         winner = None if loses else spelt
-        times_us = (medians.get(group) for group in (winner, bound.group, None, original))
-        return Tuned(bound.launch.in_groups_of(winner), None, *times_us, len(times), bool(waiting))
+        return Tuned(
+            bound.launch.in_groups_of(winner),
+            time_us=medians[winner],
+            before_us=medians[bound.group],
+            driver_us=medians.get(None),
+            original_us=medians.get(original),
+            tried=len(times),
+            cut_short=bool(waiting),
+        )
 
     def _final(self, bound: Bound, groups: Sequence[Group]) -> dict[Group, float]:
         samples: dict[Group, list[float]] = {group: [] for group in groups}
