@@ -7,7 +7,8 @@ from pydantic import Field
 
 from tinysweep.program import Frozen
 
-StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "less", "unequal", "not", "and", "or", "where"]
+MaskOp = Literal["less", "unequal", "not", "and", "or"]
+StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where"] | MaskOp
 
 
 class Operand(Frozen):

@@ -18,8 +18,9 @@ SOURCE = "void k(float* out) { out[0] = 1 < 2; }"
 
 
 def timed(config: str, time_us: float, *, count: int = 9, spread: float = 0.02, **fields: Any) -> Measurement:
-    """Samples spaced evenly round `time_us`, which is therefore their median."""
-    samples = tuple(time_us * (1 + spread * (2 * i / (count - 1) - 1)) for i in range(count)) if count > 1 else None
+    """Samples spaced evenly round `time_us`, which is therefore their median. Their order is its own, as noise's is."""
+    order = random.Random(time_us).sample(range(count), count)
+    samples = tuple(time_us * (1 + spread * (2 * i / (count - 1) - 1)) for i in order) if count > 1 else None
     return sampled(config, samples or (time_us,), **fields)
 
 

@@ -70,7 +70,13 @@ def test_memory_that_a_kernel_never_wrote_holds_poison(lab, device):
 def test_zeros_do_not_pass_for_the_tiny_outputs_of_a_wide_softmax(lab):
     loop = "for (int i = 0; i < 200000; i++) out[i] = "
     bodies = {"ZEROS": loop + "0;", "RIGHT": loop + "__builtin_expf(x[i] - *top) / *sum;"}
-    lab.workload("(normal(200000) * 0.1).realize().softmax()", kernels=[3])
+    last_kernel = """
+        def build():
+            x = (normal(200000) * 0.1).realize()
+            top = x.max().realize()
+            return (x - top).exp() / (x - top).exp().sum().realize()
+    """
+    lab.workload(last_kernel)
     lab.sources(bodies, "void k(float *out, float *x, float *top, float *sum)")
     assert statuses(lab.rows()) == {"ZEROS": "wrong", "RIGHT": "ok"}
 

@@ -51,7 +51,7 @@ def _same(a: Bytes, b: Bytes) -> bool:
 
 
 def _either_rounding(expected: Expected) -> Expected:
-    """OpenCL lets a write to a half image round towards zero, as NVIDIA's does, and not only to nearest."""
+    """OpenCL lets a write to a half image round towards zero, and not only to nearest."""
     half = np.finfo(np.float16)
     further = np.nan_to_num(np.abs(expected.values), posinf=0) * (float(half.eps) / 2) + float(half.smallest_subnormal)
     further = further if expected.written is None else further * expected.written
