@@ -1,7 +1,6 @@
 """Reads YAML and checks it against a model, with one plain message for the first mistake."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,9 +41,10 @@ def _message(error: ErrorDetails, raw: Any, whole: str) -> str:
     keys: list[str] = []
     place: Any = raw
     for key in error["loc"]:  # pydantic's path also names union members, which the user never wrote
-        if (isinstance(place, Mapping) and key in place) or (isinstance(place, list) and isinstance(key, int)):
+        parts = dict(enumerate(place)) if isinstance(place, list) else place
+        if isinstance(parts, Mapping) and key in parts:
             keys.append(str(key))
-            place = getitem(place, key)
+            place = parts[key]
     where, context = ".".join(keys) or whole, error.get("ctx", {})
     choices = [word.strip("' ") for word in context.get("expected_tags", "").split(",")]
     match error["type"]:
