@@ -1,7 +1,6 @@
-"""tinysweep: probe → build → schedule → sweep{strategy} → time → tables → figures → report, winners.
-
-Everything up to `time` is per device. config.yaml holds the defaults, and your --configfile is merged over it.
-"""
+# tinysweep: probe → build → schedule → sweep → time → tables → figures → report, winners.
+#
+# Everything up to `time` is per device. config.yaml holds the defaults, and your --configfile is merged over it.
 
 from snakemake.utils import min_version
 
@@ -20,10 +19,10 @@ wildcard_constraints:
 
 
 rule all:
+    default_target: True
     input:
         layout.report,
         layout.winners,
-    default_target: True
 
 
 include: "rules/probe.smk"
