@@ -1,6 +1,6 @@
 rule tables:
     input:
-        timings=wiring.timings(),
+        timings=wiring.timings,
         stale=wiring.run_staleness,
     output:
         plan=layout.run,

@@ -29,4 +29,4 @@ for device in wiring.settings.device_defs:
         name:
             f"sweep_{device}"
         input:
-            wiring.timings(device),
+            wiring.timings_of(device),

@@ -1,7 +1,7 @@
 rule winners:
     """Gathers every device's winners into the one file that `tinysweep.tuned` applies."""
     input:
-        timings=wiring.timings(),
+        timings=wiring.timings,
         plan=layout.run,
     output:
         layout.winners,

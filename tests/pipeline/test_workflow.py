@@ -110,6 +110,13 @@ def test_a_bad_config_stops_before_any_work_with_one_message(lab, changes, messa
     assert not lab.layout.out.exists()
 
 
+def test_paper_needs_no_device_and_a_sweep_target_only_its_own(lab):
+    lab.workload("normal(4) + 1").configure(devices=["far"], device_defs={"far": {"target": "CUDA", "index": 99}})
+    assert "Drawing the published results" in lab.run("-n", "paper")
+    assert "Probing cpu" in planned(lab, "sweep_cpu")
+    assert "'far' does not work here" in lab.run("-n", "sweep_far", status=2)
+
+
 def test_a_workload_that_raises_is_reported_by_its_line(lab):
     printed = lab.workload("normal(3).reshape(2, 2)").run(status=1)
     assert re.search(r"tinysweep: cpu w: .*w\.py, line \d+: ", printed)

@@ -65,12 +65,12 @@ class Plan:
                 raise UserError(f"the device {name!r} does not work here: {identity}")
             else:
                 self.identities[name] = identity
-        if devices and not self.identities:
+        if not self.identities:
             raise UserError(
                 "no device works here: " + "; ".join(f"{name}: {why}" for name, why in self.skipped.items())
             )
         self.sweeps = {device: self._suited(device) for device in self.identities}
-        if devices and not any(self.sweeps.values()):
+        if not any(self.sweeps.values()):
             raise UserError(f"no workload runs on {', '.join(self.identities)}: see the workloads' `only`")
 
     def _suited(self, device: str) -> dict[str, tuple[str, ...]]:

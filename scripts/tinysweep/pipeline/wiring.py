@@ -15,6 +15,7 @@ from snakemake.io import ancient
 from tinysweep.config.files import WORKFLOW, load_settings
 from tinysweep.config.section import NAME
 from tinysweep.errors import UserError
+from tinysweep.layout import Layout
 from tinysweep.pipeline import locks
 from tinysweep.pipeline.fingerprints import code_digest
 from tinysweep.pipeline.plan import Plan
@@ -54,16 +55,11 @@ class Wiring:
         with plain_errors():
             # The files are read again, because Snakemake lets a repeated key pass.
             self.settings = load_settings(list(map(Path, workflow.overwrite_configfiles)), config)
-            # `paper` needs no device, and `sweep_cpu` just one.
-            targets = set(getattr(workflow.dag_settings, "targets", ()))
-            named = [device for device in self.settings.device_defs if f"sweep_{device}" in targets]
-            enough = targets and targets <= {"paper", *(f"sweep_{device}" for device in named)}
-            self.plan = Plan(self.settings, named if enough else None)
-        self.layout = self.plan.layout
+        self.layout = Layout(self.settings.out)
+        self._plan: Plan | None = None
+        self._plans: dict[str, Plan] = {}
         own = Path("results/published")
         self.published = own if own.is_dir() else WORKFLOW / own
-        for device, reason in self.plan.skipped.items():
-            print(f"skipping {device}: {reason}", file=sys.stderr)
         workflow.global_resources.setdefault("machine", WHOLE_MACHINE)
         os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
         locks.claim_jobs()
@@ -71,11 +67,29 @@ class Wiring:
         self._now = STATE / "tinysweep-now"
         self._now.write_text(str(time.time_ns()))
 
+    @property
+    def plan(self) -> Plan:
+        """Devices are looked for only when a rule asks, so `paper` needs none."""
+        if self._plan is None:
+            with plain_errors():
+                self._plan = Plan(self.settings)
+            self._plans = dict.fromkeys(self._plan.sweeps, self._plan) | self._plans
+            for device, reason in self._plan.skipped.items():
+                print(f"skipping {device}: {reason}", file=sys.stderr)
+        return self._plan
+
+    def _plan_for(self, device: str) -> Plan:
+        """A target such as `sweep_cl` names its device, whatever the config lists, and needs no other."""
+        if device not in self._plans:
+            with plain_errors():
+                self._plans[device] = Plan(self.settings, [device])
+        return self._plans[device]
+
     def spec(self, stage: str) -> Callable[[Wildcards], str]:
         return lambda wildcards: self._spec(stage, wildcards).text
 
     def _spec(self, stage: str, wildcards: Wildcards) -> Spec:
-        spec: Spec = getattr(self.plan, stage)(**wildcards)
+        spec: Spec = getattr(self._plan_for(wildcards["device"]), stage)(**wildcards)
         return spec
 
     def _unless_fresh(self, record: Path, spec: str) -> Any:
@@ -98,11 +112,14 @@ class Wiring:
 
     def sweeps(self, wildcards: Wildcards) -> list[Path]:
         device, workload = wildcards["device"], wildcards["workload"]
-        return [self.layout.sweep(device, workload, strategy) for strategy in self.plan.sweeps[device][workload]]
+        strategies = self._plan_for(device).sweeps[device][workload]
+        return [self.layout.sweep(device, workload, strategy) for strategy in strategies]
 
-    def timings(self, *devices: str) -> list[Path]:
-        sweeps = self.plan.sweeps
-        return [self.layout.timing(device, name) for device in devices or sweeps for name in sweeps.get(device, ())]
+    def timings_of(self, device: str) -> Callable[[Wildcards], list[Path]]:
+        return lambda _: [self.layout.timing(device, workload) for workload in self._plan_for(device).sweeps[device]]
+
+    def timings(self, wildcards: Wildcards) -> list[Path]:
+        return [path for device in self.plan.sweeps for path in self.timings_of(device)(wildcards)]
 
     def published_records(self, wildcards: Wildcards) -> list[Path]:
         return sorted(self.published.glob("*/run.json")) + sorted(self.published.glob("*/records/**/*.json"))
@@ -129,13 +146,10 @@ class Wiring:
                 journal.unlink()
         if not succeeded and self.layout.failures.exists():
             print(self.layout.failures.read_text("utf-8"), file=sys.stderr, end="")
-        from tinysweep.analysis.console import summary_text
+        if succeeded and self._plan and (self.layout.tables / "summary.csv").exists():
+            from tinysweep.analysis.console import summary_text
 
-        summary = self.layout.tables / "summary.csv"
-        if succeeded and self.plan.sweeps and summary.exists():
-            fresh = all(path.exists() and path.stat().st_mtime <= summary.stat().st_mtime for path in self.timings())
-            if not fresh:
-                print(f"The records are in {self.layout.records}. The target `figures` redraws the tables.")
-                return
             places = (self.layout.report, self.layout.tables, self.layout.figures)
             print(summary_text(self.layout.out), "", *(f"See {place}" for place in places if place.exists()), sep="\n")
+        elif succeeded and self._plans:
+            print(f"The records are in {self.layout.records}. The target `figures` redraws the tables.")
