@@ -44,6 +44,20 @@ def without_gathers(ast: Ast) -> Ast:
     return export_ast(graph_rewrite(import_ast(ast, "CPU"), pm_load_collapse + pm_skip_padding), ast.buffers)
 
 
+def program_of(lowered: UOp) -> Program:
+    """tinygrad's rendered PROGRAM as plain data."""
+    info, (args, images) = lowered.arg, signature(lowered)
+    launch = Launch(
+        entry=info.function_name,
+        args=args,
+        images=images,
+        global_size=info.global_size,
+        local_size=info.local_size,
+        call="thread" if info.runtimevars else "once",
+    )
+    return Program(source=lowered.src[2].arg, launches=(launch,))
+
+
 class Lowerer:
     def __init__(self, renderer: Renderer) -> None:
         self._renderer = renderer
@@ -106,18 +120,7 @@ class Lowerer:
             raise Invalid(f"tinygrad cannot lower it: {type(error).__name__} {error}") from None
         if tiling.most_uops and len(lowered.src[1].src) >= tiling.most_uops:
             raise Invalid(f"it has {len(lowered.src[1].src)} operations, and the limit is {tiling.most_uops}")
-        info, (args, images) = lowered.arg, signature(lowered)
-        launch = Launch(
-            entry=info.function_name,
-            args=args,
-            images=images,
-            global_size=info.global_size,
-            local_size=info.local_size,
-            call="thread" if info.runtimevars else "once",
-        )
-        return Lowered(
-            Program(source=lowered.src[2].arg, launches=(launch,)), tuple(map(_plain, scheduler.applied_opts))
-        )
+        return Lowered(program_of(lowered), tuple(map(_plain, scheduler.applied_opts)))
 
     def axes(self, ast: Ast, opts: Opts = ()) -> tuple[Axis, ...]:
         """In the order in which Opts number them."""

@@ -14,14 +14,13 @@ from tinygrad.engine.realize import resolve_params, run_linear
 from tinygrad.nn.state import get_parameters
 from tinygrad.uop.ops import Ops, UOp
 
-from tinysweep.backend.images import signature
+from tinysweep.backend.lowering import program_of
 from tinysweep.backend.tracing import contents, single_buffer
 from tinysweep.backend.uops import dtype_name
 from tinysweep.errors import UserError
 from tinysweep.graph.ast import Ast, Buffer, Node, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import KernelCall, Model, ModelWriter, Replayed, View
-from tinysweep.program import Launch, Program
 
 CAPTURE_IT = "save it with `tinysweep.capture(fn, *inputs).save(path)` instead"
 POISONS = (0xFF, 0x7B)
@@ -79,17 +78,7 @@ def _described(program: UOp) -> Replayed:
             f"it was pickled with code for {info.target.device}, which {device} cannot run: "
             f"give it `only: {{targets: [{info.target.device}]}}`, or {CAPTURE_IT}"
         )
-    args, images = signature(program)
-    launch = Launch(
-        entry=info.function_name,
-        args=args,
-        images=images,
-        global_size=info.global_size,
-        local_size=info.local_size,
-        call="thread" if info.runtimevars else "once",
-    )
-    code = Program(source=program.src[2].arg, launches=(launch,))
-    return Replayed(name=info.function_name, program=code, flops=estimates.ops, bytes=estimates.mem)
+    return Replayed(name=info.function_name, program=program_of(program), flops=estimates.ops, bytes=estimates.mem)
 
 
 def _opaque(kernel: Replayed, buffers: Sequence[Buffer], ins: Sequence[int], outs: Sequence[int]) -> Ast:
