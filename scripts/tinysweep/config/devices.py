@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
+from tinysweep.config.cluster import SlurmDef
 from tinysweep.config.section import Amount, Count, Index, Section, lower, nearest
 
 TARGETS = ["CPU", "CUDA", "CL", "METAL", "AMD", "NV", "QCOM", "HIP", "WEBGPU", "DSP", "PYTHON"]
@@ -23,6 +24,7 @@ class DeviceDef(Section):
     no_locals: bool = False  # OpenCL: generated kernels leave their local size open, and it is swept
     index: Index = 0  # which card, where there are several
     auto: bool = True  # whether `devices: auto` may pick it
+    slurm: SlurmDef | None = None
 
     @field_validator("threads", mode="before")
     @classmethod

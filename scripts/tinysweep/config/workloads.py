@@ -121,6 +121,10 @@ class FastvitDef(Workload):
     part: Literal["stage", "block"]
 
 
+class MobilenetDef(Workload):
+    kind: Literal["mobilenet"]
+
+
 class PythonDef(Workload):
     kind: Literal["python"]
     path: File
@@ -162,4 +166,6 @@ class JitDef(Workload):
         return is_capture(self.path)
 
 
-WorkloadDef = Annotated[MatmulDef | ConvDef | FastvitDef | PythonDef | OnnxDef | JitDef, Field(discriminator="kind")]
+WorkloadDef = Annotated[
+    MatmulDef | ConvDef | FastvitDef | MobilenetDef | PythonDef | OnnxDef | JitDef, Field(discriminator="kind")
+]
