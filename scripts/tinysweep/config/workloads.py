@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -28,6 +28,8 @@ Shape = Annotated[Many[Count], Field(min_length=4, max_length=4)]
 
 
 class Workload(Section):
+    RECORDED: ClassVar[bool] = False  # as OpenCL launches, of which only the local sizes can change
+
     kernels: Many[Index] | None = None
     only: Only = Field(default_factory=Only)
     rtol: Amount | None = None  # candidates must also match the reference this closely on U(0,1) inputs
@@ -45,8 +47,12 @@ class Workload(Section):
 
     @property
     def tunable(self) -> bool:
-        """Whether any strategy but `default` can work on it."""
+        """Whether it has ASTs, which most strategies need."""
         return True
+
+    def takes(self, strategy_kind: str) -> bool:
+        """Whether a strategy other than `default` can work on it."""
+        return self.tunable or (self.RECORDED and strategy_kind == "local_sizes")
 
 
 class MatmulDef(Workload):
