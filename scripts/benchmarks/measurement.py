@@ -35,8 +35,9 @@ RUNS, CANDIDATES, LOOP_S = 20, 50, 0.5
 def distances() -> Any:
     from tinygrad import Tensor
 
-    size = 256 if os.environ["DEV"] == "CPU" else 1024
-    a, b = Tensor.randn(size, 1, size).realize(), Tensor.randn(1, size, size).realize()
+    # Few long sums take a GPU over 100 µs, and keep NumPy's reference small.
+    points, length = (256, 256) if os.environ["DEV"] == "CPU" else (96, 4096)
+    a, b = Tensor.randn(points, 1, length).realize(), Tensor.randn(1, points, length).realize()
     return (a - b).abs().sum(2)
 
 
