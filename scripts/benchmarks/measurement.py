@@ -70,7 +70,7 @@ class Experiment:
 
 
 def entered_twice(out: Path, device: str) -> None:
-    share = "THREAD 0 all" if device == "cpu" else "LOCAL 1 16, LOCAL 0 8"
+    share = "THREAD 0 all" if device == "cpu" else "LOCAL 1 8, LOCAL 0 8"
     same, other = ({"kind": "opts", "configs": {"a": f"UPCAST 1 4, UPCAST 0 {rows}, {share}"}} for rows in (4, 2))
     experiment = Experiment(out, device, "distances", {"first": same, "between": other, "last": same})
     for strategy in ("first", "between", "last"):

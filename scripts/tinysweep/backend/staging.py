@@ -15,10 +15,11 @@ def _size(axis: UOp) -> int:
 
 
 def stride(index: UOp, axis: UOp) -> int:
-    """How far an INDEX moves for one step of `axis` from the origin, ignoring its mask."""
+    """How far an INDEX moves for one step of `axis`. It starts in the middle, since a padded edge may wrap around."""
     address = index.src[1].get_idx()
-    origin = {other: other.const_like(0) for other in address.ranges}
-    ends = [address.substitute({**origin, axis: axis.const_like(step)}).simplify() for step in (0, 1)]
+    middle = {other: other.const_like(other.vmax // 2) for other in address.ranges}
+    places = (axis.const_like(axis.vmax // 2 + step) for step in (0, 1))
+    ends = [address.substitute({**middle, axis: place}).simplify() for place in places]
     return abs(int(ends[1].vmax) - int(ends[0].vmax))
 
 

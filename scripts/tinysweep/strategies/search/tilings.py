@@ -17,7 +17,7 @@ MOST_BODY = 512  # upcast × unroll: lowering takes seconds beyond this
 MOST_TEAM = 256  # along one axis
 VECTOR = 4  # tinygrad's widest load
 GROUP_BYTES = 32 << 10
-FLAGS = ("reverse", "blocked", "top", "staged")
+FLAGS = ("blocked", "top", "staged")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ class Plan:
     own: tuple[int, ...]
     team: tuple[int, ...]
     lead: int | None = None
-    reverse: bool = False  # the order of the UPCASTs, which decides how accumulators lie in registers
     blocked: bool = False  # a thread's elements are all neighbours, rather than dealt out in vectors
     top: bool = False  # GROUPTOP rather than GROUP
     staged: bool = False
@@ -123,7 +122,7 @@ class Space:
                 pick(self.team_choices(place, factor), bias / 2) if summed or place not in self.sums else 1
                 for place, factor in enumerate(own)
             )
-            plan = Plan(own, team, staged=self.has_teams and rng.random() < 0.3)
+            plan = Plan(own, team, **{flag: self.has_teams and rng.random() < 0.25 for flag in FLAGS})
             if self.fits(plan := replace(plan, lead=rng.choice(self._leads(plan)))):
                 return plan
 
@@ -144,7 +143,7 @@ class Space:
             for factor in sorted(near(self.team_choices(place, own), team)):
                 yield replace(plan, team=with_factor(plan.team, place, factor))
         yield from (replace(plan, lead=lead) for lead in self._leads(plan))
-        for flag in FLAGS if self.has_teams else FLAGS[:1]:
+        for flag in FLAGS if self.has_teams else ():
             yield replace(plan, **{flag: not getattr(plan, flag)})  # type: ignore[arg-type]
 
     def neighbour(self, plan: Plan, rng: Random) -> Plan:
@@ -170,7 +169,7 @@ class Space:
     def opts(self, plan: Plan) -> Opts:
         splitting = Splitting([axis.size for axis in self.axes], [axis.type for axis in self.axes])
         split = splitting.split
-        order = self.outputs if plan.reverse else self.outputs[::-1]
+        order = self.outputs[::-1]
         for place in order:
             for amount in _pieces(self.vector(plan, place)):
                 split("UPCAST", place, amount)
