@@ -18,6 +18,10 @@ device_defs:
   cuda: {target: CUDA}
   cl: {target: CL}
   cl_image: {target: CL, image: true, half: true, no_locals: true, auto: false}  # as on a phone
+  dsp_sim: {target: DSP, simulate: true, auto: false}  # under qemu: it counts instructions, and gives no times
+  dsp: {target: DSP, auto: false}  # the hardware; untested
+  amd_compile: {target: AMD, compile_only: true, arch: gfx1100, auto: false}  # candidates are built, and never run
+  cuda_compile: {target: CUDA, compile_only: true, arch: sm_90, auto: false}
 
 workload_defs:
   fastvit_stage1: {kind: fastvit, part: stage}
@@ -25,6 +29,7 @@ workload_defs:
   matmul_4096: {kind: matmul, m: 4096, n: 4096, k: 4096, dtype: float32, rtol: 1.0e-5}
   matmul_4096_f16:
     {kind: matmul, m: 4096, n: 4096, k: 4096, dtype: float16, only: {targets: &gpus [CUDA, CL, METAL, AMD, NV, QCOM, HIP]}}
+  mobilenet_blocked: {kind: mobilenet}  # uint8, with channels in blocks of 32, as the DSP's rules expect
 
   # The six cases. The first two are from openpilot, and the third from LLaMA.
   conv1x1_96_24: {kind: conv2d, input: [1, 96, 32, 64], weight: [24, 96, 1, 1], output_layout: nhwc}

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 Size = tuple[int, int, int]
 Arithmetic = Literal["plain", "strassen", "split"]
-Language = Literal["c", "cuda", "opencl", "other"]
+Language = Literal["c", "cuda", "opencl", "hexagon", "amdgpu", "other"]
 
 
 class Frozen(BaseModel):

@@ -126,7 +126,7 @@ class Schedule(Record):
 
 
 class Measurement(Frozen):
-    """One candidate, peer or whole model. Only `ok` has a time or an instruction count."""
+    """One candidate, peer or whole model. Only `ok` has a time, and only its instruction count is shown."""
 
     kernel: int | None = None
     config: str

@@ -37,7 +37,8 @@ def threads_of(device: DeviceDef) -> int:
 def tinygrad_settings(device: DeviceDef) -> dict[str, str]:
     switches = {"IMAGE": device.image, "FLOAT16": device.half, "NOLOCALS": device.no_locals}
     return {
-        "DEV": device.target,
+        # A schedule is the same on every device, and what a workload computes beforehand needs one that is at hand.
+        "DEV": "CPU" if device.compile_only or device.family == "DSP" else device.target,
         **{name: "1" for name, is_on in switches.items() if is_on},
         "NUM_CPU_THREADS": str(threads_of(device)),
         # tinygrad's caches know neither the compiler nor the hardware, and need a writable home.

@@ -7,7 +7,7 @@ from math import ceil, prod
 from pathlib import Path
 from typing import NamedTuple
 
-from tinysweep.backend.compilers import c, cuda
+from tinysweep.backend.compilers import amd, c, cuda, hexagon
 from tinysweep.program import Launch, Limits, Program
 
 # The same on every NVIDIA card since Kepler, but for the two tables.
@@ -60,4 +60,10 @@ def inspect(program: Program, limits: Limits, cc: str | None) -> Inspection | No
     """It needs the compiler, but not the device."""
     if limits.language == "c":
         return _c(program, cc)
+    if limits.language == "hexagon":
+        return Inspection([], hexagon.compile_object(program.source, cc, assembly=True).decode())
+    if limits.language == "amdgpu":
+        listing = amd.compile_object(program.source, limits.arch, cc, assembly=True).decode()
+        counts = re.findall(r"\.amdhsa_next_free_([vs]gpr) +(\d+)", listing)
+        return Inspection([", ".join(f"{count} {kind.upper()}s" for kind, count in counts)] * bool(counts), listing)
     return _cuda(program, limits) if limits.language == "cuda" else None

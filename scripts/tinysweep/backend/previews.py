@@ -46,5 +46,7 @@ def _small_grid(program: Program, flops: int, units: int) -> Preview:
 
 
 def preview_of(program: Program, flops: int, limits: Limits) -> Preview | None:
+    if limits.language == "hexagon":  # its library has one entry point
+        return None
     preview = _short_loop(program, flops) if limits.language == "c" else _small_grid(program, flops, limits.units)
     return preview if preview and preview.fraction <= LARGEST_PART else None

@@ -1,5 +1,6 @@
 """The `device_defs:` and `timing:` sections."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
@@ -8,6 +9,7 @@ from tinysweep.config.cluster import SlurmDef
 from tinysweep.config.section import Amount, Count, Index, Section, lower, nearest
 
 TARGETS = ["CPU", "CUDA", "CL", "METAL", "AMD", "NV", "QCOM", "HIP", "WEBGPU", "DSP", "PYTHON"]
+ARCHS = {"AMD": (r"gfx[0-9a-f]+", "gfx1100"), "CUDA": (r"sm_\d+", "sm_90")}
 
 
 def _device_of(target: str) -> str:
@@ -23,6 +25,9 @@ class DeviceDef(Section):
     half: bool = False  # those images hold float16
     no_locals: bool = False  # OpenCL: generated kernels leave their local size open, and it is swept
     index: Index = 0  # which card, where there are several
+    simulate: bool = False  # DSP: run under qemu, and count instructions
+    compile_only: bool = False  # build every candidate, and run none
+    arch: str | None = None  # what a `compile_only` GPU is built for; None is gfx1100 or sm_90
     auto: bool = True  # whether `devices: auto` may pick it
     slurm: SlurmDef | None = None
 
@@ -46,6 +51,25 @@ class DeviceDef(Section):
         if self.half and not self.image:
             raise ValueError("`half` is the precision of images, so it needs `image: true`")
         return self
+
+    @model_validator(mode="after")
+    def _without_hardware(self) -> Self:
+        if self.simulate and (self.target != "DSP" or self.compile_only):
+            raise ValueError("`simulate` needs `target: DSP`, and no `compile_only`")
+        if self.compile_only and self.target not in (*ARCHS, "DSP"):
+            raise ValueError("`compile_only` needs the `target` AMD, CUDA or DSP; name an architecture in `arch`")
+        if self.arch is not None:
+            if not self.compile_only or self.target not in ARCHS:
+                raise ValueError("`arch` is for a `compile_only` AMD or CUDA device: a real one says what it is")
+            pattern, example = ARCHS[self.target]
+            if not re.fullmatch(pattern, self.arch):
+                raise ValueError(f"`arch` is {self.arch!r}, and should look like {example}")
+        return self
+
+    @property
+    def unit(self) -> Literal["time", "instructions", "none"]:
+        """What its candidates are measured in."""
+        return "none" if self.compile_only else "instructions" if self.simulate else "time"
 
     @property
     def family(self) -> str:

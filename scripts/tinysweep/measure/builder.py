@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 from functools import cached_property, lru_cache
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -49,6 +50,15 @@ def code_of(program: Program) -> str:
     return hashlib.sha256(program.model_dump_json().encode()).hexdigest()[:16]
 
 
+def _check_fit(program: Program, limits: Limits) -> None:
+    """What a driver would refuse at the launch, where there is no driver."""
+    for launch in program.launches if limits.local_threads else ():
+        if (threads := prod(launch.local_size or (1,))) > limits.local_threads:
+            raise Invalid(f"its work-group has {threads} threads, and the limit is {limits.local_threads}")
+        if launch.shared_bytes > limits.local_bytes:
+            raise Invalid(f"it takes {launch.shared_bytes} bytes of local memory, and there are {limits.local_bytes}")
+
+
 @lru_cache(maxsize=4)
 def _ast(case: Path) -> Ast:
     return load_case(case).ast
@@ -57,6 +67,7 @@ def _ast(case: Path) -> Ast:
 class Builder:
     def __init__(self, device: DeviceDef, limits: Limits) -> None:
         self._target, self._limits = target_of(device), limits
+        self._is_timed = device.unit == "time"  # a preview predicts a time
 
     @cached_property
     def _lowerer(self) -> "Lowerer":
@@ -78,9 +89,11 @@ class Builder:
                     assert lowerer is not None
                     program, applied = lowerer.lower(_ast(case), recipe)
                     detail = opts_text(applied, recipe.staged)
+                if self._target.device.compile_only:
+                    _check_fit(program, self._limits)
                 if (code := code_of(program)) in seen:
                     return Refusal("duplicate", "", code)
-                preview = preview_of(program, flops, self._limits) if lowerer and flops else None
+                preview = preview_of(program, flops, self._limits) if lowerer and flops and self._is_timed else None
                 binary = self._target.compile(preview.added_to(program) if preview else program, self._limits)
                 return Binary(program, binary, code, detail, preview)
         except Invalid as error:

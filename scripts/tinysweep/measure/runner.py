@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tinysweep.backend.ceilings import OUTPUT_BYTES, ceilings, stream_bytes
+from tinysweep.backend.launchers.base import Launcher
 from tinysweep.backend.targets import target_of
 from tinysweep.config.devices import DeviceDef
 from tinysweep.measure.builder import Binary
@@ -26,8 +27,11 @@ CEILING_SAMPLES = 15
 class Runner:
     def __init__(self, device: DeviceDef) -> None:
         self._target = target_of(device)
-        self._launcher = self._target.launcher()
         self._held: Rig | None = None
+
+    @cached_property
+    def _launcher(self) -> Launcher:
+        return self._target.launcher()
 
     def _rig(self, case: Path) -> Rig:
         if self._held is None or self._held.folder != case:
@@ -40,7 +44,8 @@ class Runner:
         return libraries(self._launcher)
 
     def warm_up(self, case: Path) -> None:
-        self._rig(case)
+        if not self._target.device.compile_only:
+            self._rig(case)
 
     def probe(self) -> tuple[dict[str, float], Limits, float]:
         """Each ceiling's best rate, in billions a second, but the median time of "empty"."""
@@ -63,6 +68,8 @@ class Runner:
             return rejection(config, error)
 
     def measure(self, case: Path, config: str, built: Binary, conditions: Conditions) -> Measurement:
+        if self._target.device.compile_only:
+            return Measurement(config=config, status="compiled")
         try:
             return Trial(self._rig(case), built, conditions).sweep(config)
         except REJECTIONS as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-from tinysweep.backend.launchers.base import Batch
+from tinysweep.backend.launchers.base import INSTRUCTIONS_PER_US, Batch
 from tinysweep.records import Cache, Flag
 from tinysweep.stats import FEW_SAMPLES, median
 
@@ -82,6 +82,8 @@ class Sampler:
 
     def fields(self, throttled: bool, fastest_us: float) -> dict[str, Any]:
         """For a Measurement. `fastest_us` is the least time that the device's ceilings allow."""
+        if self.batch.counts:
+            return {"instructions": round(self.samples[0] * INSTRUCTIONS_PER_US)}
         samples = [float(f"{sample:.6g}") for sample in self.samples]
         value, low, high = median(samples)
         raised: dict[Flag, bool] = {

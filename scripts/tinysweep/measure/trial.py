@@ -17,6 +17,7 @@ from tinysweep.records import Cache, Measurement, Status
 REJECTIONS = (Wrong, LaunchError, CompileError)
 # A peak that is probed once on a noisy machine is itself uncertain.
 CEILING_SLACK = 1.1
+FAR_BEHIND = "right on real data, and far behind the best"
 
 
 def rejection(config: str, error: Exception) -> Measurement:
@@ -32,12 +33,18 @@ def duration(time_us: float) -> str:
     return f"{time_us / scale:.3g} {unit}"
 
 
+def spent(row: Measurement) -> str:
+    """An `ok` row's time, or its count."""
+    return f"{row.instructions:,} instructions" if row.instructions else duration(row.time_us or 0)
+
+
 class Watched(Batch):
     """Puts every run under the timeout."""
 
     def __init__(self, batch: Batch, launches: int = 1) -> None:
         self._batch, self._launches = batch, launches
         self.most_repeats, self.most_cold_repeats = batch.most_repeats, batch.most_cold_repeats
+        self.counts = batch.counts
 
     def time(self, repeats: int = 1, cold: bool = False) -> float:
         with deadline("running", self._launches):
@@ -86,7 +93,7 @@ class Trial:
 
     def check_real(self) -> None:
         self.launch_us = self._run(REAL, NAN_BYTES)
-        if self.slow:
+        if self.slow or self.batch.counts:
             self.sampler.samples.append(self.launch_us)
 
     def check_further(self) -> None:
@@ -111,13 +118,24 @@ class Trial:
             **fields,
         )
 
+    def _counted(self, config: str) -> Measurement:
+        """A count is exact, so the launch that was checked has already given it."""
+        if self.launch_us > self.conditions.give_up_us:
+            row = Measurement(config=config, status="too_slow", checks=(REAL,), **self.sampler.fields(False, 0))
+            return row.model_copy(update={"detail": f"{FAR_BEHIND}: {spent(row)}"})
+        if not self.slow:
+            self.check_further()
+        return self.result(config, throttled=False)
+
     def sweep(self, config: str) -> Measurement:
         self.check_real()
+        if self.batch.counts:
+            return self._counted(config)
         launch_us = self.sampler.calibrate(SWEEP, self.launch_us)
         if not self.slow and self.conditions.give_up_us < launch_us < 1e5:
             launch_us = min(launch_us, self.sampler.once())  # one hiccup must not cost a good candidate its place
         if launch_us > self.conditions.give_up_us:
-            detail = f"right on real data, and far behind the best: about {duration(launch_us)}"
+            detail = f"{FAR_BEHIND}: about {duration(launch_us)}"
             return Measurement(config=config, status="too_slow", detail=detail, estimate_us=launch_us, checks=(REAL,))
         if self.slow:
             return self.result(config, self.rig.launcher.throttled())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tinysweep.backend.launchers.base import INSTRUCTIONS_PER_US
 from tinysweep.records import DEFAULT, Entry, Measurement
 from tinysweep.stats import is_faster
 
@@ -14,8 +15,9 @@ class Verdict(NamedTuple):
 
 
 def cost(measurement: Measurement) -> float:
-    """What a search ranks by: the time, or else an estimate, or else last."""
-    return measurement.time_us or measurement.estimate_us or float("inf")
+    """What a search ranks by: the time, or else an estimate or a simulator's count, or else last."""
+    counted = (measurement.instructions or 0) / INSTRUCTIONS_PER_US
+    return measurement.time_us or measurement.estimate_us or counted or float("inf")
 
 
 def judge(entries: Sequence[Entry], resolution: float) -> Verdict:
@@ -24,6 +26,8 @@ def judge(entries: Sequence[Entry], resolution: float) -> Verdict:
     plain = [place for place, row in rows.items() if row.arithmetic == "plain"]
 
     def beats(one: int, other: int) -> bool:
+        if rows[one].instructions:  # exact, so any gain counts
+            return cost(rows[one]) < cost(rows[other])
         return is_faster(rows[one].samples_us, rows[other].samples_us, resolution)
 
     def best(places: Sequence[int], holder: int | None) -> int | None:

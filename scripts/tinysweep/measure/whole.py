@@ -174,7 +174,7 @@ def run_whole(
             detail = f"run whole, its outputs are {error:.2g} from the reference"
             rows[line_up] = Measurement(config="", status="wrong", detail=detail, bound=ground.bound)
             continue
-        sampler.samples += [first_us] * (first_us >= SLOW_US)
+        sampler.samples += [first_us] * (first_us >= SLOW_US or sampler.batch.counts)
         contenders[line_up] = sampler
         if line_up == teams.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])

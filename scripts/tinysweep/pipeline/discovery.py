@@ -38,6 +38,8 @@ def why_not_auto(device: DeviceDef, identity: Identity | str) -> str | None:
     """`devices: auto` takes the CPU and each GPU."""
     if isinstance(identity, str):
         return identity
+    if device.compile_only:
+        return "it only compiles: name this device in `devices` to use it"
     if identity.is_gpu or device.family == "CPU":
         return None
     return f"{identity.hardware} is not a GPU: name this device in `devices` to use it"

@@ -47,7 +47,7 @@ def _launch(definition: SourceDef, bench: Bench, params: Params, ast: Ast) -> La
     entry, args = definition.entry, tuple(range(len(ast.buffers)))
     if definition.images and bench.limits.language != "opencl":
         raise Invalid("only an OpenCL kernel can take images")
-    if bench.limits.language == "c":
+    if bench.limits.language in ("c", "hexagon"):
         if definition.threaded:
             return Launch(entry=entry, args=args, global_size=(bench.limits.units, 1, 1), call="thread_and_count")
         return Launch(entry=entry, args=args)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -64,25 +65,50 @@ def compile_object(source: str, cc: str | None = None, assembly: bool = False) -
     return run_tool([*command(cc), *stop, "-x", "c", *FLAGS, *NATIVE[platform.machine()], "-", "-o", "-"], source)
 
 
-def compile_library(source: str, cc: str | None = None) -> bytes:
-    linker = [str(path), "ld.lld"] if (path := zig()) else ["ld"]
+def version(cc: str | None, trial: Callable[[], object], language: str) -> str:
+    """The compiler's name, once it has passed the trial."""
+    words = command(cc)
+    try:
+        name = run_tool([*words, "--version"]).decode(errors="replace").partition("\n")[0]
+        trial()
+    except (CompileError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{words[0]} is not a working clang for {language}: {cause}") from None
+    return name if cc else f"{name} (ziglang)"
+
+
+def link(objects: Sequence[bytes], *flags: str) -> bytes:
+    linker = [str(path), "ld.lld"] if (path := zig()) else [shutil.which("ld.lld") or "ld"]
     with tempfile.TemporaryDirectory(prefix="tinysweep-") as folder:
-        code, library = Path(folder, "kernel.o"), Path(folder, "kernel.so")
-        code.write_bytes(compile_object(source, cc))
-        # -Bsymbolic: a kernel that is called `index` or `read` must not bind to the C library's.
-        run_tool([*linker, "-shared", "-Bsymbolic", "-z", "noexecstack", str(code), "-o", str(library)])
-        return library.read_bytes()
+        files, linked = [Path(folder, f"{number}.o") for number in range(len(objects))], Path(folder, "kernel")
+        for file, code in zip(files, objects, strict=True):
+            file.write_bytes(code)
+        run_tool([*linker, *flags, *map(str, files), "-o", str(linked)])
+        return linked.read_bytes()
+
+
+def compile_library(source: str, cc: str | None = None) -> bytes:
+    # -Bsymbolic: a kernel that is called `index` or `read` must not bind to the C library's.
+    return link([compile_object(source, cc)], "-shared", "-Bsymbolic", "-z", "noexecstack")
+
+
+def entries(program: Program) -> dict[str, Launch]:
+    """One launch for each function that is called."""
+    return {launch.entry: launch for launch in program.launches}
 
 
 def adapter_name(launch: Launch) -> str:
     return f"tinysweep_{launch.entry}"
 
 
-def compile_c(program: Program, cc: str | None = None) -> bytes:
-    """Each entry gets an adapter with the thread pool's signature, so a wrong argument list is a compile error."""
-    adapters = {adapter_name(launch): launch for launch in program.launches}
+def with_adapters(program: Program) -> str:
+    """Each entry gets an adapter with the launcher's signature, so a wrong argument list is a compile error."""
     text = program.source
-    for name, launch in adapters.items():
+    for entry, launch in entries(program).items():
         arguments = ", ".join([*(f"buffers[{i}]" for i in range(len(launch.args))), *THREAD_ARGUMENTS[launch.call]])
-        text += f"\nvoid {name}(void **buffers, int thread, int threads) {{ {launch.entry}({arguments}); }}\n"
-    return compile_library(text, cc)
+        text += f"\nvoid {adapter_name(launch)}(void **buffers, int thread, int threads) {{ {entry}({arguments}); }}\n"
+    return text
+
+
+def compile_c(program: Program, cc: str | None = None) -> bytes:
+    return compile_library(with_adapters(program), cc)

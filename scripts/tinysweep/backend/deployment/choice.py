@@ -9,7 +9,7 @@ from tinysweep.config.section import nearest
 from tinysweep.errors import UserError
 from tinysweep.winners import DeviceWinners, Winners
 
-MODULES = {"CPU": "cpu", "CPU:CLANG": "cpu", "CUDA": "cuda"}
+MODULES = {"CPU": "cpu", "CPU:CLANG": "cpu", "CUDA": "cuda", "DSP": "dsp"}
 
 
 def _runtimes(winners: DeviceWinners) -> Runtimes:

@@ -12,6 +12,7 @@ from tinysweep.program import Launch, Limits, Program
 
 Bytes = NDArray[np.uint8]
 GUARD = 4096  # spare bytes on both sides of every buffer; a page, so buffers stay aligned
+INSTRUCTIONS_PER_US = 1000  # about a simulator's pace, so that the limits on slow launches suit it too
 
 
 class LaunchError(Exception):
@@ -48,6 +49,7 @@ class Batch(ABC):
 
     most_repeats = 100_000  # in one sample
     most_cold_repeats = 1  # each costs an eviction
+    counts = False  # then `time` is an exact count over INSTRUCTIONS_PER_US: it ranks, and is never stored or shown
 
     @abstractmethod
     def time(self, repeats: int = 1, cold: bool = False) -> float:

@@ -12,8 +12,8 @@ from tinysweep.program import Limits, Program
 
 
 class GeneralLauncher(Launcher):
-    def __init__(self, limits: Limits) -> None:
-        self.device, self.limits = Device[Device.DEFAULT], limits
+    def __init__(self, limits: Limits, device: str | None = None) -> None:
+        self.device, self.limits = Device[device or Device.DEFAULT], limits
 
     def allocate_raw(self, size: int) -> Buffer:
         return Buffer(self.device.device, size, dtypes.uint8).allocate()

@@ -6,10 +6,13 @@ from tinysweep.backend.targets.base import Target
 from tinysweep.config.devices import DeviceDef
 
 # Any other DEV string, such as METAL or CPU:LLVM, goes through tinygrad's own compiler and runtime.
-MODULES = {"CPU": "cpu", "CPU:CLANG": "cpu", "CUDA": "cuda", "CL": "opencl"}
+MODULES = {"CPU": "cpu", "CPU:CLANG": "cpu", "CUDA": "cuda", "CL": "opencl", "DSP": "dsp"}
 
 
 def target_of(device: DeviceDef) -> Target:
-    module = import_module(f"{__name__}.{MODULES.get(device.target.upper(), 'general')}")
-    target: Target = module.TARGET(device)
+    if device.compile_only and device.family != "DSP":
+        kind = import_module(f"{__name__}.absent").TARGETS[device.family]
+    else:
+        kind = import_module(f"{__name__}.{MODULES.get(device.target.upper(), 'general')}").TARGET
+    target: Target = kind(device)
     return target

@@ -36,3 +36,9 @@ class Target(ABC):
     def mended(self) -> AbstractContextManager[object]:
         """While this lasts, tinygrad itself can run kernels on the device."""
         return nullcontext()
+
+    def on_the_host(self) -> AbstractContextManager[object]:
+        """`mended`, for a device whose workloads are built on the CPU."""
+        from tinysweep.backend.targets.cpu import Cpu
+
+        return Cpu(self.device).mended()

@@ -5,11 +5,10 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from tinysweep.backend import host
-from tinysweep.backend.compilers import CompileError, c
+from tinysweep.backend.compilers import c
 from tinysweep.backend.environment import threads_of
 from tinysweep.backend.targets.base import Target
 from tinysweep.backend.targets.identity import Identity
-from tinysweep.errors import UserError
 from tinysweep.program import Limits, Program
 
 if TYPE_CHECKING:
@@ -20,17 +19,11 @@ if TYPE_CHECKING:
 
 class Cpu(Target):
     def identify(self) -> Identity:
-        command = c.command(self.device.cc)
-        try:
-            version = c.run_tool([*command, "--version"]).decode(errors="replace").partition("\n")[0]
-            c.compile_object("typedef float lanes __attribute__((ext_vector_type(4)));", self.device.cc)
-        except (CompileError, OSError) as error:
-            cause = str(error).partition("\n")[0]
-            raise UserError(f"{command[0]} is not a working clang, which tinygrad's C needs: {cause}") from None
+        cc, vectors = self.device.cc, "typedef float lanes __attribute__((ext_vector_type(4)));"
         return Identity(
             hardware=host.processor(),
             driver=" ".join((platform.system(), *platform.libc_ver())),
-            compiler=version if self.device.cc else f"{version} (ziglang)",
+            compiler=c.version(cc, lambda: c.compile_object(vectors, cc), "tinygrad's C"),
             is_gpu=False,
             limits=host.limits(threads_of(self.device)),
             details=" ".join([*host.features(), c.fingerprint(self.device.cc)]),

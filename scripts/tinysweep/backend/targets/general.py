@@ -7,11 +7,10 @@ from tinygrad import Device
 from tinygrad.renderer import Renderer
 
 from tinysweep.backend import host
-from tinysweep.backend.compilers import CompileError
+from tinysweep.backend.compilers import CompileError, amd, c
 from tinysweep.backend.launchers.base import Launcher
 from tinysweep.backend.launchers.general import GeneralLauncher
 from tinysweep.backend.targets.base import Target
-from tinysweep.backend.targets.cpu import Cpu
 from tinysweep.backend.targets.identity import Identity
 from tinysweep.errors import UserError
 from tinysweep.program import Limits, Program
@@ -49,6 +48,8 @@ class General(Target):
         return copy(self._renderer())
 
     def compile(self, program: Program, limits: Limits) -> bytes:
+        if self.device.family == "AMD" and amd.ASSEMBLY.search(program.source):
+            return amd.compile_amd(program.source, c.entries(program), limits.arch, self.device.cc)
         try:
             return self._renderer().compiler.compile(program.source)
         except Exception as error:
@@ -59,7 +60,7 @@ class General(Target):
 
     def mended(self) -> AbstractContextManager[object]:
         """tinygrad's CPU device compiles C as it opens, whatever its renderer."""
-        return Cpu(self.device).mended() if self.device.family == "CPU" else nullcontext()
+        return self.on_the_host() if self.device.family == "CPU" else nullcontext()
 
 
 TARGET = General

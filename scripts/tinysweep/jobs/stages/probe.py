@@ -14,9 +14,10 @@ from tinysweep.records import Probe
 def run(spec: Spec) -> None:
     with crew_for(spec) as crew:
         try:
-            ceilings, limits, resolution = crew.runner.call("probe")
+            found = ({}, spec.identity.limits, 0) if spec.device_def.compile_only else crew.runner.call("probe")
         except Failure as failure:
             raise UserError(f"the device cannot run a first kernel: {failure}") from None
+    ceilings, limits, resolution = found
     Probe(
         spec=spec.digest,
         device=spec.device,
@@ -28,6 +29,7 @@ def run(spec: Spec) -> None:
         environment=tinygrad_settings(spec.device_def),
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         limits=limits,
+        unit=spec.device_def.unit,
         peak_gflops={dtype: ceilings[dtype] for dtype in ("float32", "float16") if dtype in ceilings},
         bandwidth_gbps=ceilings.get("memory"),
         cache_gbps=ceilings.get("cache"),

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from tinysweep.candidate import Tiling
 from tinysweep.errors import UserError
 from tinysweep.jobs.stages.crews import crew_for
 from tinysweep.measure.bench import fastest_us
@@ -14,12 +15,12 @@ from tinysweep.measure.contest import STOCK, Field
 from tinysweep.measure.crew import Crew
 from tinysweep.measure.journal import Journal
 from tinysweep.measure.process import Failure
-from tinysweep.measure.trial import Conditions, duration
+from tinysweep.measure.trial import Conditions, spent
 from tinysweep.measure.verdict import cost
 from tinysweep.measure.whole import PEER, Teams
 from tinysweep.pipeline.fingerprints import digest
 from tinysweep.pipeline.spec import Spec
-from tinysweep.program import Frozen
+from tinysweep.program import Frozen, Program
 from tinysweep.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement, Probe, Schedule, Sweep, Timing
 
 TUNED, RELAXED, BY_STRATEGY = "tuned", "relaxed", "with "
@@ -95,6 +96,16 @@ class Final:
             self._crew.check_room()
         return Contested(timing=timing, stock=stock)
 
+    def untimed(self, kernel: Kernel, default: Sweep) -> Contested:
+        """Where nothing runs, nothing wins, and the default stands for the kernel."""
+        [row] = (row for row in default.measurements if row.kernel == kernel.index)
+        entry = Entry(strategy=DEFAULT, measurement=row, program=Program(source="", launches=()))
+        if row.status == "compiled":
+            [built] = self._crew.build([(self._cases / str(kernel.index), Tiling(None), frozenset())])
+            entry = entry.model_copy(update={"program": built.program}) if isinstance(built, Binary) else entry
+        timing = KernelTiming(kernel=kernel.index, entries=(entry,), winner=None, relaxed_winner=None)
+        return Contested(timing=timing, stock=None)
+
     def whole(self, contests: Mapping[int, Contested]) -> dict[str, Measurement]:
         timings = [contests[kernel.same_as].timing for kernel in self.schedule.kernels]
         picks = [_picks(timing, self._spec.strategies) for timing in timings]
@@ -140,13 +151,16 @@ def run(spec: Spec) -> None:
             if (done := journal.replayed.get(str(kernel.index))) is not None:
                 contests[kernel.index] = Contested.model_validate(done)
                 continue
+            if spec.device_def.compile_only:
+                contests[kernel.index] = final.untimed(kernel, sweeps[0])
+                continue
             entries = [entry for entry in finalists if entry.measurement.kernel == kernel.index]
             log.info("  %s %s, kernel %d: timing %d finalists", device, workload, kernel.index, len(entries))
             contests[kernel.index] = final.contest(kernel, entries)
             journal.add(str(kernel.index), contests[kernel.index].model_dump_json())
-        whole = final.whole(contests)
-    if (tuned := whole.get(TUNED)) and tuned.time_us:
-        log.info("  %s %s, run whole: %s", device, workload, duration(tuned.time_us))
+        whole = {} if spec.device_def.compile_only else final.whole(contests)
+    if (tuned := whole.get(TUNED)) and (tuned.time_us or tuned.instructions):
+        log.info("  %s %s, run whole: %s", device, workload, spent(tuned))
     relaxed = any(each.timing.relaxed_winner != each.timing.winner for each in contests.values())
     Timing(
         spec=spec.digest,

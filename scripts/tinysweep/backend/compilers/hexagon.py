@@ -1,0 +1,30 @@
+"""C for the Hexagon DSP, with the flags that tinygrad uses: a program for qemu, or a library for the hardware."""
+
+from functools import cache
+from pathlib import Path
+
+from tinysweep.backend.compilers import c
+from tinysweep.program import Program
+
+ARCH = "hexagonv65"
+FLAGS = ("--target=hexagon", f"-mcpu={ARCH}", "-mhvx=v65", "-mhvx-length=128b", "-fno-stack-protector", *c.FLAGS)
+HARNESS = Path(__file__).parent.parent / "launchers/simulator.c"
+
+
+def compile_object(source: str, cc: str | None, assembly: bool = False) -> bytes:
+    return c.run_tool([*c.command(cc), "-S" if assembly else "-c", "-x", "c", *FLAGS, "-", "-o", "-"], source)
+
+
+@cache
+def _harness(cc: str | None) -> bytes:
+    return compile_object(HARNESS.read_text("utf-8"), cc)
+
+
+def compile_simulated(program: Program, cc: str | None) -> bytes:
+    adapters = ", ".join(map(c.adapter_name, c.entries(program).values()))
+    table = f"void (*const tinysweep_entries[])(void **, int, int) = {{{adapters}}};\n"
+    return c.link([compile_object(c.with_adapters(program) + table, cc), _harness(cc)], "-static")
+
+
+def compile_shared(source: str, cc: str | None, linker_script: str) -> bytes:
+    return c.link([compile_object(source, cc)], "-shared", "-T", linker_script)

@@ -1,0 +1,64 @@
+"""Targets that are built for, and not run."""
+
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+from tinysweep.analysis.tables import write_tables
+from tinysweep.config.devices import DeviceDef
+from tinysweep.winners import gather_winners
+
+ASSEMBLY = str(Path(__file__).parents[2] / "docs/examples/matmul_gfx1100.s")
+GRID = {"global_size": [32, 32, 1], "local_size": [128, 1, 1]}
+
+
+def matmul(lab, device):
+    definition = {"kind": "matmul", "m": 64, "n": 64, "k": 64}
+    return lab.configure(devices=[device], workloads=["mm"], workload_defs={"mm": definition})
+
+
+def statuses(sweeps):
+    return {name: [row.status for row in sweep.measurements] for name, sweep in sweeps.items()}
+
+
+def test_amd_builds_opts_assembly_and_hip_and_nothing_gets_a_time(lab):
+    tiles = {"staged": {"opts": ["UNROLL 0 16", "LOCAL 1 16", "LOCAL 0 16"], "stage_local": True}}
+    matmul(lab, "amd_compile").strategy("tiles", kind="opts", configs=tiles | {"huge": ["LOCAL 0 32", "LOCAL 1 64"]})
+    lab.strategy("assembly", kind="source", path=ASSEMBLY, entry="matmul", params={"UNROLL": [8, "oops"]}, **GRID)
+    lab.strategy("misnamed", kind="source", path=ASSEMBLY, entry="other", params={"UNROLL": [8]}, **GRID)
+    lab.sources({"one": "*out = 1;"}, 'extern "C" __attribute__((global)) void k(float *out)', name="hip", **GRID)
+    assert statuses(lab.sweep()) == {
+        "default": ["compiled"],
+        "tiles": ["compiled", "invalid"],
+        "assembly": ["compiled", "compile_error"],
+        "misnamed": ["compile_error"],
+        "hip": ["compiled"],
+    }
+    lab.time()
+    lab.planned.run().save(lab.layout.run)
+    write_tables(lab.layout.out, lab.layout.out)
+    assert [row["status"] for row in (*lab.table("best"), *lab.table("summary"))] == ["compiled"] * 2
+    assert not any(row["time_us"] or row["instructions"] for row in lab.table("measurements"))
+    assert not gather_winners(lab.layout.out).devices
+
+
+@pytest.mark.needs("cuda_compile")
+def test_cuda_builds_without_a_card_and_a_missing_entry_is_an_error(lab):
+    matmul(lab, "cuda_compile").sources({"one": "*out = 1;"}, 'extern "C" __global__ void k(float *out)', **GRID)
+    lab.sources({"one": "*out = 1;"}, "__global__ void k(float *out)", name="mangled", **GRID)
+    assert statuses(lab.sweep()) == {"default": ["compiled"], "mine": ["compiled"], "mangled": ["compile_error"]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"target": "CPU", "simulate": True}, "target: DSP"),
+        ({"target": "CL", "compile_only": True}, "AMD, CUDA or DSP"),
+        ({"target": "CUDA", "arch": "sm_90"}, "compile_only"),
+        ({"target": "AMD", "compile_only": True, "arch": "sm_90"}, "gfx1100"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(fields, message):
+    with pytest.raises(ValidationError, match=message):
+        DeviceDef(**fields)
