@@ -8,10 +8,12 @@ from tinysweep.jobs.stages.crews import crew_for
 from tinysweep.measure.process import Failure
 from tinysweep.pipeline.fingerprints import KERNEL_PACKAGES, PEER_PACKAGES, versions
 from tinysweep.pipeline.spec import Spec
+from tinysweep.program import Limits
 from tinysweep.records import Probe
 
 
 def run(spec: Spec) -> None:
+    found: tuple[dict[str, float], Limits, float]
     with crew_for(spec) as crew:
         try:
             found = ({}, spec.identity.limits, 0) if spec.device_def.compile_only else crew.runner.call("probe")
