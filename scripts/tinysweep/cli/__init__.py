@@ -14,6 +14,7 @@ COMMANDS = {
     "kernels": "list a workload's kernels",
     "show": "show one kernel's ranking, and its winner's source and disassembly",
     "compare": "compare two results folders",
+    "merge": "make one results folder of several machines'",
     "thneed": "save, run, tune or list a recorded OpenCL run",
     "publish": "copy a run to results/published/",
 }
