@@ -11,6 +11,7 @@ rule tables:
         typeset=[layout.tables / f"{table}.{suffix}" for table in ("best", "summary") for suffix in ("md", "tex")],
     log:
         layout.logs / "tables.log",
+    localrule: True
     conda:
         "../envs/conda.yaml"
     resources:
@@ -32,6 +33,7 @@ rule figures:
         report(directory(layout.figures), patterns=["{name}.png"], category="Figures"),
     log:
         layout.logs / "figures.log",
+    localrule: True
     conda:
         "../envs/conda.yaml"
     resources:
@@ -54,6 +56,7 @@ rule report_page:
         exports=directory(layout.exports),
     log:
         layout.logs / "report.log",
+    localrule: True
     conda:
         "../envs/conda.yaml"
     resources:
@@ -74,6 +77,7 @@ rule paper:
         directory(layout.paper),
     log:
         layout.logs / "paper.log",
+    localrule: True
     conda:
         "../envs/conda.yaml"
     resources:

@@ -9,7 +9,7 @@ rule probe:
     conda:
         "../envs/conda.yaml"
     resources:
-        machine=wiring.whole_machine,
+        **wiring.resources("probe"),
     params:
         spec=wiring.spec("probe"),
     message:

@@ -10,7 +10,7 @@ rule build:
     conda:
         "../envs/conda.yaml"
     resources:
-        machine=1,
+        **wiring.resources("build"),
     params:
         spec=wiring.spec("build"),
     message:
@@ -32,7 +32,7 @@ rule schedule:
     conda:
         "../envs/conda.yaml"
     resources:
-        machine=1,
+        **wiring.resources("schedule"),
     params:
         spec=wiring.spec("build"),
     message:

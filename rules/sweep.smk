@@ -13,7 +13,7 @@ rule sweep:
     conda:
         "../envs/conda.yaml"
     resources:
-        machine=wiring.whole_machine,
+        **wiring.resources("sweep"),
     params:
         spec=wiring.spec("sweep"),
     message:

@@ -14,7 +14,7 @@ rule time:
     conda:
         "../envs/conda.yaml"
     resources:
-        machine=wiring.whole_machine,
+        **wiring.resources("time"),
     params:
         spec=wiring.spec("time"),
     message:

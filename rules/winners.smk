@@ -7,6 +7,7 @@ rule winners:
         layout.winners,
     log:
         layout.logs / "winners.log",
+    localrule: True
     conda:
         "../envs/conda.yaml"
     resources:

@@ -9,12 +9,18 @@ if TYPE_CHECKING:
     from tinysweep.backend.capture import capture
     from tinysweep.backend.deployment import tuned
     from tinysweep.backend.onnx_runner import load_onnx
+    from tinysweep.config.files import SNAKEFILE
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "capture", "load_onnx", "tuned"]
+__all__ = ["SNAKEFILE", "UserError", "capture", "load_onnx", "tuned"]
 
 # Imported on first use, since planning and analysis must not load tinygrad.
-_HOMES = {"capture": "backend.capture", "load_onnx": "backend.onnx_runner", "tuned": "backend.deployment"}
+_HOMES = {
+    "capture": "backend.capture",
+    "load_onnx": "backend.onnx_runner",
+    "tuned": "backend.deployment",
+    "SNAKEFILE": "config.files",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -13,12 +13,13 @@ def main(arguments: Sequence[str]) -> int:
     add_config_options(parser)
     devices = chosen_settings(parser.parse_args(arguments)).device_defs
     rows = []
-    for name, found in discover(devices).items():
+    for name, found in discover({name: device for name, device in devices.items() if not device.slurm}).items():
         if isinstance(found, str):
             rows.append((name, "missing", found))
         else:
             picked = devices[name].auto and why_not_auto(devices[name], found) is None
             about = f"{found.hardware}; {found.driver}; {found.compiler}"
             rows.append((name, "works" if picked else "works if named", about))
+    rows += [(name, "on a cluster", "its probe will say what it is") for name in devices if devices[name].slurm]
     print_table(("device", "state", "detail"), rows)
     return 0

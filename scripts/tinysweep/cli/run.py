@@ -5,14 +5,16 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 
 from tinysweep.cli.models import model_config, split_models
-from tinysweep.config.files import WORKFLOW, read_config
+from tinysweep.config.files import SNAKEFILE, WORKFLOW, read_config
+from tinysweep.errors import UserError
 from tinysweep.records import write_atomically
 
-FLAGS = ("--cores", "4", "--rerun-incomplete", "--scheduler", "greedy")
+FLAGS = ("--rerun-incomplete", "--scheduler", "greedy")
 CONFIG_FLAGS = ("--configfile", "--configfiles")
 
 
@@ -41,9 +43,19 @@ def snakemake_arguments(arguments: Sequence[str]) -> list[str]:
     return [*rest[:end], CONFIG_FLAGS[0], *map(str, [*config_files(rest), file]), *rest[end:]]  # the last flag counts
 
 
+def _with_executor(arguments: Sequence[str]) -> list[str]:
+    """`--cores` would override a profile's, and would cap a whole cluster's jobs."""
+    if "--slurm" in arguments:
+        if find_spec("snakemake_executor_plugin_slurm") is None:
+            raise UserError(f"--slurm needs: {sys.executable} -m pip install snakemake-executor-plugin-slurm")
+        return [f"--profile={WORKFLOW / 'envs/slurm'}" if word == "--slurm" else word for word in arguments]
+    has_profile = any(word.partition("=")[0] == "--profile" for word in arguments)
+    return list(arguments) if has_profile else ["--cores=4", *arguments]
+
+
 def main(arguments: Sequence[str]) -> int:
-    arguments = snakemake_arguments(arguments)
+    arguments = _with_executor(snakemake_arguments(arguments))
     if not _writable(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()):
         os.environ["XDG_CACHE_HOME"] = str(Path(".snakemake/cache").absolute())
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *FLAGS, *arguments]
-    os.execv(sys.executable, command)
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE, *FLAGS]
+    os.execv(sys.executable, [*command, *arguments])

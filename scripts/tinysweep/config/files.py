@@ -12,6 +12,7 @@ from tinysweep.errors import UserError
 PACKAGE = Path(__file__).parent.parent
 # The Snakefile and its defaults: inside an installed package, or at the top of a checkout.
 WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow/Snakefile").is_file() else PACKAGE.parent.parent
+SNAKEFILE = str(WORKFLOW / "Snakefile")
 
 
 def read_config(path: Path) -> dict[str, Any]:

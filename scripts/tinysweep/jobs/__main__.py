@@ -3,16 +3,15 @@
 import argparse
 import logging
 import sys
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 from tinysweep.errors import NO_ROOM, NO_ROOM_MESSAGE, UserError
 from tinysweep.layout import Layout
 from tinysweep.pipeline import locks
-from tinysweep.pipeline.spec import Spec
+from tinysweep.pipeline.failures import note_failure
+from tinysweep.pipeline.spec import TIMED, UNSEEN, Spec
 
-TIMED = ("probe", "sweep", "time")
 ON_A_DEVICE = (*TIMED, "build", "schedule")
 log = logging.getLogger("tinysweep")
 
@@ -40,6 +39,8 @@ def main() -> int:
         locks.end_with_owner()
         _start_log(arguments.log)
         with locks.hold_machine(alone=arguments.stage in TIMED):
+            if spec and spec.identity == UNSEEN:
+                spec = import_module("tinysweep.jobs.arrival").arrived(spec, arguments.stage)
             if spec:
                 import_module(f"tinysweep.jobs.stages.{arguments.stage}").run(spec)
             else:
@@ -52,8 +53,7 @@ def main() -> int:
         subject = " ".join(filter(None, (spec.device, spec.workload, spec.strategy))) if spec else arguments.stage
         message = f"tinysweep: {subject}: {NO_ROOM_MESSAGE if isinstance(error, OSError) else error}"
         log.error(message)
-        with suppress(OSError), layout.failures.open("a", encoding="utf-8") as failures:
-            print(message, file=failures)
+        note_failure(layout, message)
         return 1
     return 0
 

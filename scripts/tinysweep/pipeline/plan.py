@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from tinysweep.backend.targets.identity import Identity
@@ -21,8 +22,8 @@ from tinysweep.pipeline.fingerprints import (
     local_modules,
     versions,
 )
-from tinysweep.pipeline.spec import Spec
-from tinysweep.records import DEFAULT, Run
+from tinysweep.pipeline.spec import UNSEEN, Spec, machine_of, steady
+from tinysweep.records import DEFAULT, Probe, Run
 
 LOCAL_SIZES = "local_sizes"  # the strategy that a `no_locals` device always gets
 
@@ -47,8 +48,9 @@ def expand_sizes(settings: Settings) -> dict[str, Sized]:
 
 
 class Plan:
-    def __init__(self, settings: Settings, devices: Collection[str] | None = None) -> None:
-        """`devices`, where it is given, stands in for the config's. No other device is looked at."""
+    def __init__(self, settings: Settings, devices: Collection[str] | None = None, away: Collection[str] = ()) -> None:
+        """`devices`, where it is given, stands in for the config's. No other device is looked at, and
+        nor is one that is `away` on a cluster."""
         self.settings, self.layout = settings, Layout(settings.out)
         self.workloads = expand_sizes(settings)
         self.identities: dict[str, Identity] = {}
@@ -58,8 +60,15 @@ class Plan:
             devices = (
                 [name for name, device in settings.device_defs.items() if device.auto] if auto else settings.devices
             )
-        for name, identity in discover({name: settings.device_defs[name] for name in devices}).items():
-            if auto and (reason := why_not_auto(settings.device_defs[name], identity)):
+        found = discover({name: settings.device_defs[name] for name in devices if name not in away})
+        self._probes: dict[str, Probe] = {}  # of the devices that are away
+        for name in devices:
+            identity = found.get(name, UNSEEN)
+            if name in away:
+                self.identities[name] = UNSEEN
+                with suppress(UserError):
+                    self._probes[name] = Probe.load(self.layout.probe(name))
+            elif auto and (reason := why_not_auto(settings.device_defs[name], identity)):
                 self.skipped[name] = reason
             elif isinstance(identity, str):
                 raise UserError(f"the device {name!r} does not work here: {identity}")
@@ -74,7 +83,8 @@ class Plan:
             raise UserError(f"no workload runs on {', '.join(self.identities)}: see the workloads' `only`")
 
     def _suited(self, device: str) -> dict[str, tuple[str, ...]]:
-        target, memory = self.settings.device_defs[device].family, self.identities[device].limits.memory_bytes
+        target = self.settings.device_defs[device].family
+        memory = (self._probes.get(device) or self.identities[device]).limits.memory_bytes
         suited, strategies = {}, self.settings.strategies
         if self.settings.device_defs[device].no_locals and LOCAL_SIZES in self.settings.strategy_defs:
             strategies += (LOCAL_SIZES,)
@@ -95,15 +105,18 @@ class Plan:
             )
         return suited
 
+    def expected(self, spec: Spec) -> str:
+        """What a fresh record of this job holds. A device that is away is taken to be what its probe found."""
+        probe = self._probes.get(spec.device)
+        return spec.digest_on(machine_of(probe.spec)) if probe else spec.digest
+
     def probe(self, device: str) -> Spec:
-        identity = self.identities[device]
-        # A virtual machine's memory can grow and shrink, and that makes no time stale.
-        limits = identity.limits.model_copy(update={"memory_bytes": 0})
         return Spec(
             out=self.settings.out,
             device=device,
-            device_def=self.settings.device_defs[device],
-            identity=identity.model_copy(update={"limits": limits}),
+            # How a job gets its node changes no result.
+            device_def=self.settings.device_defs[device].model_copy(update={"slurm": None}),
+            identity=steady(self.identities[device]),
             depends_on=digest(code_digest(*CORE), json.dumps(versions(KERNEL_PACKAGES))),
         )
 
@@ -112,13 +125,13 @@ class Plan:
         probe, (definition, series) = self.probe(device), self.workloads[workload]
         files = [f for path in definition.user_files for f in (local_modules(path) if path.suffix == ".py" else [path])]
         code = code_digest("workloads/built.py", "workloads/conv2d.py", f"workloads/{definition.kind}.py")
-        depends_on = digest(probe.digest, code, *map(file_digest, files))
+        depends_on = digest(probe.recipe, code, *map(file_digest, files))
         return probe.model_copy(
             update={"workload": workload, "workload_def": definition, "series": series, "depends_on": depends_on}
         )
 
     def _timed(self, device: str, workload: str, *depends_on: str, **fields: object) -> Spec:
-        upstream = digest(self.build(device, workload).digest, *depends_on)
+        upstream = digest(self.build(device, workload).recipe, *depends_on)
         fields |= {"workload": workload, "timing": self.settings.timing, "depends_on": upstream}
         return self.probe(device).model_copy(update=fields)
 
@@ -127,18 +140,18 @@ class Plan:
         library = ("kernels",) if definition.kind == "library" else ("strategies/splitting.py",)
         code = code_digest(f"strategies/{definition.kind}.py", f"strategies/{definition.kind}", *library)
         if leader := getattr(definition, "as_long_as", None):
-            code += self.sweep(device, workload, leader).digest
+            code += self.sweep(device, workload, leader).recipe
         sources = (specialise(path, {}) for path in definition.user_files)  # with the headers beside them
         return self._timed(device, workload, code, *sources, strategy=strategy, strategy_def=definition)
 
     def time(self, device: str, workload: str) -> Spec:
         strategies = self.sweeps[device][workload]
-        sweeps = (self.sweep(device, workload, strategy).digest for strategy in strategies)
+        sweeps = (self.sweep(device, workload, strategy).recipe for strategy in strategies)
         peers = code_digest("peers"), json.dumps(versions(PEER_PACKAGES))
         return self._timed(device, workload, *peers, *sweeps, strategies=strategies)
 
     def run(self) -> Run:
         sweeps = {device: workloads for device, workloads in self.sweeps.items() if workloads}
-        timings = (self.time(device, workload).digest for device in sweeps for workload in sweeps[device])
+        timings = (self.time(device, workload).recipe for device in sweeps for workload in sweeps[device])
         config = self.settings.model_dump(mode="json")
         return Run(spec=digest(*timings), config=config, sweeps=sweeps, skipped=self.skipped)

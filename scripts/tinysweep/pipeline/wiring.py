@@ -16,10 +16,11 @@ from tinysweep.config.files import WORKFLOW, load_settings
 from tinysweep.config.section import NAME
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
-from tinysweep.pipeline import locks
+from tinysweep.pipeline import cluster, locks
+from tinysweep.pipeline.failures import note_failure
 from tinysweep.pipeline.fingerprints import code_digest
 from tinysweep.pipeline.plan import Plan
-from tinysweep.pipeline.spec import Spec
+from tinysweep.pipeline.spec import TIMED, Spec
 from tinysweep.records import DEFAULT
 
 STATE = Path(".snakemake")
@@ -28,13 +29,15 @@ Wildcards = Mapping[str, str]
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def plain_errors(noted_in: Layout | None = None) -> Iterator[None]:
     """Snakemake would wrap any exception, SystemExit included, in a traceback."""
     try:
         yield
     except UserError as error:
         sys.stdout.flush()
         print(f"tinysweep: {error}", file=sys.stderr, flush=True)
+        if noted_in:
+            note_failure(noted_in, f"tinysweep: {error}")
         os._exit(2)
 
 
@@ -49,12 +52,13 @@ def _stored_spec(record: Path) -> str | None:
 
 class Wiring:
     name_pattern = NAME.pattern
-    whole_machine = WHOLE_MACHINE
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self._workflow, is_module = workflow, not workflow.modifier.is_main_snakefile()
         with plain_errors():
-            # The files are read again, because Snakemake lets a repeated key pass.
-            self.settings = load_settings(list(map(Path, workflow.overwrite_configfiles)), config)
+            # The files are read again, because Snakemake lets a repeated key pass. A module's are its host's own.
+            files = [] if is_module else list(map(Path, workflow.overwrite_configfiles))
+            self.settings = load_settings(files, config)
         self.layout = Layout(self.settings.out)
         self._plan: Plan | None = None
         self._plans: dict[str, Plan] = {}
@@ -63,16 +67,37 @@ class Wiring:
         workflow.global_resources.setdefault("machine", WHOLE_MACHINE)
         os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
         locks.claim_jobs()
-        locks.clear_dead_locks(STATE)
         self._now = STATE / "tinysweep-now"
-        self._now.write_text(str(time.time_ns()))
+        if workflow.is_main_process:  # each job on a cluster loads the Snakefile again
+            STATE.mkdir(exist_ok=True)
+            self._now.write_text(str(time.time_ns()))
+            if is_module:  # Snakemake runs none of a module's handlers
+                self._drop_finished_journals()
+            else:
+                locks.clear_dead_locks(STATE)
+
+    @property
+    def _on_cluster(self) -> bool:
+        """Known only once jobs are planned. A dry run keeps no sign of its executor but `use_threads`."""
+        workflow = self._workflow
+        rehearsed = workflow.dryrun and workflow.execution_settings.use_threads
+        return bool(workflow.remote_exec or workflow.non_local_exec or rehearsed)
+
+    def _new_plan(self, devices: list[str] | None) -> Plan:
+        defined = self.settings.device_defs
+        away = [name for name, device in defined.items() if device.slurm or self._on_cluster]
+        with plain_errors(self.layout if self._workflow.remote_exec else None):
+            if devices is None and self.settings.auto_devices:
+                devices = [name for name, device in defined.items() if device.slurm and device.auto] or None
+                if devices is None and self._on_cluster:
+                    raise UserError("`devices: auto` cannot see a cluster: name the devices, or give them `slurm:`")
+            return Plan(self.settings, devices, away)
 
     @property
     def plan(self) -> Plan:
         """Devices are looked for only when a rule asks, so `paper` needs none."""
         if self._plan is None:
-            with plain_errors():
-                self._plan = Plan(self.settings)
+            self._plan = self._new_plan(None)
             self._plans = dict.fromkeys(self._plan.sweeps, self._plan) | self._plans
             for device, reason in self._plan.skipped.items():
                 print(f"skipping {device}: {reason}", file=sys.stderr)
@@ -81,8 +106,7 @@ class Wiring:
     def _plan_for(self, device: str) -> Plan:
         """A target such as `sweep_cl` names its device, whatever the config lists, and needs no other."""
         if device not in self._plans:
-            with plain_errors():
-                self._plans[device] = Plan(self.settings, [device])
+            self._plans[device] = self._new_plan([device])
         return self._plans[device]
 
     def spec(self, stage: str) -> Callable[[Wildcards], str]:
@@ -92,12 +116,29 @@ class Wiring:
         spec: Spec = getattr(self._plan_for(wildcards["device"]), stage)(**wildcards)
         return spec
 
+    def resources(self, stage: str) -> dict[str, Callable[[Wildcards], int | str | None]]:
+        """Here a timed job takes the whole `machine`. On a cluster it takes a whole node instead."""
+
+        def resource(name: str) -> Callable[[Wildcards], int | str | None]:
+            def value(wildcards: Wildcards) -> int | str | None:
+                if name == "machine":
+                    return WHOLE_MACHINE if stage in TIMED and not self._on_cluster else 1
+                if not self._on_cluster:
+                    return 0 if name == "mem_mb" else None  # Snakemake needs a number for it
+                return cluster.request(self._plan_for(wildcards["device"]), stage, **wildcards)[name]
+
+            return value
+
+        return {name: resource(name) for name in ("machine", *cluster.RESOURCES)}
+
     def _unless_fresh(self, record: Path, spec: str) -> Any:
         """Without its own metadata Snakemake would trust any old file, so a stale record gets a newer input."""
         return ancient(str(self._now)) if _stored_spec(record) in (None, spec) else str(self._now)
 
     def staleness(self, stage: str, record: Callable[..., Path]) -> Callable[[Wildcards], Any]:
-        return lambda wildcards: self._unless_fresh(record(**wildcards), self._spec(stage, wildcards).digest)
+        return lambda wildcards: self._unless_fresh(
+            record(**wildcards), self._plan_for(wildcards["device"]).expected(self._spec(stage, wildcards))
+        )
 
     def run_staleness(self, wildcards: Wildcards) -> Any:
         return self._unless_fresh(self.layout.run, self.plan.run().spec)
@@ -133,17 +174,29 @@ class Wiring:
     def analysis_code(self, wildcards: Wildcards) -> str:
         return code_digest("analysis", "stats.py")
 
+    def _refuse_cluster_jobs_here(self) -> None:
+        """Unless this is already a node that SLURM gave."""
+        if self._on_cluster or "SLURM_JOB_ID" in os.environ:
+            return
+        for job in self._workflow.dag.needrun_jobs():
+            if (device := job.wildcards_dict.get("device")) and self.settings.device_defs[device].slurm:
+                raise UserError(f"the device {device!r} is on a cluster: run with `tinysweep run --slurm`")
+
     def start(self) -> None:
         with plain_errors():
+            self._refuse_cluster_jobs_here()
             locks.hold_results(self.layout.work)
         self.layout.failures.unlink(missing_ok=True)
         shutil.rmtree(self.layout.scratch, ignore_errors=True)  # what a killed run left
 
-    def finish(self, succeeded: bool) -> None:
+    def _drop_finished_journals(self) -> None:
         """A journal outlives its job until here, since a kill just after the job would make Snakemake run it again."""
         for journal in self.layout.journals.rglob("*.jsonl"):
             if self.layout.record_of(journal).exists():
                 journal.unlink()
+
+    def finish(self, succeeded: bool) -> None:
+        self._drop_finished_journals()
         if not succeeded and self.layout.failures.exists():
             print(self.layout.failures.read_text("utf-8"), file=sys.stderr, end="")
         if succeeded and self._plan and (self.layout.tables / "summary.csv").exists():

@@ -1,0 +1,61 @@
+"""What a job asks of SLURM, in the words of Snakemake's executor."""
+
+from contextlib import suppress
+from math import ceil
+
+from tinysweep.config.cluster import SlurmDef
+from tinysweep.config.strategies import Budgeted
+from tinysweep.errors import UserError
+from tinysweep.pipeline.plan import Plan
+from tinysweep.pipeline.spec import TIMED
+from tinysweep.records import Schedule
+
+RESOURCES = (
+    *("slurm_partition", "slurm_account", "qos", "constraint", "gres"),
+    *("slurm_extra", "cpus_per_task", "mem_mb", "runtime"),
+)
+WITHOUT_A_GPU = ("CPU", "PYTHON", "DSP")
+BASE_GB, COPIES = 8, 20  # compilers and workers; a workload's data sets, references and guarded buffers
+BASE_MINUTES = 30
+KERNEL_SECONDS = 60  # for what no budget limits: compiling, checking, fixed candidates and the peers
+ALL_CPUS = -1  # then the executor asks for no number, and the job gets all of its node's
+
+
+def _memory_gb(plan: Plan, workload: str) -> float:
+    size = 0
+    if workload:
+        definition = plan.workloads[workload].definition
+        size = definition.bytes + sum(path.stat().st_size for path in definition.user_files)
+    return max(BASE_GB + COPIES * size / 1e9, 2 * (plan.settings.timing.memory_gb or 0))
+
+
+def _minutes(plan: Plan, device: str, workload: str, strategy: str) -> int:
+    """Snakemake asks again just before it submits a job, and by then the schedule is there."""
+    kernels = 1
+    if workload:
+        with suppress(UserError):
+            kernels = len({kernel.same_as for kernel in Schedule.load(plan.layout.schedule(device, workload)).kernels})
+    definition, budget = plan.settings.strategy_defs.get(strategy), 0.0
+    if isinstance(definition, Budgeted):
+        if definition.as_long_as:
+            return _minutes(plan, device, workload, definition.as_long_as)
+        budget = definition.total_seconds or kernels * definition.seconds
+    return BASE_MINUTES + ceil((2 * budget + kernels * KERNEL_SECONDS) / 60)
+
+
+def request(plan: Plan, stage: str, device: str, workload: str = "", strategy: str = "") -> dict[str, int | str | None]:
+    """None asks for nothing."""
+    definition = plan.settings.device_defs[device]
+    slurm, timed = definition.slurm or SlurmDef(), stage in TIMED
+    gpus = int(definition.family not in WITHOUT_A_GPU) if slurm.gpus is None else slurm.gpus
+    return {
+        "slurm_partition": slurm.partition,
+        "slurm_account": slurm.account,
+        "qos": slurm.qos,
+        "constraint": slurm.constraint,
+        "gres": ":".join(filter(None, ("gpu", slurm.gpu_model, str(gpus)))) if gpus else None,
+        "slurm_extra": "--exclusive" if timed else None,
+        "cpus_per_task": ALL_CPUS if timed else slurm.cpus,
+        "mem_mb": ceil(1000 * (slurm.memory_gb or _memory_gb(plan, workload))),
+        "runtime": slurm.minutes or _minutes(plan, device, workload, strategy),
+    }
