@@ -27,17 +27,31 @@ class TensorMap(Frozen):
 
 
 class Image(Frozen):
-    """An OpenCL argument that is a 2-D RGBA image. It shows the start of its buffer, as rows without padding."""
+    """An OpenCL argument that is an RGBA image. It shows the start of its buffer."""
 
     arg: int  # its place in the launch's `args`
     height: int
     width: int
     dtype: Literal["float16", "float32"]
     written: bool
+    padding: int = 0  # bytes between its rows in the buffer
+    kind: str = "image2d_t"  # with one row, it may be image1d_t or image1d_buffer_t
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * (8 if self.dtype == "float16" else 16)
 
     @property
     def bytes(self) -> int:
-        return self.height * self.width * (8 if self.dtype == "float16" else 16)
+        return self.height * (self.row_bytes + self.padding) - self.padding
+
+
+class Value(Frozen):
+    """An argument of a recorded OpenCL launch that is no buffer: a scalar, local memory, or else NULL."""
+
+    place: int  # among all the kernel's arguments; `args` fill the other places in order
+    scalar: str = ""  # its bytes, in hexadecimal
+    local_bytes: int = 0
 
 
 class Launch(Frozen):
@@ -55,6 +69,8 @@ class Launch(Frozen):
     shared_bytes: int = 0  # CUDA's dynamic shared memory
     call: Literal["once", "thread", "thread_and_count"] = "once"
     images: tuple[Image, ...] = ()
+    values: tuple[Value, ...] = ()
+    grid: tuple[int, ...] = ()  # a recorded launch's work-items in 1 to 3 dimensions, in place of `global_size`
 
 
 class Program(Frozen):
@@ -64,6 +80,7 @@ class Program(Frozen):
     launches: tuple[Launch, ...]
     scratch: tuple[int, ...] = ()  # sizes in bytes
     arithmetic: Arithmetic = "plain"
+    binary: str = ""  # in base 64: an OpenCL driver's, for a recorded kernel that has no source
 
 
 class Limits(Frozen):
