@@ -70,10 +70,14 @@ class Final:
         self._probe = Probe.load(spec.layout.probe(spec.device))
         self.schedule = Schedule.load(spec.layout.schedule(spec.device, spec.workload))
         self._cases = spec.layout.cases(spec.device, spec.workload)
+        self._built: dict[Program, Any] = {}
 
     def _build(self, entries: Sequence[Entry]) -> list[Any]:
+        """Each program is built once in a job: clang can take a minute over a DSP kernel."""
         self._crew.runner.start()
-        return self._crew.build([(Path(), entry.program, frozenset()) for entry in entries])
+        new = list(dict.fromkeys(entry.program for entry in entries if entry.program not in self._built))
+        self._built |= zip(new, self._crew.build([(Path(), program, frozenset()) for program in new]), strict=True)
+        return [self._built[entry.program] for entry in entries]
 
     def contest(self, kernel: Kernel, entries: Sequence[Entry]) -> Contested:
         binaries: dict[int, Binary] = {}
