@@ -25,7 +25,7 @@ from tinysweep.pipeline.fingerprints import (
 from tinysweep.pipeline.spec import UNSEEN, Spec, machine_of, steady
 from tinysweep.records import DEFAULT, Probe, Run
 
-LOCAL_SIZES = "local_sizes"  # the strategy that a `no_locals` device always gets
+LOCAL_SIZES = "local_sizes"  # the strategy that a `no_locals` device and a thneed file always get
 
 
 class Sized(NamedTuple):
@@ -55,7 +55,8 @@ class Plan:
         self.workloads = expand_sizes(settings)
         self.identities: dict[str, Identity] = {}
         self.skipped: dict[str, str] = {}
-        auto = devices is None and settings.auto_devices
+        devices_are_all = devices is None
+        auto = devices_are_all and settings.auto_devices
         if devices is None:
             devices = (
                 [name for name, device in settings.device_defs.items() if device.auto] if auto else settings.devices
@@ -79,29 +80,34 @@ class Plan:
                 "no device works here: " + "; ".join(f"{name}: {why}" for name, why in self.skipped.items())
             )
         self.sweeps = {device: self._suited(device) for device in self.identities}
+        recorded = [name for name, each in self.workloads.items() if each.definition.RECORDED]
+        if recorded and devices_are_all and all(settings.device_defs[name].family != "CL" for name in self.identities):
+            raise UserError(
+                f"{recorded[0]} is a thneed file, which plays only on OpenCL, and not on {', '.join(self.identities)}: "
+                "name an OpenCL device, as in `devices: [cl]`"
+            )
         if not any(self.sweeps.values()):
             raise UserError(f"no workload runs on {', '.join(self.identities)}: see the workloads' `only`")
 
     def _suited(self, device: str) -> dict[str, tuple[str, ...]]:
         target = self.settings.device_defs[device].family
         memory = (self._probes.get(device) or self.identities[device]).limits.memory_bytes
-        suited, strategies = {}, self.settings.strategies
-        if self.settings.device_defs[device].no_locals and LOCAL_SIZES in self.settings.strategy_defs:
-            strategies += (LOCAL_SIZES,)
+        suited, defs = {}, self.settings.strategy_defs
         for name, (definition, series) in self.workloads.items():
-            if not definition.only.allows(device, target):
+            if not definition.only.allows(device, target) or (definition.RECORDED and target != "CL"):
                 continue
             if memory and definition.bytes > memory:
                 raise UserError(
                     f"workload_defs.{series or name} needs {definition.bytes / 1e9:,.1f} GB, "
                     f"and {device} has {memory / 1e9:,.1f} GB of memory"
                 )
-            rules = {strategy: self.settings.strategy_defs[strategy].only for strategy in strategies}
+            is_open = (self.settings.device_defs[device].no_locals or definition.RECORDED) and LOCAL_SIZES in defs
+            strategies = (*self.settings.strategies, *[LOCAL_SIZES] * is_open)
+            rules = {s: defs[s].only for s in strategies if s == DEFAULT or definition.takes(defs[s].kind)}
             suited[name] = tuple(
                 strategy
                 for strategy, only in rules.items()
-                if strategy == DEFAULT
-                or (definition.tunable and only.allows(device, target) and only.allows_workload(name, series))
+                if strategy == DEFAULT or (only.allows(device, target) and only.allows_workload(name, series))
             )
         return suited
 
@@ -125,6 +131,7 @@ class Plan:
         probe, (definition, series) = self.probe(device), self.workloads[workload]
         files = [f for path in definition.user_files for f in (local_modules(path) if path.suffix == ".py" else [path])]
         code = code_digest("workloads/built.py", "workloads/conv2d.py", f"workloads/{definition.kind}.py")
+        code += code_digest("playback") * definition.RECORDED
         depends_on = digest(probe.recipe, code, *map(file_digest, files))
         return probe.model_copy(
             update={"workload": workload, "workload_def": definition, "series": series, "depends_on": depends_on}
