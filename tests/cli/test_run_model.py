@@ -13,7 +13,7 @@ from tinysweep.errors import UserError
 @pytest.fixture(autouse=True)
 def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("my net.onnx", "model.py", "model.pkl", "step.pkl"):
+    for name in ("my net.onnx", "model.py", "model.pkl", "step.pkl", "net.thneed"):
         (tmp_path / name).touch()
 
 
@@ -38,6 +38,14 @@ def test_a_config_file_still_chooses_the_strategies(tmp_path):
     assert (settings.workloads, settings.strategies) == (("model",), ("default", "beam2"))
 
 
+def test_a_thneed_file_gets_an_opencl_device_unless_a_config_names_its_own(tmp_path):
+    settings, _ = settings_of(tmp_path, "net.thneed", "--inputs", "step.pkl")
+    assert (settings.devices, settings.strategies) == (("cl",), ("default", "local_sizes"))
+    assert settings.workload_defs["net"].inputs.name == "step.pkl"
+    (tmp_path / "own.yaml").write_text("devices: [cl_image]")
+    assert settings_of(tmp_path, "net.thneed", "--configfile", "own.yaml")[0].devices == ("cl_image",)
+
+
 def test_arguments_without_a_model_are_left_alone():
     arguments = ["-F", "sweep_cpu", "--jobscript", "job.py", "--config", "out=a.py", "--", "figures"]
     assert snakemake_arguments(arguments) == arguments
@@ -48,7 +56,7 @@ def test_arguments_without_a_model_are_left_alone():
     [
         (["lost.onnx"], "no such file"),
         (["model.py", "model.pkl"], "called 'model'"),
-        (["model.py", "--shape", "x=1"], r"go with an \.onnx file"),
+        (["model.py", "--shape", "x=1"], r"goes with an \.onnx file"),
         (["my net.onnx", "--shape", "1x8"], "a name and its sizes"),
     ],
 )

@@ -7,6 +7,7 @@ from tinygrad import Context, Tensor, TinyJit, Variable, nn
 
 import tinysweep
 from harness import CPU, CUDA, use_tinygrad_here
+from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import JitDef
 from tinysweep.errors import UserError
 from tinysweep.graph.model import ModelFile
@@ -15,6 +16,7 @@ from tinysweep.workloads.jit import convert
 
 SAMPLE = Path(__file__).with_name("capture_version_1.zip")  # of (x @ w).relu(), with arange(6) as 2×3 and 3×2
 rng = np.random.default_rng(0)
+pytestmark = pytest.mark.needs("cpu")  # they run tinygrad's own CPU device, which needs a C compiler
 
 
 @pytest.fixture(autouse=True)
@@ -150,11 +152,11 @@ def test_a_pickle_whose_source_is_not_its_binary_is_wrong(lab):
 def test_a_file_that_is_no_jit_is_refused(tmp_path, data, message):
     (tmp_path / "step.pkl").write_bytes(data())
     with pytest.raises(UserError, match=message):
-        convert(JitDef(kind="jit", path=tmp_path / "step.pkl"), tmp_path / "model.zip")
+        convert(JitDef(kind="jit", path=tmp_path / "step.pkl"), DeviceDef(target="CPU"), tmp_path / "model.zip")
     assert not (tmp_path / "model.zip").exists()
 
 
 def test_a_pickle_with_symbolic_sizes_is_told_to_capture(tmp_path):
     path = pickled(tmp_path / "step.pkl", lambda x, n: x[:n].sum(), normal(4), Variable("n", 1, 4).bind(3))
     with pytest.raises(UserError, match=r"symbolic sizes.*tinysweep\.capture"):
-        convert(JitDef(kind="jit", path=path), tmp_path / "model.zip")
+        convert(JitDef(kind="jit", path=path), DeviceDef(target="CPU"), tmp_path / "model.zip")

@@ -1,6 +1,5 @@
 """Runs a pickled TinyJit kernel by kernel, and writes down each one's code and what the pickle's own binary did."""
 
-import hashlib
 import pickle
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,15 +14,15 @@ from tinygrad.nn.state import get_parameters
 from tinygrad.uop.ops import Ops, UOp
 
 from tinysweep.backend.lowering import program_of
+from tinysweep.backend.observation import Contents, Observations, on_poisons, opaque
 from tinysweep.backend.tracing import contents, single_buffer
 from tinysweep.backend.uops import dtype_name
 from tinysweep.errors import UserError
-from tinysweep.graph.ast import Ast, Buffer, Node, is_float, numpy_dtype
+from tinysweep.graph.ast import Buffer, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array
-from tinysweep.graph.model import KernelCall, Model, ModelWriter, Replayed, View
+from tinysweep.graph.model import ModelWriter, Replayed, View
 
 CAPTURE_IT = "save it with `tinysweep.capture(fn, *inputs).save(path)` instead"
-POISONS = (0xFF, 0x7B)
 Place = tuple[DeviceBuffer, int, int]
 
 
@@ -81,33 +80,14 @@ def _described(program: UOp) -> Replayed:
     return Replayed(name=info.function_name, program=program_of(program), flops=estimates.ops, bytes=estimates.mem)
 
 
-def _opaque(kernel: Replayed, buffers: Sequence[Buffer], ins: Sequence[int], outs: Sequence[int]) -> Ast:
-    """An AST whose outputs are an unknown function of its inputs."""
-    nodes, indexes = [Node("CONST", "weakint", arg=0)], []
-    for slot in (*ins, *outs):
-        nodes += [Node("PARAM", buffers[slot].dtype, arg=slot), Node("INDEX", buffers[slot].dtype, (len(nodes), 0))]
-        indexes.append(len(nodes) - 1)
-    code = hashlib.sha256(kernel.program.model_dump_json().encode()).hexdigest()
-    nodes.append(Node("OPAQUE", "void", tuple(indexes[: len(ins)]), code))
-    stores = [Node("STORE", "void", (index, len(nodes) - 1)) for index in indexes[len(ins) :]]
-    return Ast(nodes=(*nodes, *stores), buffers=tuple(buffers))
-
-
 class _Replay:
     def __init__(self, writer: ModelWriter, inputs: tuple[UOp, ...]) -> None:
-        self._writer, self._inputs = writer, inputs
-        self._kernels: dict[Ast, Replayed] = {}
-        self._numbers: dict[Ast, int] = {}
-        self._calls: list[KernelCall] = []
-        self._sizes: list[int] = []
+        self._seen, self._inputs = Observations(writer), inputs
         self._storages: dict[DeviceBuffer, int] = {}
         self._copied: dict[Place, int] = {}  # copies are skipped, so what they wrote is a storage of its own
 
     def _new_storage(self, buffer: DeviceBuffer) -> int:
-        if (data := contents(buffer)) is not None:
-            self._writer.add(f"storage/{len(self._sizes)}", data)
-        self._sizes.append(buffer.nbytes)
-        return len(self._sizes) - 1
+        return self._seen.new_storage(buffer.nbytes, contents(buffer))
 
     def _view(self, buffer: DeviceBuffer) -> View:
         plain = Buffer(buffer.size, dtype_name(buffer.dtype))
@@ -120,23 +100,6 @@ class _Replay:
     def _run(self, call: UOp) -> None:
         run_linear(UOp(Ops.LINEAR, src=(call,)), input_uops=self._inputs, jit=True)
 
-    def _observe(self, call: UOp, ast: Ast, buffers: Sequence[DeviceBuffer]) -> None:
-        """Runs it on two poisons: an element that comes out the same both times has been written."""
-        number, start = self._numbers[ast], {slot: _read(buffers[slot]) for slot in {*ast.inputs, *ast.outputs}}
-        runs = []
-        for poison in POISONS:
-            for slot in ast.outputs:
-                _write(buffers[slot], start[slot] if slot in ast.inputs else np.full_like(start[slot], poison))
-            self._run(call)
-            runs.append({slot: _read(buffers[slot]).reshape(buffers[slot].size, -1) for slot in ast.outputs})
-        for slot, data in start.items():
-            self._writer.add(f"start/{number}/{slot}", data)
-        for slot, data in runs[0].items():
-            written = (data == runs[1][slot]).all(axis=1) | (slot in ast.inputs)
-            _write(buffers[slot], result := np.where(written[:, None], data, start[slot].reshape(data.shape)).ravel())
-            self._writer.add(f"result/{number}/{slot}", result)
-            self._writer.add(f"written/{number}/{slot}", written)
-
     def add(self, call: UOp) -> None:
         program, buffers = call.src[0], list(map(single_buffer, resolve_params(call, self._inputs)))
         if program.op is Ops.COPY:
@@ -144,29 +107,28 @@ class _Replay:
             self._copied[buffers[0].base, buffers[0].offset, buffers[0].nbytes] = self._new_storage(buffers[0])
             return
         kernel, views = _described(program), tuple(map(self._view, buffers))
-        ast = _opaque(kernel, [view.buffer for view in views], program.arg.ins, program.arg.outs)
-        if ast in self._numbers:
+        ast = opaque(kernel, views, program.arg.ins, program.arg.outs)
+
+        def put(outputs: Contents) -> None:
+            for slot in ast.outputs:
+                _write(buffers[slot], outputs[slot])
+
+        def run(outputs: Contents) -> Contents:
+            put(outputs)
+            self._run(call)
+            return {slot: _read(buffers[slot]) for slot in ast.outputs}
+
+        if ast in self._seen.numbers:
             self._run(call)
         else:
-            self._numbers[ast], self._kernels[ast] = len(self._numbers), kernel
-            self._observe(call, ast, buffers)
-        self._calls.append(KernelCall(ast=self._numbers[ast], views=views))
+            start = {slot: _read(buffers[slot]) for slot in {*ast.inputs, *ast.outputs}}
+            results, written = on_poisons(run, views, start, [slot for slot in ast.outputs if slot not in ast.inputs])
+            put(results)
+            self._seen.new_kernel(ast, kernel, start, results, written)
+        self._seen.add_call(ast, views)
 
     def finish(self, outputs: Sequence[DeviceBuffer]) -> None:
-        if not self._calls:
-            raise UserError("it only copies, and has no kernels")
-        views = tuple(map(self._view, outputs))
-        for number, (buffer, view) in enumerate(zip(outputs, views, strict=True)):
-            self._writer.add(f"outside/{number}", _read(buffer).view(numpy_dtype(view.buffer.dtype)))
-        self._writer.describe(
-            Model(
-                asts=tuple(self._kernels),
-                calls=tuple(self._calls),
-                storages=tuple(self._sizes),
-                outputs=views,
-                replayed=tuple(self._kernels.values()),
-            )
-        )
+        self._seen.finish([(self._view(buffer), _read(buffer)) for buffer in outputs])
 
 
 def replay(path: Path, writer: ModelWriter) -> None:

@@ -4,7 +4,14 @@ from collections.abc import Collection, Sequence
 from itertools import product
 from math import log2, prod
 
+from tinysweep.program import Size
+
 Sizes = tuple[int, ...]
+
+
+def padded(sizes: Sizes) -> Size:
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z
 
 
 def dividing(grid: Sizes, most: int, most_by_axis: Sequence[int] = ()) -> list[Sizes]:

@@ -2,8 +2,6 @@
 
 import argparse
 import io
-import zipfile
-import zlib
 from collections.abc import Sequence
 from math import isfinite
 from pathlib import Path
@@ -13,6 +11,7 @@ import numpy as np
 from tinysweep import thneed
 from tinysweep.errors import UserError
 from tinysweep.graph.bounded import Array
+from tinysweep.playback.inputs import read_arrays
 from tinysweep.records import write_atomically
 from tinysweep.thneed.listing import describe_play, describe_tuning
 
@@ -28,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("tinysweep thneed", description=about)
     verbs = parser.add_subparsers(dest="verb", required=True)
     save = verbs.add_parser("save", help="record a workload, with its winners if it has been swept")
-    save.add_argument("workload")
+    save.add_argument("workload", help="its name in the config, or a model's file as `tinysweep run` takes it")
     save.add_argument("--device", help="an OpenCL device of the config (default: the first in `devices`, or cl)")
     save.add_argument("--configfile", type=Path, action="append", default=[], help="as for `tinysweep run`")
     save.add_argument("--out", help="the results folder, if it is not the config's")
@@ -52,18 +51,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _read_arrays(path: Path | None) -> dict[str, Array]:
-    if path is None:
-        return {}
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise UserError(f"{path} is not an .npz file of numbers: write it with numpy.savez") from None
-
-
 def _write_arrays(path: Path, arrays: Sequence[Array]) -> None:
     np.savez(archive := io.BytesIO(), *arrays)
     try:
@@ -82,7 +69,7 @@ def main(arguments: Sequence[str]) -> int:
         print(*thneed.save(options.workload, options.output, *selection), sep="\n")
         return 0
     setup = thneed.Setup(options.platform, options.index, options.float32, not options.from_source, options.timeout)
-    inputs = _read_arrays(options.inputs)
+    inputs = read_arrays(options.inputs)
     if options.verb == "tune":
         print(describe_tuning(thneed.tune(options.file, options.output, inputs, setup, options.seconds)))
         return 0

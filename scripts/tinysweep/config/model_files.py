@@ -5,11 +5,26 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from tinysweep.errors import UserError
+
+KINDS = {".onnx": "onnx", ".py": "python", ".pkl": "jit", ".pickle": "jit", ".thneed": "thneed"}
 ZIP_MAGIC = b"PK\x03\x04"
 # In protobuf, a tensor's `external_data` entry: its tag and length, then the key "location" and the value's length.
 LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 ENTRY_TAG = 0x6A
+
+
+def model_workload(word: str) -> tuple[str, dict[str, Any]] | None:
+    """The name and the definition that a word on the command line stands for, if it has a model's suffix."""
+    path = Path(word).expanduser()
+    if path.suffix.lower() not in KINDS:
+        return None
+    if not path.is_file():
+        raise UserError(f"there is no such file as {word}")
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", path.stem).lstrip(".-")[:100] or "model"
+    return name, {"kind": KINDS[path.suffix.lower()], "path": str(path.resolve())}
 
 
 def is_capture(path: Path) -> bool:

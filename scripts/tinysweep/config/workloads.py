@@ -172,6 +172,24 @@ class JitDef(Workload):
         return is_capture(self.path)
 
 
+class ThneedDef(Workload):
+    RECORDED: ClassVar[bool] = True
+
+    kind: Literal["thneed"]
+    path: File
+    inputs: File | None = None  # an .npz of real inputs, by name
+    float32: bool = False  # for images whose precision the file leaves open
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        return (self.path, *([self.inputs] if self.inputs else []))
+
+    @property
+    def tunable(self) -> bool:
+        return False
+
+
 WorkloadDef = Annotated[
-    MatmulDef | ConvDef | FastvitDef | MobilenetDef | PythonDef | OnnxDef | JitDef, Field(discriminator="kind")
+    MatmulDef | ConvDef | FastvitDef | MobilenetDef | PythonDef | OnnxDef | JitDef | ThneedDef,
+    Field(discriminator="kind"),
 ]

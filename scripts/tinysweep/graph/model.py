@@ -42,8 +42,10 @@ class Replayed(Frozen):
 
     name: str
     program: Program
-    flops: int
-    bytes: int
+    flops: int = 0  # both are 0 where they are unknown
+    bytes: int = 0
+    recorded: bool = False  # in a thneed file: its local size may be searched, and its results must be the same bits
+    left_alone: str | None = None  # why its local size must stay
 
 
 class OnnxSource(Frozen):
@@ -60,7 +62,7 @@ class Model(Record):
     storages: tuple[int, ...]  # sizes in bytes
     outputs: tuple[View, ...]
     inputs: dict[str, View] = {}  # what changes from run to run, by name
-    replayed: tuple[Replayed, ...] = ()  # of a pickled TinyJit: one for each AST
+    replayed: tuple[Replayed, ...] = ()  # of a pickled TinyJit or a thneed file: one for each AST
     onnx: OnnxSource | None = None  # the file that it came from, for the peer
 
     @model_validator(mode="after")

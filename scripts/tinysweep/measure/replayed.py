@@ -1,4 +1,4 @@
-"""Cases for kernels that are known only as code. Their reference is what the pickle's own binaries computed."""
+"""Cases for kernels that are known only as code. Their reference is what the pickle or the thneed file computed."""
 
 import json
 from collections.abc import Sequence
@@ -9,9 +9,8 @@ import numpy as np
 from tinysweep.graph.ast import is_float, numpy_dtype
 from tinysweep.graph.bounded import magnitude
 from tinysweep.graph.evaluate import Output
-from tinysweep.graph.model import ModelFile
+from tinysweep.graph.model import ModelFile, Replayed
 from tinysweep.measure.cases import REAL, Case, save_data_set
-from tinysweep.program import Program
 from tinysweep.records import Kernel
 
 # Over the largest value: room for another compiler's choice of fused multiply-adds.
@@ -29,7 +28,7 @@ def _output(file: ModelFile, number: int, slot: int) -> Output:
         file.array(f"result/{number}/{slot}").view(numpy_dtype(dtype)),
         file.array(f"written/{number}/{slot}"),
     )
-    if not is_float(dtype):
+    if not is_float(dtype) or file.model.replayed[number].recorded:
         return Output(values, np.zeros(len(values)), written)
     values = values.astype(np.float64)
     return Output(values, written * TOLERANCE.get(dtype, COARSEST) * magnitude(values[written]).max(initial=0), written)
@@ -41,7 +40,7 @@ def _save_case(folder: Path, file: ModelFile, number: int) -> None:
     start = [file.array(f"start/{number}/{slot}") if slot in used else np.empty(0) for slot in range(len(ast.buffers))]
     save_data_set(folder / REAL, ast, start, {slot: _output(file, number, slot) for slot in ast.outputs}, None)
     (folder / "case.json").write_text(Case(ast=ast, data_sets=(REAL,)).model_dump_json())
-    (folder / "program.json").write_text(file.model.replayed[number].program.model_dump_json(), "utf-8")
+    (folder / "replayed.json").write_text(file.model.replayed[number].model_dump_json(), "utf-8")
 
 
 def schedule_replayed(file: ModelFile, selected: Sequence[int], folder: Path) -> dict[int, Kernel]:
@@ -58,18 +57,18 @@ def schedule_replayed(file: ModelFile, selected: Sequence[int], folder: Path) ->
                 same_as=index,
                 shape=(),
                 axis_types=(),
-                dtype=ast.buffers[0].dtype,
+                dtype="unknown" if kernel.recorded else ast.buffers[0].dtype,
                 flops=kernel.flops,
                 bytes=kernel.bytes,
                 unmatched="it has no AST",
             )
     for number in range(len(model.outputs)):
         np.save(folder / f"output{number}.npy", file.array(f"outside/{number}"))
-    (folder / "whole.json").write_text(json.dumps({"outputs": len(model.outputs), "bound": None}))
+    bound = 0.0 if model.replayed[0].recorded else None
+    (folder / "whole.json").write_text(json.dumps({"outputs": len(model.outputs), "bound": bound}))
     return firsts
 
 
-def program_of(case: Path) -> Program | None:
-    """The kernel's one program, if it was replayed."""
-    path = case / "program.json"
-    return Program.model_validate_json(path.read_bytes()) if path.exists() else None
+def replayed_in(case: Path) -> Replayed | None:
+    path = case / "replayed.json"
+    return Replayed.model_validate_json(path.read_bytes()) if path.exists() else None

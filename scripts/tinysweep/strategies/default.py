@@ -1,16 +1,16 @@
-"""`default`: tinygrad's own heuristic."""
+"""`default`: tinygrad's own heuristic, or else the code that a pickle or a thneed file holds."""
 
 from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import DefaultDef
 from tinysweep.measure.bench import Bench
-from tinysweep.measure.replayed import ADVICE, program_of
+from tinysweep.measure.replayed import ADVICE, replayed_in
 from tinysweep.records import DEFAULT
 
 
 def run(definition: DefaultDef, bench: Bench) -> None:
-    replayed = program_of(bench.setting.case)
-    if replayed and not bench.setting.earlier:
+    replayed = replayed_in(bench.setting.case)
+    if replayed and not replayed.recorded and not bench.setting.earlier:
         bench.notes.append(ADVICE)
-    [row] = bench.measure([Candidate(DEFAULT, replayed or Tiling(None))])
-    if row.image_launches == 0:
+    [row] = bench.measure([Candidate(DEFAULT, replayed.program if replayed else Tiling(None))])
+    if row.image_launches == 0 and not replayed:
         bench.notes.append("tinygrad makes no image of its buffers, so it runs on plain buffers")

@@ -1,41 +1,53 @@
-"""`kind: local_sizes`: the work-group shapes of a generated OpenCL kernel that leaves its local size open."""
+"""`kind: local_sizes`: the work-group shapes of an OpenCL kernel, generated or recorded, that can take any."""
 
 from tinysweep.backend import work_groups
 from tinysweep.backend.work_groups import Sizes
 from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import LocalSizesDef
 from tinysweep.measure.bench import Bench
+from tinysweep.measure.replayed import replayed_in
 from tinysweep.measure.verdict import cost
 from tinysweep.opts import expand, opts_text
 from tinysweep.program import Program
+
+NO_SIZE = (1, 1, 1)  # as in a thneed file, it stands for the driver's choice
 
 
 def _candidate(program: Program, group: Sizes, prefix: str) -> Candidate:
     [launch] = program.launches
     groups = tuple(size // part for size, part in zip(launch.global_size, group, strict=True))
-    sized = launch.model_copy(update={"global_size": groups, "local_size": group})
+    sizes = {"local_size": None if group == NO_SIZE else group} | ({} if launch.grid else {"global_size": groups})
+    sized = launch.model_copy(update=sizes)
     place = dict(zip(("local x", "local y", "local z"), group, strict=True))
     return Candidate(f"{prefix}local_size: {list(group)}", program.model_copy(update={"launches": (sized,)}), place)
 
 
-def _search(definition: LocalSizesDef, bench: Bench, tiling: Tiling) -> None:
-    program = bench.program(tiling)
-    if program is None or program.launches[0].local_size is not None:
-        bench.notes.append("its local size is not open" if program else "its Opts do not apply")
-        return
-    prefix = "" if tiling.opts is None else f"opts: [{opts_text(tiling.opts)}], "
-    waiting = work_groups.dividing(program.launches[0].global_size, bench.limits.local_threads)
-    waiting = [group for group in waiting if definition.local_size in (None, group)]
+def _search(definition: LocalSizesDef, bench: Bench, program: Program, prefix: str = "") -> None:
+    [launch] = program.launches
+    grid, own = work_groups.padded(launch.grid or launch.global_size), launch.local_size
+    waiting = [*[NO_SIZE] * bool(own), *work_groups.dividing(grid, bench.limits.local_threads)]
+    waiting = [group for group in waiting if definition.local_size in (None, group) and group != own]
     if not waiting:
-        bench.notes.append(f"no local size to try divides its grid of {list(program.launches[0].global_size)}")
+        bench.notes.append(f"no local size to try divides its grid of {list(grid)}")
     times: dict[Sizes, float] = {}
     while waiting:
-        ranked = work_groups.nearest_first(waiting, min(times, key=times.__getitem__, default=None))
+        ranked = work_groups.nearest_first(waiting, min(times, key=times.__getitem__, default=own))
+        ranked.sort(key=lambda group: group != NO_SIZE)
         turn, waiting = ranked[: bench.width], ranked[bench.width :]
         rows = bench.measure(_candidate(program, group, prefix) for group in turn)
-        times |= dict(zip(turn, map(cost, rows), strict=True))
+        times |= {group: cost(row) for group, row in zip(turn, rows, strict=True) if group != NO_SIZE}
 
 
 def run(definition: LocalSizesDef, bench: Bench) -> None:
+    if recorded := replayed_in(bench.setting.case):
+        if reason := "it has no AST for Opts" if definition.opts is not None else recorded.left_alone:
+            bench.notes.append(f"left alone: {reason}")
+        else:
+            _search(definition, bench, recorded.program)
+        return
     for opts in [None] if definition.opts is None else [opts for opts, _ in expand(definition.opts)]:
-        _search(definition, bench, Tiling(opts))
+        program = bench.program(Tiling(opts))
+        if program is None or program.launches[0].local_size is not None:
+            bench.notes.append("its local size is not open" if program else "its Opts do not apply")
+        else:
+            _search(definition, bench, program, "" if opts is None else f"opts: [{opts_text(opts)}], ")

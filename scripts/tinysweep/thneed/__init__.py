@@ -5,10 +5,10 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from tinysweep.playback.player import Played, Player, Setup
+from tinysweep.playback.recording import Recording
 from tinysweep.thneed.isolation import in_worker
 from tinysweep.thneed.listing import describe
-from tinysweep.thneed.player import Played, Player, Setup
-from tinysweep.thneed.recording import Recording
 from tinysweep.thneed.tuner import Tuned
 
 __all__ = ["Played", "Player", "Recording", "Setup", "Tuned", "info", "run", "save", "tune"]

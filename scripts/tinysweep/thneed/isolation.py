@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from tinysweep.errors import UserError
 from tinysweep.measure.process import Failure, Terms, Worker
-from tinysweep.thneed.player import LOADING_BINARY, Played, Player, Setup
-from tinysweep.thneed.recording import Recording
-from tinysweep.thneed.tuner import Tuned, Tuner
+from tinysweep.playback.header import Launch
+from tinysweep.playback.inputs import seeded_player
+from tinysweep.playback.player import LOADING_BINARY, Played, Player, Setup
+from tinysweep.playback.recording import Recording
+from tinysweep.thneed.tuner import Tuned, Tuner, check_unchanged
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,18 @@ class Stage:
     def tune(self, inputs: Mapping[str, ArrayLike], seconds: float) -> tuple[Recording, list[Tuned]]:
         return Tuner(self.recording, self.setup, inputs, seconds).run()
 
+    def regroup(self, inputs: Mapping[str, ArrayLike], launches: Sequence[Launch]) -> Recording:
+        """A copy with other local sizes, once it has given the same outputs."""
+        tuned, before = self.recording.launching(launches), seeded_player(self.recording, self.setup, inputs)
+        before.play()
+        check_unchanged(before, seeded_player(tuned, self.setup, inputs))
+        return tuned
+
 
 def in_worker(path: Path, setup: Setup, method: str, *arguments: object) -> Any:
     recording = Recording.load(path)
     with tempfile.TemporaryDirectory(prefix="tinysweep-", ignore_cleanup_errors=True) as scratch:
-        environment = {"POCL_CACHE_DIR": scratch, "PYOPENCL_NO_CACHE": "1", **os.environ}
+        environment = {"POCL_CACHE_DIR": scratch, "PYOPENCL_NO_CACHE": "1", **os.environ, "TMPDIR": scratch}
         while True:
             worker = Worker(Terms(environment, setup.timeout_s, float("inf")), Stage, recording, setup)
             try:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from tinysweep.thneed.header import Object, label
-from tinysweep.thneed.player import Played
-from tinysweep.thneed.recording import Recording
+from tinysweep.playback.header import Object, label
+from tinysweep.playback.player import Group, Played
+from tinysweep.playback.recording import Recording
 from tinysweep.thneed.tuner import Tuned
 
 
@@ -17,6 +17,15 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
 
 def _sizes(sizes: Sequence[int]) -> str:
     return "×".join(map(str, sizes))
+
+
+def _group(group: Group) -> str:
+    return "driver's" if group is None else _sizes(group)
+
+
+def _stored(group: Sequence[int]) -> str:
+    """The format has all ones stand for that."""
+    return "none" if max(group) == 1 else _sizes(group)
 
 
 def _us(time_us: float | None) -> str:
@@ -47,7 +56,7 @@ def describe(recording: Recording) -> str:
     if header.outputs is None:
         lines.append("the file lists no outputs, so they are what no kernel reads")
     launches = (
-        (place, launch.name, _sizes(launch.grid), _sizes(launch.group), launch.num_args)
+        (place, launch.name, _sizes(launch.grid), _stored(launch.group), launch.num_args)
         for place, launch in enumerate(header.kernels)
     )
     held = (
@@ -64,10 +73,10 @@ def describe(recording: Recording) -> str:
 
 
 def describe_play(played: Played, profile: bool) -> str:
-    timed = zip(played.launches, played.kernel_us, accumulate(played.kernel_us), strict=True)
+    timed = zip(played.launches, played.groups, played.kernel_us, accumulate(played.kernel_us), strict=True)
     rows = (
-        (place, launch.name, _sizes(launch.grid), _sizes(launch.group), launch.num_args, _us(time_us), _us(sum_us))
-        for place, (launch, time_us, sum_us) in enumerate(timed)
+        (place, launch.name, _sizes(launch.grid), _group(group), launch.num_args, _us(time_us), _us(sum_us))
+        for place, (launch, group, time_us, sum_us) in enumerate(timed)
     )
     lines = _table(("kernel", "name", "global", "local", "arguments", "µs", "sum µs"), rows) if profile else []
     if played.bridge_us:
@@ -81,7 +90,7 @@ def describe_tuning(rows: Sequence[Tuned]) -> str:
         tried = f"{row.tried} tried" + ", cut short by --seconds" * row.cut_short
         times = map(_us, (row.time_us, row.before_us, row.driver_us, row.original_us))
         remark = f"left alone: {row.left_alone}" if row.left_alone else tried
-        return place, row.launch.name, _sizes(row.launch.grid), _sizes(row.launch.group), *times, remark
+        return place, row.launch.name, _sizes(row.launch.grid), _stored(row.launch.group), *times, remark
 
     heading = ("kernel", "name", "global", "local", "µs", "before", "driver's", "original search", "")
     lines = _table(heading, (cells(place, row) for place, row in enumerate(rows)))

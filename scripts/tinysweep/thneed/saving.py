@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import ne
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from tinysweep.backend.launchers.opencl import pyopencl
 from tinysweep.backend.targets import target_of
 from tinysweep.candidate import Tiling
 from tinysweep.config.files import load_settings
+from tinysweep.config.model_files import model_workload
 from tinysweep.config.settings import Settings
+from tinysweep.config.workloads import ThneedDef
 from tinysweep.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.model import ModelFile
@@ -21,12 +24,14 @@ from tinysweep.layout import Layout
 from tinysweep.measure.comparison import relative_error
 from tinysweep.measure.walk import chain_bound, load_outputs
 from tinysweep.pipeline.spec import Spec
+from tinysweep.playback.header import Binary
+from tinysweep.playback.inputs import read_arrays
+from tinysweep.playback.player import Player, Setup
+from tinysweep.playback.recording import Recording
 from tinysweep.program import Program
 from tinysweep.records import Schedule, Timing
-from tinysweep.thneed.header import Binary
-from tinysweep.thneed.player import Player, Setup
+from tinysweep.thneed.isolation import in_worker
 from tinysweep.thneed.recorder import Recorder
-from tinysweep.thneed.recording import Recording
 
 
 def _device(settings: Settings, wanted: str | None) -> str:
@@ -108,14 +113,34 @@ class Saving:
         return [*notes, checked]
 
 
+def _save_regrouped(definition: ThneedDef, spec: Spec, winners: Mapping[str, Program], output: Path) -> list[str]:
+    """A thneed file stays as it is, but for its winners' local sizes."""
+    model = ModelFile(spec.layout.model(spec.device, spec.workload)).model
+    old, launches = Recording.load(definition.path).header.kernels, []
+    for launch, call in zip(old, model.calls, strict=True):
+        group = winners.get(model.asts[call.ast].key, model.replayed[call.ast].program).launches[0].local_size
+        launches.append(launch.in_groups_of(group[: launch.work_dim] if group else None))
+    setup = Setup(spec.device_def.platform, spec.device_def.index, definition.float32)
+    in_worker(definition.path, setup, "regroup", read_arrays(definition.inputs), launches).save(output)
+    changed = sum(map(ne, old, launches))
+    notes = [f"saved {len(old)} kernels to {output}: {changed} with a new local size, and the outputs are unchanged"]
+    swept = any(ast.key in winners for ast in model.asts)
+    return notes + [f"no winners for it on {spec.device} were used: `tinysweep run` finds them"] * (not swept)
+
+
 def save_workload(
     workload: str, output: Path, device: str | None, files: Sequence[Path], out: Path | str | None, with_winners: bool
 ) -> list[str]:
-    changes = {"workloads": [workload], "strategies": [], "devices": device and [device], "out": out and str(out)}
+    changes: dict[str, object] = {"strategies": [], "devices": device and [device], "out": out and str(out)}
+    if named := model_workload(workload):
+        workload, changes["workload_defs"] = named[0], dict([named])
+    changes["workloads"] = [workload]
     settings = load_settings(files, {key: value for key, value in changes.items() if value is not None})
     with scheduled(settings.model_copy(update={"devices": (_device(settings, device),)})) as spec:
         winners = _winners(Layout(settings.out), spec.device, spec.workload) if with_winners else {}
         try:
+            if isinstance(spec.workload_def, ThneedDef):
+                return _save_regrouped(spec.workload_def, spec, winners, output)
             notes: list[str] = in_clean_process(spec, partial(Saving, winners, output))
         except UserError as error:
             raise UserError(f"{workload} cannot be saved: {error}") from None

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
@@ -14,9 +13,10 @@ from tinysweep.backend.launchers.base import Bytes
 from tinysweep.backend.launchers.opencl import device_us
 from tinysweep.errors import UserError
 from tinysweep.measure.worker import deadline
-from tinysweep.thneed.header import Input, Launch
-from tinysweep.thneed.player import Bound, Group, Player, Setup
-from tinysweep.thneed.recording import Recording
+from tinysweep.playback.header import Launch
+from tinysweep.playback.inputs import seeded_player
+from tinysweep.playback.player import Bound, Group, Player, Setup
+from tinysweep.playback.recording import Recording
 
 SCREENING_LAUNCHES, FINALISTS = 3, 4
 FEWEST_ROUNDS, MOST_ROUNDS, FINAL_SHARE = 5, 51, 0.2
@@ -40,38 +40,8 @@ class Tuned(NamedTuple):
 class Tuner:
     def __init__(self, recording: Recording, setup: Setup, inputs: Mapping[str, ArrayLike], seconds: float) -> None:
         self._recording, self._setup, self._inputs, self._seconds = recording, setup, inputs, seconds
-        self._player = self._fresh(recording)
+        self._player = seeded_player(recording, setup, inputs)
         self._searched: dict[Launch, Tuned] = {}
-
-    def _fresh(self, recording: Recording) -> Player:
-        """Zeros would hide a wrong result, so floating inputs that were not given are seeded N(0,1)."""
-        player, rng = Player(recording, self._setup), np.random.default_rng(0)
-        for port in self._unnamed_inputs() if recording.header.inputs is None else recording.header.inputs:
-            dtype, shape = player.layout(port)
-            if dtype.kind == "f" and port.buffer_id not in recording.data:
-                player.memory.write(port.buffer_id, rng.standard_normal(shape).astype(dtype).ravel().view(np.uint8))
-        player.feed(self._inputs)
-        return player
-
-    def _unnamed_inputs(self) -> list[Input]:
-        """What has no data, and no kernel writes."""
-        recording = self._recording
-        taken = [recording.taken_by(launch) for launch in recording.header.kernels]
-        roots = {id: recording.behind(each) or each for id, each in recording.objects.items()}
-        filled = {roots[ids[0]].id for ids in taken if ids} | {roots[id].id for id in recording.data}
-        read = dict.fromkeys(id for ids in taken for id in ids if roots[id].id not in filled)
-        return [Input(name="", buffer_id=id, size=recording.objects[id].size) for id in read]
-
-    def _tie(self, bound: Bound) -> str | None:
-        launch, limit = bound.launch, self._player.limit
-        if reason := self._recording.tie_to_group(launch):
-            return reason
-        if launch.name not in self._recording.header.programs:
-            if max(launch.group) > 1:
-                return "it has a local size, and no source to show that another would do"
-            if any(limit(bound.kernel, "COMPILE_WORK_GROUP_SIZE")) or limit(bound.kernel, "LOCAL_MEM_SIZE") > 4:
-                return "its binary is built for a work-group"  # a driver may count a word of its own
-        return None
 
     def _times(self, bound: Bound, groups: Sequence[Group]) -> list[float]:
         with deadline(f"running {bound.launch.name}", len(groups)):
@@ -118,7 +88,7 @@ class Tuner:
         if not all(_same(self._result(bound, group, start), expected) for group in finalists):
             return Tuned(bound.launch, "its results change with its local size")
         medians = self._final(bound, finalists)
-        # Other players take all ones literally, so a tie goes to a size that is spelt out.
+        # Another player may take all ones literally, so a tie goes to a size that is spelt out.
         spelt = min(filter(None, medians), key=medians.__getitem__, default=None)
         loses = None in medians and medians[spelt] > medians[None] * (1 if original is None else TIE)
         winner = None if loses else spelt
@@ -145,7 +115,7 @@ class Tuner:
 
     def _tune(self, bound: Bound) -> Tuned:
         """Leaves the memory as one launch would."""
-        if reason := self._tie(bound):
+        if reason := self._player.tie(bound):
             self._times(bound, [bound.group])
             return Tuned(bound.launch, reason)
         start = {id: self._player.memory.read(id) for id in self._recording.taken_by(bound.launch)}
@@ -160,14 +130,16 @@ class Tuner:
 
     def run(self) -> tuple[Recording, list[Tuned]]:
         rows = [self._tune(bound) for bound in self._player.bound]
-        header = self._recording.header.model_copy(update={"kernels": tuple(row.launch for row in rows)})
-        tuned = replace(self._recording, header=header)
-        check = self._fresh(tuned)
-        check.play()
-        for place, port in enumerate(tuned.outputs):
-            if not np.array_equal(check.memory.read(port.buffer_id), self._player.memory.read(port.buffer_id)):
-                raise UserError(f"output {place} is not the same after tuning, so nothing was written")
+        tuned = self._recording.launching(row.launch for row in rows)
+        check_unchanged(self._player, seeded_player(tuned, self._setup, self._inputs))
         return tuned, rows
+
+
+def check_unchanged(played: Player, tuned: Player) -> None:
+    tuned.play()
+    for place, port in enumerate(tuned.recording.outputs):
+        if not np.array_equal(tuned.memory.read(port.buffer_id), played.memory.read(port.buffer_id)):
+            raise UserError(f"output {place} is not the same after tuning, so nothing was written")
 
 
 def _same(found: State, expected: State) -> bool:

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import JitDef
 from tinysweep.graph.model import ModelFile, save_model, writing_model
 
 
-def convert(definition: JitDef, path: Path) -> None:
+def convert(definition: JitDef, device: DeviceDef, path: Path) -> None:
     if definition.tunable:
         capture = ModelFile(definition.path)
         save_model(path, capture.model, capture.arrays())  # reading every array checks it

@@ -1,9 +1,10 @@
 """OpenCL, timed by the driver's profiling events."""
 
+import base64
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -12,16 +13,20 @@ import numpy as np
 
 from tinysweep.backend.compilers import CompileError
 from tinysweep.backend.launchers.base import Batch, Bytes, Call, Launcher, LaunchError, Memory
+from tinysweep.backend.opencl_wheels import offer_linker
 from tinysweep.errors import UserError
-from tinysweep.program import Image, Limits, Program
+from tinysweep.program import Image, Limits, Program, Value
 
 EVICTION_BYTES = 128 << 20  # at least: drivers often report only their nearest cache
 DIRTY_GROUPS_PER_UNIT = 64  # enough that a CPU driver gives some to every one of its threads
+OVER_BUFFER = "image1d_buffer_t"
 # Only these change what tinygrad renders.
 EXTENSIONS = ("cl_khr_fp16", "cl_khr_fp64")
 
 
+@cache
 def pyopencl() -> Any:
+    offer_linker()
     try:
         import pyopencl
     except ImportError:
@@ -37,10 +42,11 @@ def find_device(platform: str | None, index: int) -> Any:
     except cl.Error:
         platforms = []
     if not platforms:
-        raise UserError("there is no OpenCL driver: install your GPU's, or PoCL (Debian's pocl-opencl-icd)")
+        raise UserError("there is no OpenCL driver: install your GPU's, Debian's pocl-opencl-icd or the `opencl` extra")
     chosen = [each for each in platforms if (platform or "").lower() in f"{each.name} {each.version}".lower()]
     if not chosen:
-        raise UserError(f"no OpenCL platform is called {platform!r}: there is {', '.join(p.name for p in platforms)}")
+        known = ", ".join(f"{each.name} ({' '.join(each.version.split()[:4])})" for each in platforms)
+        raise UserError(f"no OpenCL platform is called {platform!r}: there is {known}")
     devices = [device for each in chosen for device in each.get_devices()]
     if not 0 <= index < len(devices):
         raise UserError(f"there is no OpenCL device {index}: {chosen[0].name} has {len(devices)}")
@@ -69,6 +75,28 @@ def build(context: Any, source: str, options: str = "") -> Any:
         raise CompileError(str(error)) from None
 
 
+def load_binary(context: Any, binary: bytes) -> Any:
+    cl = pyopencl()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return cl.Program(context, context.devices, [binary]).build()
+    except cl.Error as error:
+        raise CompileError(f"its binary does not fit this driver: {error}") from None
+
+
+def argument(value: Value) -> Any:
+    if value.local_bytes:
+        return pyopencl().LocalMemory(value.local_bytes)
+    return np.void(bytes.fromhex(value.scalar)) if value.scalar else None
+
+
+def copy_places(image: Image, offset: int = 0) -> Iterator[dict[str, Any]]:
+    """For the copies between an image and its buffer. One copy cannot skip padding."""
+    rows, pitch = 1 if image.padding else image.height, image.row_bytes + image.padding
+    for y in range(0, image.height, rows):
+        yield {"offset": offset + y * pitch, "origin": (0, y), "region": (image.width, rows)}
+
+
 def rgba(dtype: str) -> Any:
     cl = pyopencl()
     return cl.ImageFormat(
@@ -81,6 +109,24 @@ def device_us(event: Any) -> float:
 
 
 @dataclass(frozen=True)
+class _Bridged:
+    """The driver's image, and the memory that it stands for."""
+
+    image: Image
+    handle: Any
+    memory: Memory
+    buffer: Any = None  # that a 1-D image lies over
+
+    def copy(self, queue: Any, back: bool) -> list[Any]:
+        memory, copy = self.memory, pyopencl().enqueue_copy
+        ends = (memory.handle, self.buffer or self.handle)[:: 1 if back else -1]
+        if self.buffer is None:
+            return [copy(queue, *ends, **place) for place in copy_places(self.image, memory.offset)]
+        start = {"dst_offset" if back else "src_offset": memory.offset}
+        return [copy(queue, *ends, byte_count=self.image.bytes, **start)]
+
+
+@dataclass(frozen=True)
 class _Bound:
     """A launch with its arguments set. They are held here, since the kernel does not keep them alive."""
 
@@ -88,13 +134,8 @@ class _Bound:
     items: tuple[int, ...]
     local: tuple[int, ...] | None
     arguments: Sequence[Any] = ()
+    images: Sequence[_Bridged] = ()
     call: Call | None = None
-
-    @property
-    def images(self) -> list[tuple[Image, Any, Memory]]:
-        """Each with the driver's image, and the memory that it stands for."""
-        call = self.call
-        return [(each, self.arguments[each.arg], call.buffers[each.arg]) for each in call.launch.images] if call else []
 
 
 class OpenClLauncher(Launcher):
@@ -118,15 +159,23 @@ class OpenClLauncher(Launcher):
         return data
 
     def load(self, program: Program, binary: bytes) -> Any:
+        if program.binary:
+            return load_binary(self._context, base64.b64decode(program.binary))
         return build(self._context, binary.decode())
 
-    def _image(self, image: Image, memory: Memory) -> Any:
+    def _image(self, image: Image, memory: Memory) -> _Bridged:
         described = f"a {image.height}×{image.width} {image.dtype} image"
         if image.bytes > memory.size:
             raise LaunchError(f"{described} takes {image.bytes:,} bytes, and its buffer has {memory.size:,}")
         try:
-            shape = image.width, image.height
-            return self._cl.create_image(self._context, self._cl.mem_flags.READ_WRITE, rgba(image.dtype), shape)
+            shape = (image.width, image.height) if image.kind == "image2d_t" else (image.width,)
+            flags = self._cl.mem_flags.READ_WRITE
+            if image.kind != OVER_BUFFER:
+                handle = self._cl.create_image(self._context, flags, rgba(image.dtype), shape)
+                return _Bridged(image, handle, memory)
+            buffer = self.allocate_raw(image.bytes)
+            handle = self._cl.create_image(self._context, flags, rgba(image.dtype), shape, buffer=buffer)
+            return _Bridged(image, handle, memory, buffer)
         except self._cl.Error as error:
             raise LaunchError(f"the driver cannot make {described}: {error}") from None
 
@@ -136,22 +185,29 @@ class OpenClLauncher(Launcher):
             kernel = self._cl.Kernel(call.module, launch.entry)
         except self._cl.Error:
             raise CompileError(f"there is no __kernel function called {launch.entry}") from None
-        if kernel.num_args != len(launch.args):
+        if kernel.num_args != len(launch.args) + len(launch.values):
             raise CompileError(f"{launch.entry} takes {kernel.num_args} arguments, not the {len(launch.args)} buffers")
         device = self._context.devices[0]
         local = kernel.get_work_group_info(self._cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
         if local > self.limits.local_bytes:
             raise LaunchError(f"it needs {local} bytes of local memory, and the device has {self.limits.local_bytes}")
         buffers = [memory.handle.get_sub_region(memory.offset, memory.size) for memory in call.buffers]
-        for image in launch.images:
-            buffers[image.arg] = self._image(image, call.buffers[image.arg])
-        for position, buffer in enumerate(buffers):
+        images = [self._image(image, call.buffers[image.arg]) for image in launch.images]
+        for bridged in images:
+            buffers[bridged.image.arg] = bridged.handle
+        arguments = list(buffers)
+        for value in launch.values:
+            arguments.insert(value.place, argument(value))
+        for position, each in enumerate(arguments):
             try:
-                kernel.set_arg(position, buffer)
+                kernel.set_arg(position, each)
             except self._cl.Error as error:
                 raise CompileError(f"argument {position} of {launch.entry} does not fit: {error}") from None
+        if launch.grid:
+            group = launch.local_size[: len(launch.grid)] if launch.local_size else None
+            return _Bound(kernel, launch.grid, group, buffers, images, call)
         items = [groups * size for groups, size in zip(launch.global_size, launch.local_size or (1, 1, 1), strict=True)]
-        return _Bound(kernel, tuple(items), launch.local_size, buffers, call)
+        return _Bound(kernel, tuple(items), launch.local_size, buffers, images, call)
 
     def batch(self, calls: Sequence[Call]) -> Batch:
         return _Events(self, [self._bind(call) for call in calls])
@@ -164,13 +220,8 @@ class OpenClLauncher(Launcher):
 
     def bridge(self, bound: _Bound, back: bool) -> list[Any]:
         """An image that is only written is filled too, so that a pixel which the kernel misses keeps its poison."""
-        events = []
-        for image, handle, memory in bound.images:
-            if image.written or not back:
-                ends = (memory.handle, handle) if back else (handle, memory.handle)
-                place = {"offset": memory.offset, "origin": (0, 0), "region": (image.width, image.height)}
-                events.append(self._cl.enqueue_copy(self.queue, *ends, **place))
-        return events
+        due = (each for each in bound.images if each.image.written or not back)
+        return [event for each in due for event in each.copy(self.queue, back)]
 
     @cached_property
     def _housekeeping(self) -> Any:

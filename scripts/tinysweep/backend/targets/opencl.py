@@ -1,10 +1,14 @@
 """Any OpenCL device, through pyopencl."""
 
+import os
+from contextlib import AbstractContextManager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tinysweep.backend.launchers.base import Launcher
 from tinysweep.backend.launchers.opencl import OpenClLauncher, build, find_device, limits_of, pyopencl
+from tinysweep.backend.opencl_wheels import loader_variables
 from tinysweep.backend.targets.base import Target
 from tinysweep.backend.targets.identity import Identity
 from tinysweep.errors import UserError
@@ -47,11 +51,17 @@ class OpenCl(Target):
 
     def compile(self, program: Program, limits: Limits) -> bytes:
         """Builds it for the errors' sake. The driver's cache then makes the launcher's own build quick."""
-        build(self._context, program.source)
+        if not program.binary:
+            build(self._context, program.source)
         return program.source.encode()
 
     def launcher(self) -> Launcher:
         return OpenClLauncher(self._context, self.device.image)
+
+    def mended(self) -> AbstractContextManager[object]:
+        from unittest.mock import patch
+
+        return patch.dict(os.environ, loader_variables(Path(pyopencl().__file__).parent))
 
 
 TARGET = OpenCl

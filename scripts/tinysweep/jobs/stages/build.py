@@ -53,7 +53,7 @@ class Build:
             if hasattr(kind, "build"):
                 _save(kind.build(definition), path)
             else:
-                kind.convert(definition, path)
+                kind.convert(definition, spec.device_def, path)
 
 
 def run(spec: Spec) -> None:

@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -12,8 +12,9 @@ from typing import BinaryIO, Self
 from pydantic import ValidationError
 
 from tinysweep.errors import UserError
+from tinysweep.playback.header import NULL, Header, Launch, Object, Output
+from tinysweep.program import Value
 from tinysweep.records import write_atomically
-from tinysweep.thneed.header import Header, Launch, Object, Output
 
 LENGTH_BYTES = 4
 MOST_HEADER_BYTES = 1 << 28
@@ -64,6 +65,22 @@ class Recording:
     def noted_types(self) -> dict[bytes, str]:
         notes = (note for source in self.header.programs.values() for note in TYPE_NOTE.findall(source))
         return {bytes.fromhex(id): dtype for id, dtype in notes}
+
+    def source(self, name: str) -> str | None:
+        """Without lone surrogates, which JSON can hold and a compiler cannot be given."""
+        text = self.header.programs.get(name)
+        return None if text is None else text.encode(errors="replace").decode()
+
+    def values(self, launch: Launch) -> tuple[Value, ...]:
+        """Its arguments that are not objects."""
+        return tuple(
+            Value(place=place, scalar="" if arg == NULL else arg.hex(), local_bytes=0 if arg else size)
+            for place, (arg, size) in enumerate(zip(launch.args, launch.args_size, strict=True))
+            if arg not in self.objects
+        )
+
+    def launching(self, kernels: Iterable[Launch]) -> Self:
+        return replace(self, header=self.header.model_copy(update={"kernels": tuple(kernels)}))
 
     def tie_to_group(self, launch: Launch) -> str | None:
         """Why its results may depend on its local size, as far as its arguments and its source show."""

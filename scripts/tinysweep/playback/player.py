@@ -1,7 +1,6 @@
 """Plays a recording through pyopencl, in this process."""
 
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,15 +11,16 @@ from numpy.typing import ArrayLike
 
 from tinysweep.backend.compilers import CompileError
 from tinysweep.backend.launchers.base import Bytes
-from tinysweep.backend.launchers.opencl import build, device_us, find_device, pyopencl
+from tinysweep.backend.launchers.opencl import argument, build, device_us, find_device, load_binary, pyopencl
 from tinysweep.config.section import nearest
 from tinysweep.errors import UserError
 from tinysweep.graph.bounded import Array
 from tinysweep.measure.builder import brief
 from tinysweep.measure.worker import announce, deadline
-from tinysweep.thneed.header import Launch, Output
-from tinysweep.thneed.memory import Memory
-from tinysweep.thneed.recording import Recording
+from tinysweep.playback.header import Launch, Output
+from tinysweep.playback.memory import Memory
+from tinysweep.playback.recording import Recording
+from tinysweep.program import Image
 
 Group = tuple[int, ...] | None  # a local size; None leaves it to the driver
 LOADING_BINARY = "binary"  # the subject of a worker that is handing one to the driver
@@ -40,6 +40,7 @@ class Played(NamedTuple):
     submit_us: float
     total_us: float
     launches: tuple[Launch, ...]
+    groups: tuple[Group, ...]  # the local size that each was really given
     kernel_us: tuple[float, ...]  # each launch's time on the device
     bridge_us: float  # on the device, in copies that stand in for an image laid over a buffer
     notes: tuple[str, ...]
@@ -52,6 +53,7 @@ class Bound:
     launch: Launch
     kernel: Any
     group: Group
+    images: Sequence[Image]  # their places are among the launch's objects
     before: Sequence[tuple[Any, Any, dict[str, Any]]]
     after: Sequence[tuple[Any, Any, dict[str, Any]]]
 
@@ -72,11 +74,11 @@ class Player:
         self.bound = [self._bind(launch) for launch in recording.header.kernels]
 
     def _program(self, name: str) -> Any:
-        source, binary = self.recording.header.programs.get(name), self.recording.binaries.get(name)
+        source, binary = self.recording.source(name), self.recording.binaries.get(name)
         if binary and (self._setup.binaries or source is None):
             announce(LOADING_BINARY)
-            with suppress(self._cl.Error), warnings.catch_warnings(action="ignore"), deadline(f"loading {name}"):
-                program = self._cl.Program(self.queue.context, [self.device], [binary]).build()
+            with suppress(self._cl.Error, CompileError), deadline(f"loading {name}"):
+                program = load_binary(self.queue.context, binary)
                 self._cl.Kernel(program, name)
                 announce(None)
                 return program
@@ -86,18 +88,18 @@ class Player:
         self._rebuilt += [name] * (binary is not None)
         try:
             with deadline(f"building {name}"):
-                return build(self.queue.context, source.encode(errors="replace").decode(), "-cl-kernel-arg-info")
+                return build(self.queue.context, source, "-cl-kernel-arg-info")
         except CompileError as error:
             raise UserError(f"{name} does not compile: {brief(error)}") from None
 
-    def _declared(self, kernel: Any, place: int) -> tuple[str, bool]:
+    def _declared(self, kernel: Any, place: int) -> tuple[str, bool | None]:
         """An argument's type, and whether the kernel may write to it, where the driver has kept them."""
         info, access = self._cl.kernel_arg_info, self._cl.kernel_arg_access_qualifier
         try:
             written = kernel.get_arg_info(place, info.ACCESS_QUALIFIER) != access.READ_ONLY
             return kernel.get_arg_info(place, info.TYPE_NAME).strip("\0"), written
         except self._cl.Error:
-            return "", True
+            return "", None
 
     def _bind(self, launch: Launch) -> Bound:
         try:
@@ -106,16 +108,23 @@ class Player:
             raise UserError(f"the program {launch.name} has no __kernel function of that name") from None
         if kernel.num_args != launch.num_args:
             raise UserError(f"{launch.name} takes {kernel.num_args} arguments, and is given {launch.num_args}")
-        before, after = [], []
-        for place, (arg, size) in enumerate(zip(launch.args, launch.args_size, strict=True)):
-            declared, written = self._declared(kernel, place)
-            value: Any = self._cl.LocalMemory(size) if not arg else None if len(arg) == 8 else np.void(arg)
+        values = {value.place: argument(value) for value in self.recording.values(launch)}
+        images, before, after = [], [], []
+        owners: list[bytes] = []
+        for place, arg in enumerate(launch.args):
+            value = values.get(place)
             if held := self.recording.objects.get(arg):
+                declared, written = self._declared(kernel, place)
                 if declared.endswith("*") if held.is_image else declared.startswith("image"):
                     raise UserError(f"argument {place} of {launch.name} is {declared}, and is given {held.arg_type}")
-                value, copies = self.memory.handle(arg, declared), self.memory.bridge(arg, declared)
-                before += copies
-                after += copies if written else []
+                value, owner = self.memory.handle(arg, declared), self.memory.owner(arg)
+                if held.is_image:
+                    # Where the driver does not say, a second view of the same data must not undo the first's writes.
+                    written = owner not in owners if written is None else written
+                    images.append(self.memory.as_argument(arg, declared, len(owners), written))
+                    before += (copies := self.memory.bridge(arg, images[-1]))
+                    after += copies if written else []
+                owners.append(owner)
             try:
                 kernel.set_arg(place, value)
             except self._cl.Error as error:
@@ -124,7 +133,20 @@ class Player:
             raise UserError(f"{launch.name} needs more than the device's {self.device.local_mem_size:,} local bytes")
         # All ones may mean "none was chosen" or just that, and only the source tells whether it matters.
         free = launch.name in self.recording.header.programs and not self.recording.tie_to_group(launch)
-        return Bound(launch, kernel, None if free and max(launch.group) == 1 else launch.group, before, after)
+        return Bound(launch, kernel, None if free and max(launch.group) == 1 else launch.group, images, before, after)
+
+    def tie(self, bound: Bound) -> str | None:
+        """Why its local size must be left alone."""
+        launch = bound.launch
+        if reason := self.recording.tie_to_group(launch):
+            return reason
+        if launch.name not in self.recording.header.programs:
+            if max(launch.group) > 1:
+                return "it has a local size, and no source to show that another would do"
+            required = any(self.limit(bound.kernel, "COMPILE_WORK_GROUP_SIZE"))
+            if required or self.limit(bound.kernel, "LOCAL_MEM_SIZE") > 4:  # a driver may count a word of its own
+                return "its binary is built for a work-group"
+        return None
 
     def limit(self, kernel: Any, name: str) -> Any:
         return kernel.get_work_group_info(getattr(self._cl.kernel_work_group_info, name), self.device)
@@ -198,6 +220,7 @@ class Player:
             submit_us=(submitted - started) * 1e6,
             total_us=(ended - started) * 1e6,
             launches=self.recording.header.kernels,
+            groups=tuple(bound.group for bound in self.bound),
             kernel_us=tuple(device_us(event) for event, _ in events),
             bridge_us=sum(device_us(copy) for _, copies in events for copy in copies),
             notes=self._notes(),

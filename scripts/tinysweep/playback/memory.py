@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from tinysweep.backend.launchers.base import Bytes
-from tinysweep.backend.launchers.opencl import pyopencl, rgba
+from tinysweep.backend.launchers.opencl import OVER_BUFFER, copy_places, pyopencl, rgba
 from tinysweep.errors import UserError
-from tinysweep.thneed.header import Object, label
-from tinysweep.thneed.recording import Recording
-
-OVER_BUFFER = "image1d_buffer_t"
+from tinysweep.playback.header import Object, label
+from tinysweep.playback.recording import Recording
+from tinysweep.program import Image
 
 
 def _rows(data: bytes | Bytes, image: Object, row_bytes: int) -> Bytes:
@@ -101,16 +100,23 @@ class Memory:
                 raise UserError(f"the driver cannot make {label(id)}: {error}") from None
         return self._held[key]
 
-    def bridge(self, id: bytes, declared: str) -> list[tuple[Any, Any, dict[str, Any]]]:
+    def owner(self, id: bytes) -> bytes:
+        """The object that holds this one's contents: itself, or the buffer behind it."""
+        return self._masters[id].id if id in self._masters else id
+
+    def as_argument(self, id: bytes, declared: str, arg: int, written: bool) -> Image:
+        """An image as a kernel sees it, laid over what `read` gives for its owner."""
+        each = self._recording.objects[id]
+        padding = (each.row_pitch or 0) - each.row_bytes(self._float32) if id in self._masters else 0
+        fields = {"dtype": each.dtype(self._float32), "padding": padding, "kind": self._kind(each, declared)}
+        width, height = each.extent
+        return Image.model_validate({"arg": arg, "written": written, "width": width, "height": height, **fields})
+
+    def bridge(self, id: bytes, image: Image) -> list[tuple[Any, Any, dict[str, Any]]]:
         """The image, the buffer and the place of each copy between them."""
-        image = self._recording.objects[id]
-        if id not in self._masters or self._kind(image, declared) == OVER_BUFFER:
+        if id not in self._masters or image.kind == OVER_BUFFER:
             return []
-        (width, height), pitch = image.extent, image.row_pitch or 0
-        rows = height if pitch == image.row_bytes(self._float32) else 1  # a copy cannot skip padding
-        ends = self.handle(id, declared), self.handle(self._masters[id].id)
-        places = ({"offset": y * pitch, "origin": (0, y), "region": (width, rows)} for y in range(0, height, rows))
-        return [(*ends, place) for place in places]
+        return [(self.handle(id, image.kind), self.handle(self.owner(id)), place) for place in copy_places(image)]
 
     def read(self, id: bytes) -> Bytes:
         """An image's rows come without their padding."""

@@ -1,0 +1,1 @@
+"""The thneed format, and its player. Nothing here needs tinygrad."""
