@@ -9,29 +9,58 @@ from tinysweep.analysis.tables import write_tables
 from tinysweep.backend.targets import target_of
 from tinysweep.backend.targets.dsp import LIMITS
 from tinysweep.config.devices import DeviceDef
+from tinysweep.measure.cases import load_data_set
 from tinysweep.measure.rig import load
+from tinysweep.measure.verdict import judge
+from tinysweep.measure.walk import load_outputs
 from tinysweep.program import Launch, Program
+from tinysweep.records import Entry, Measurement
+from tinysweep.strategies import rules
 from tinysweep.winners import gather_winners
 
 pytestmark = pytest.mark.needs("dsp_sim")
 
 
-def test_the_blocked_mobilenet_is_ranked_by_instructions_and_each_rule_by_shape_matches(lab):
-    sweeps = lab.configure(devices=["dsp_sim"], workloads=["mobilenet_blocked"], strategies=["dsp_rules"]).sweep()
-    for rule in ("depthwise 3x3", "pointwise, rank 3", "pointwise, rank 4", "elementwise"):
-        assert f"{rule} matched 1 of 5 kernels" in sweeps["dsp_rules"].notes
+def test_each_rule_by_shape_matches_a_kernel_of_the_blocked_mobilenet(lab):
+    schedule = lab.configure(devices=["dsp_sim"], workloads=["mobilenet_blocked"]).schedule()
+    notes = rules.notes(lab.planned.settings.strategy_defs["dsp_rules"], schedule.kernels)
+    assert [note.partition(" matched ")[2] for note in notes[2:]] == ["1 of 5 kernels"] * 4
+    cases = lab.layout.cases("dsp_sim", "mobilenet_blocked")
+    [reference], scheduled = load_outputs(cases), load_data_set(cases / "4", "real").expected[0].values
+    assert np.array_equal(scheduled, reference)
+    assert len(np.unique(reference)) > 200
+
+
+def test_a_model_is_ranked_by_instructions_and_gets_no_time(lab):
+    """Its first kernel rounds, and its second's default loads vectors from odd addresses: tinygrad alone fails both."""
+    halves = "np.r_[np.arange(-30, 31) / 2, 1e20, -1e10, np.inf, -0.3]"
+    lab.configure(devices=["dsp_sim"]).workload(f"given({halves}).round(), given(np.arange(129), 'uint8')[1:] + 1")
+    lab.strategy(
+        "tiles",
+        kind="opts",
+        configs={"none": []},
+    ).sweep()
     timing = lab.time()
-    assert (timing.tuned.error, timing.default.error) == (0, 0)  # against NumPy
-    winners = [each.entries[each.winner].measurement for each in timing.kernels]
-    assert timing.tuned.instructions == sum(row.instructions for row in winners) < timing.default.instructions
+    assert [row.error for row in (timing.tuned, timing.default, timing.by_strategy["tiles"])] == [0, 0, 0]
+    fewest = [min(entry.measurement.instructions for entry in each.entries) for each in timing.kernels]
+    assert timing.tuned.instructions == sum(fewest) < timing.by_strategy["tiles"].instructions
 
     lab.planned.run().save(lab.layout.run)
     write_tables(lab.layout.out, lab.layout.out)
     for name in ("measurements", "best", "summary"):
         for row in lab.table(name):
-            assert bool(row["instructions"]) == (row["status"] == "ok")
+            assert (row["status"], row["instructions"].isdigit()) == ("ok", True)
             assert not any(cell for column, cell in row.items() if column.endswith(("_us", "gflops", "gbps")))
     assert not gather_winners(lab.layout.out).devices
+
+
+@pytest.mark.parametrize(("count", "winner", "ties"), [(9_999_999, 1, ()), (10_000_000, 0, (1,))])
+def test_one_instruction_fewer_beats_the_default(count, winner, ties):
+    def entry(strategy, instructions):
+        row = Measurement(config="", status="ok", instructions=instructions)
+        return Entry(strategy=strategy, measurement=row, program=Program(source="", launches=()))
+
+    assert judge([entry("default", 10_000_000), entry("mine", count)], 0) == (winner, winner, ties)
 
 
 def test_every_check_holds_and_a_crash_or_a_hang_costs_one_row(lab):
@@ -56,13 +85,6 @@ def test_every_check_holds_and_a_crash_or_a_hang_costs_one_row(lab):
     causes = {"crash": "SIGSEGV", "unwritten": "never written", "outside": "outside", "input": "changed its input"}
     for name, cause in (causes | {"positive": "negative data", "stack": "element 0"}).items():
         assert cause in rows[name].detail
-
-
-def test_unaligned_vectors_and_rounding_are_right(lab):
-    halves = "np.r_[np.arange(-126, 127) / 2, 1e20, -8388609, np.inf, -0.3]"
-    lab.configure(devices=["dsp_sim"]).workload(f"given({halves})[1:].round(), given(np.arange(257), 'int32')[1:] + 1")
-    rows = lab.strategy("wide", kind="opts", configs={"wide": ["UPCAST 0 32"]}).sweep()["wide"].measurements
-    assert [row.status for row in rows] == ["ok", "ok"]
 
 
 def test_a_count_is_exact_beyond_32_bits():

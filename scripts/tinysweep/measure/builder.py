@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import time
 from functools import cached_property, lru_cache
 from math import prod
 from pathlib import Path
@@ -18,12 +19,13 @@ from tinysweep.measure.cases import load_case
 from tinysweep.measure.worker import deadline
 from tinysweep.opts import Opts, opts_text
 from tinysweep.program import Limits, Program
-from tinysweep.records import Status
+from tinysweep.records import Status, write_atomically
 
 if TYPE_CHECKING:
     from tinysweep.backend.lowering import Lowerer
 
 DETAIL_LENGTH = 600
+WORTH_KEEPING_S = 0.5
 
 
 class Binary(NamedTuple):
@@ -78,6 +80,21 @@ class Builder:
     def warm_up(self, lowering: bool) -> None:
         _ = lowering and self._lowerer
 
+    def _compile(self, program: Program, case: Path) -> bytes:
+        """clang can take a minute over a DSP kernel, so such a binary is kept for later jobs.
+
+        It lies with the kernel's case, which is made afresh whenever the compiler or the package changes.
+        """
+        if self._limits.language != "hexagon":
+            return self._target.compile(program, self._limits)
+        kept, started = case / "binaries" / code_of(program), time.monotonic()
+        if kept.is_file():
+            return kept.read_bytes()
+        binary = self._target.compile(program, self._limits)
+        if time.monotonic() - started > WORTH_KEEPING_S:
+            write_atomically(kept, binary)
+        return binary
+
     def build(self, case: Path, recipe: Tiling | Program, seen: frozenset[str], flops: int = 0) -> Binary | Refusal:
         """Code that is among `seen` is not compiled again. With `flops`, a generated kernel gets a preview."""
         lowerer, detail = self._lowerer if isinstance(recipe, Tiling) else None, ""
@@ -94,7 +111,7 @@ class Builder:
                 if (code := code_of(program)) in seen:
                     return Refusal("duplicate", "", code)
                 preview = preview_of(program, flops, self._limits) if lowerer and flops and self._is_timed else None
-                binary = self._target.compile(preview.added_to(program) if preview else program, self._limits)
+                binary = self._compile(preview.added_to(program) if preview else program, case)
                 return Binary(program, binary, code, detail, preview)
         except Invalid as error:
             return Refusal("invalid", str(error)[:DETAIL_LENGTH])

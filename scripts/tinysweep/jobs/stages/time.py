@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from tinysweep.candidate import Tiling
@@ -70,14 +69,10 @@ class Final:
         self._probe = Probe.load(spec.layout.probe(spec.device))
         self.schedule = Schedule.load(spec.layout.schedule(spec.device, spec.workload))
         self._cases = spec.layout.cases(spec.device, spec.workload)
-        self._built: dict[Program, Any] = {}
 
     def _build(self, entries: Sequence[Entry]) -> list[Any]:
-        """Each program is built once in a job: clang can take a minute over a DSP kernel."""
         self._crew.runner.start()
-        new = list(dict.fromkeys(entry.program for entry in entries if entry.program not in self._built))
-        self._built |= zip(new, self._crew.build([(Path(), program, frozenset()) for program in new]), strict=True)
-        return [self._built[entry.program] for entry in entries]
+        return self._crew.build([(self._cases / str(e.measurement.kernel), e.program, frozenset()) for e in entries])
 
     def contest(self, kernel: Kernel, entries: Sequence[Entry]) -> Contested:
         binaries: dict[int, Binary] = {}
