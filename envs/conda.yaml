@@ -1,6 +1,6 @@
 # From the top of a checkout: conda env create -f envs/conda.yaml && conda activate tinysweep && pip install --no-deps .
 name: tinysweep
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]
 dependencies:
   - python=3.12
   - pip
