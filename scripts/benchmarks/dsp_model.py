@@ -49,7 +49,7 @@ def tune(model: Path, seconds: float, out: Path) -> None:
         "out": str(out.absolute()),
         "devices": [DEVICE],
         "workloads": [WORKLOAD],
-        "strategies": ["no_opts", "dsp_rules", "search"],
+        "strategies": ["no_opts", "search"],
         "workload_defs": {WORKLOAD: {"kind": "onnx", "path": str(model.absolute())}},
         "strategy_defs": {
             "no_opts": {"kind": "opts", "configs": {"no_opts": []}},
@@ -88,7 +88,7 @@ def differing_kernels(layout: Layout, timing: Timing) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--seconds", type=float, default=240, help="the search's total_seconds")
+    parser.add_argument("--seconds", type=float, default=180, help="the search's total_seconds")
     parser.add_argument("--out", type=Path, default=Path("results/dsp_model"))
     arguments = parser.parse_args()
     tune(arguments.model, arguments.seconds, arguments.out)

@@ -32,13 +32,14 @@ def test_each_rule_by_shape_matches_a_kernel_of_the_blocked_mobilenet(lab):
 
 
 def test_a_model_is_ranked_by_instructions_and_gets_no_time(lab):
-    """Its first kernel rounds, and its second's default loads vectors from odd addresses: tinygrad alone fails both."""
+    """Its first kernel rounds, and its second loads whole vectors from odd addresses: tinygrad alone fails both."""
     halves = "np.r_[np.arange(-30, 31) / 2, 1e20, -1e10, np.inf, -0.3]"
     lab.configure(devices=["dsp_sim"]).workload(f"given({halves}).round(), given(np.arange(129), 'uint8')[1:] + 1")
     lab.strategy(
         "tiles",
         kind="opts",
-        configs={"none": []},
+        configs={"wide": ["UPCAST 0 128"]},
+        only={"kernels": [1]},
     ).sweep()
     timing = lab.time()
     assert [row.error for row in (timing.tuned, timing.default, timing.by_strategy["tiles"])] == [0, 0, 0]

@@ -123,8 +123,7 @@ class Trial:
         if self.launch_us > self.conditions.give_up_us:
             row = Measurement(config=config, status="too_slow", checks=(REAL,), **self.sampler.fields(False, 0))
             return row.model_copy(update={"detail": f"{FAR_BEHIND}: {spent(row)}"})
-        if not self.slow:
-            self.check_further()
+        self.check_further()
         return self.result(config, throttled=False)
 
     def sweep(self, config: str) -> Measurement:

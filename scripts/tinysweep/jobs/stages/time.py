@@ -15,7 +15,7 @@ from tinysweep.measure.crew import Crew
 from tinysweep.measure.journal import Journal
 from tinysweep.measure.process import Failure
 from tinysweep.measure.trial import Conditions, spent
-from tinysweep.measure.verdict import cost
+from tinysweep.measure.verdict import cost, judge
 from tinysweep.measure.whole import PEER, Teams
 from tinysweep.pipeline.fingerprints import digest
 from tinysweep.pipeline.spec import Spec
@@ -75,6 +75,9 @@ class Final:
         return self._crew.build([(self._cases / str(e.measurement.kernel), e.program, frozenset()) for e in entries])
 
     def contest(self, kernel: Kernel, entries: Sequence[Entry]) -> Contested:
+        if self._probe.unit == "instructions":  # they have passed every check, and would only count the same again
+            timing = KernelTiming(kernel=kernel.index, entries=tuple(entries), **judge(entries, 0)._asdict())
+            return Contested(timing=timing, stock=None)
         binaries: dict[int, Binary] = {}
         lost: dict[object, Measurement] = {}
         for place, built in enumerate(self._build(entries)):
