@@ -18,6 +18,7 @@ from tinysweep.backend import host
 from tinysweep.backend.compilers import CompileError
 from tinysweep.backend.compilers.c import adapter_name, compile_library
 from tinysweep.backend.launchers.base import GUARD, Batch, Bytes, Call, Launcher, Memory
+from tinysweep.backend.launchers.memory_file import memory_file
 from tinysweep.program import Program
 
 EVICTION_FACTOR = 3  # times the last cache, whose replacement is not strictly oldest-first
@@ -29,7 +30,7 @@ class Library:
 
     def __init__(self, binary: bytes, keep: bool = False) -> None:
         # The loader knows libraries by path, so the descriptor stays open for as long as this one is loaded.
-        descriptor = os.memfd_create("kernel")
+        descriptor = memory_file("kernel")
         os.write(descriptor, binary)
         try:
             self.symbols = ctypes.CDLL(f"/proc/self/fd/{descriptor}")

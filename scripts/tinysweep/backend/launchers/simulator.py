@@ -11,6 +11,7 @@ import numpy as np
 
 from tinysweep.backend.compilers.c import entries
 from tinysweep.backend.launchers.base import INSTRUCTIONS_PER_US, Batch, Bytes, Call, Launcher, LaunchError, Memory
+from tinysweep.backend.launchers.memory_file import memory_file
 from tinysweep.program import Limits, Program
 
 PAGE, OFFSET_UNIT = 1 << 16, 1 << 12  # Hexagon's page, and what mmap counts offsets in
@@ -38,7 +39,7 @@ def _release(descriptor: int, start: int, size: int) -> None:
 
 class _Executable:
     def __init__(self, program: Program, binary: bytes) -> None:
-        self.entries, self.descriptor = list(entries(program)), os.memfd_create("kernel")
+        self.entries, self.descriptor = list(entries(program)), memory_file("kernel")
         weakref.finalize(self, os.close, self.descriptor)
         os.write(self.descriptor, binary)
 
@@ -47,7 +48,7 @@ class Simulator(Launcher):
     resolution = 0
 
     def __init__(self, qemu: str, limits: Limits) -> None:
-        self.limits, self._qemu, self._memory = limits, qemu, os.memfd_create("buffers")
+        self.limits, self._qemu, self._memory = limits, qemu, memory_file("buffers")
 
     def allocate_raw(self, size: int) -> _Extent:
         return _Extent(self._memory, size)
