@@ -7,7 +7,16 @@ from tinysweep.backend.compilers import c
 from tinysweep.program import Program
 
 ARCH = "hexagonv65"
-FLAGS = ("--target=hexagon", f"-mcpu={ARCH}", "-mhvx=v65", "-mhvx-length=128b", "-fno-stack-protector", *c.FLAGS)
+FLAGS: tuple[str, ...] = (
+    "--target=hexagon",
+    f"-mcpu={ARCH}",
+    "-mhvx=v65",
+    "-mhvx-length=128b",
+    "-fno-stack-protector",
+    *c.FLAGS,
+)
+# The one flag that is not tinygrad's. This pass joins bit fields, and takes nine tenths of the time on a wide kernel.
+FLAGS += ("-mllvm", "-hexagon-insert=false")
 HARNESS = Path(__file__).parent.parent / "launchers/simulator.c"
 
 
