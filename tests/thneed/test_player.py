@@ -49,6 +49,8 @@ def test_the_command_plays_a_file_and_profiles_it(tmp_path, capsys):
     assert np.array_equal(np.load(tmp_path / "out.npz")["arr_0"], sample_result(X))
     printed = capsys.readouterr().out
     assert all(word in printed for word in ("scale", "mirror", "sum µs", "submitted in", "total"))
+    # Only `scale` has no local size, and the driver is given none.
+    assert [line.split()[3] for line in printed.splitlines()[1:3]] == ["driver's", "4"]
 
 
 def test_playing_and_tuning_need_no_tinygrad():

@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pytest
-import yaml
 
 from thneed.handmade import MIRROR, WEIGHTS, assemble, buffer, image, launch, port, sample_header
 from tinysweep import thneed
@@ -81,8 +80,9 @@ def test_every_variant_is_checked_timed_and_saved_with_its_winners(lab):
         for entry in sweeps["local_sizes"].finalists[:3]
     ]
     Timing(device="cl", workload="m", kernels=tuple(won)).save(lab.layout.timing("cl", "m"))
-    config = lab.write("own.yaml", yaml.safe_dump(lab.config))
-    assert "3 with a new local size" in thneed.save("m", lab.folder / "tuned.thneed", configfiles=[config])[0]
+    lab.planned.run().save(lab.layout.run)
+    notes = thneed.save(str(lab.folder / "m.thneed"), lab.folder / "tuned.thneed", out=lab.layout.out)
+    assert "3 with a new local size" in notes[0]
     before, after = (Recording.load(lab.folder / name) for name in ("m.thneed", "tuned.thneed"))
     assert [each.group for each in after.header.kernels] == [(2,), (4,), (1, 1), (2,), (4,)]
     assert after.launching(before.header.kernels) == before

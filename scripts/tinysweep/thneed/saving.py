@@ -29,7 +29,7 @@ from tinysweep.playback.inputs import read_arrays
 from tinysweep.playback.player import Player, Setup
 from tinysweep.playback.recording import Recording
 from tinysweep.program import Program
-from tinysweep.records import Schedule, Timing
+from tinysweep.records import Run, Schedule, Timing
 from tinysweep.thneed.isolation import in_worker
 from tinysweep.thneed.recorder import Recorder
 
@@ -128,14 +128,25 @@ def _save_regrouped(definition: ThneedDef, spec: Spec, winners: Mapping[str, Pro
     return notes + [f"no winners for it on {spec.device} were used: `tinysweep run` finds them"] * (not swept)
 
 
+def _settings(workload: str, files: Sequence[Path], changes: Mapping[str, object]) -> Settings:
+    """A model's file has the shapes and inputs that `tinysweep run` was given for it, if the results tell."""
+    if not (named := model_workload(workload)):
+        return load_settings(files, {**changes, "workloads": [workload]})
+    name, definition = named
+    changes = {**changes, "workloads": [name]}
+    settings = load_settings(files, {**changes, "workload_defs": {name: definition}})
+    run = Layout(settings.out).run
+    swept = Run.load(run).config["workload_defs"].get(name, {}) if run.exists() else {}
+    if swept.get("path") != definition["path"]:
+        return settings
+    return load_settings(files, {**changes, "workload_defs": {name: swept}})
+
+
 def save_workload(
     workload: str, output: Path, device: str | None, files: Sequence[Path], out: Path | str | None, with_winners: bool
 ) -> list[str]:
-    changes: dict[str, object] = {"strategies": [], "devices": device and [device], "out": out and str(out)}
-    if named := model_workload(workload):
-        workload, changes["workload_defs"] = named[0], dict([named])
-    changes["workloads"] = [workload]
-    settings = load_settings(files, {key: value for key, value in changes.items() if value is not None})
+    changes = {"strategies": [], "devices": device and [device], "out": out and str(out)}
+    settings = _settings(workload, files, {key: value for key, value in changes.items() if value is not None})
     with scheduled(settings.model_copy(update={"devices": (_device(settings, device),)})) as spec:
         winners = _winners(Layout(settings.out), spec.device, spec.workload) if with_winners else {}
         try:
