@@ -35,6 +35,20 @@ strategy_defs:
     assert "beam2" in settings.strategy_defs
 
 
+def test_choices_and_names_have_any_case_and_numbers_any_usual_form(load):
+    settings = load("""
+        out: 2025-13-01
+        figures: {width: Single, formats: [PDF, .svg]}
+        device_defs: {CPU: {threads: 010}}
+        workload_defs: {matmul_4096: {m: 1e3}, conv3x3_s2: {input: 1x288x9x9}, fastvit_block: {part: Stage}}
+        strategy_defs: []
+    """)
+    figures, workloads = settings.figures, settings.workload_defs
+    assert (settings.out.name, figures.width, figures.formats) == ("2025-13-01", "single", ("pdf", "svg"))
+    assert (settings.device_defs["cpu"].threads, workloads["matmul_4096"].m) == (10, 1000)
+    assert (workloads["conv3x3_s2"].input, workloads["fastvit_block"].part) == ((1, 288, 9, 9), "stage")
+
+
 def test_maps_merge_unless_the_kind_changes_and_paths_may_lie_beside_the_file(load, tmp_path):
     (tmp_path / "m.py").touch()
     settings = load("workload_defs: {matmul_4096: {m: 8}, fastvit_stage1: {kind: python, path: m.py}}")
@@ -74,6 +88,15 @@ def test_maps_merge_unless_the_kind_changes_and_paths_may_lie_beside_the_file(lo
         ("strategy_defs: {search: {only: {devices: gpu}}}", "strategy_defs.search.only.devices has 'gpu'"),
         ("strategy_defs: {s: {kind: source, path: c.yaml, entry: k, global_size: ['len(1)']}}", "is not arithmetic"),
         ("strategy_defs: {s: {kind: source, path: c.yaml, entry: 'k;'}}", "not a C identifier"),
+        ("timing: {cache: wram}", "did you mean 'warm'?"),
+        ("out: a".encode("utf-16"), "not UTF-8"),
+        ("out: [a]", "one folder's path"),
+        ("out: ~nobody_at_all/a", "no such user"),
+        ("workload_defs: {w: {knid: matmul}}", "needs a 'kind', and has 'knid'"),
+        ("{workloads: w, workload_defs: {w: {kind: python, path: ~nobody_at_all/m.py}}}", "no such file"),
+        ("strategy_defs: {search: {only: {targets: cdua}}}", "targets has 'CDUA', which is not defined: did you mean"),
+        ("strategy_defs: {hand_opts: {configs: {tile16: {only: {devices: gpu}}}}}", "tile16.only.devices has 'gpu'"),
+        ("device_defs: {cpu: {slurm: {partition: 'a;b'}}}", "partition is 'a;b': it may hold only"),
         ("device_defs: {cpu: {target: CPPU}}", "did you mean 'cpu'?"),
     ],
 )

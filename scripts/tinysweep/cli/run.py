@@ -6,22 +6,15 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import takewhile
 from pathlib import Path
 
+from tinysweep.cli.config_flags import read_flags
 from tinysweep.cli.models import model_config, split_models
 from tinysweep.config.files import SNAKEFILE, WORKFLOW, read_config
 from tinysweep.errors import UserError
 from tinysweep.records import write_atomically
 
 FLAGS = ("--rerun-incomplete", "--scheduler", "greedy")
-CONFIG_FLAGS = ("--configfile", "--configfiles")
-
-
-def config_files(arguments: Sequence[str]) -> list[Path]:
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith(CONFIG_FLAGS) else [word])]
-    starts = [place + 1 for place, word in enumerate(words) if word in CONFIG_FLAGS]
-    return [Path(name) for start in starts for name in takewhile(lambda word: not word.startswith("-"), words[start:])]
 
 
 def _writable(folder: Path) -> bool:
@@ -32,15 +25,15 @@ def _writable(folder: Path) -> bool:
 def snakemake_arguments(arguments: Sequence[str]) -> list[str]:
     """Models that are named by their files become one more config file."""
     workloads, rest = split_models(arguments)
-    # Snakemake reads these before it reaches the Snakefile, and answers a bad one with a traceback.
-    configs = [read_config(file) for file in config_files(rest)]
-    if not workloads:
-        return rest
-    text = json.dumps(model_config(workloads, configs), ensure_ascii=False).encode()
-    file = Path(f".snakemake/tinysweep-{hashlib.sha256(text).hexdigest()[:12]}.json").absolute()
-    write_atomically(file, text)
-    end = rest.index("--") if "--" in rest else len(rest)
-    return [*rest[:end], CONFIG_FLAGS[0], *map(str, [*config_files(rest), file]), *rest[end:]]  # the last flag counts
+    flags = read_flags(rest)
+    # Snakemake reads these before it reaches the Snakefile, and answers a bad or an empty one with a traceback.
+    configs = {file: config for file in flags.files if (config := read_config(file))}
+    flags.files = list(configs)
+    if workloads:
+        text = json.dumps(model_config(workloads, list(configs.values())), ensure_ascii=False).encode()
+        flags.files.append(Path(f".snakemake/tinysweep-{hashlib.sha256(text).hexdigest()[:12]}.json").absolute())
+        write_atomically(flags.files[-1], text)
+    return flags.words()
 
 
 def _with_executor(arguments: Sequence[str]) -> list[str]:

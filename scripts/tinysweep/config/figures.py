@@ -1,14 +1,16 @@
 """The `figures:` section."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from tinysweep.config.section import Many, Section
+from tinysweep.config.section import Amount, Many, Section
+
+Format = Annotated[Literal["pdf", "png", "svg"], BeforeValidator(lambda name: str(name).lower().lstrip("."))]
 
 
 class FigureSettings(Section):
     width: Literal["single", "double"] = "double"  # of a two-column paper
     font: str = "DejaVu Sans"
-    font_size: float = Field(default=8, gt=0, le=72)  # points
-    formats: Many[Literal["pdf", "png", "svg"]] = ("pdf", "png")
+    font_size: Amount = Field(default=8, le=72)  # points
+    formats: Many[Format] = ("pdf", "png")

@@ -13,6 +13,7 @@ PACKAGE = Path(__file__).parent.parent
 # The Snakefile and its defaults: inside an installed package, or at the top of a checkout.
 WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow/Snakefile").is_file() else PACKAGE.parent.parent
 SNAKEFILE = str(WORKFLOW / "Snakefile")
+DEFINITIONS = ("device_defs", "workload_defs", "strategy_defs")
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -34,8 +35,11 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         return dict(changes)
     result = dict(base)
     for key, value in changes.items():
+        if key in DEFINITIONS and isinstance(value, Mapping):  # `CPU` is `cpu` there too
+            known = {str(name).lower(): name for name in base.get(key) or () if name not in value}
+            value = {known.get(str(name).lower(), name): each for name, each in value.items()}
         if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
             result[key] = merged(base[key], value)
-        elif value is not None or not isinstance(base.get(key), Mapping):
+        elif value not in (None, []) or not isinstance(base.get(key), Mapping):
             result[key] = value
     return result

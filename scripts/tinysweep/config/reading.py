@@ -1,6 +1,8 @@
 """Reads YAML and checks it against a model, with one plain message for the first mistake."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,13 +10,13 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tinysweep.config.section import Section, nearest
+from tinysweep.config.section import Section, file_hint, nearest
 from tinysweep.errors import UserError
 
 S = TypeVar("S", bound=Section)
 
 
-class _NoRepeats(yaml.SafeLoader):
+class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -24,16 +26,26 @@ class _NoRepeats(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _decimal(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int | str:
+    """To YAML 1.1, 010 is eight and 1:30 is ninety. Such text is left for its key to read."""
+    return node.value if re.match(r"[-+]?0[\d_]|.*:", node.value) else loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
 def read_yaml(path: Path) -> Any:
     try:
-        return yaml.load(path.read_bytes(), _NoRepeats)
+        return yaml.load(path.read_text("utf-8-sig"), _Loader)
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
+        raise UserError(f"cannot read {path}: {error.strerror}{file_hint(path)}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = "YAML allows no tab here: use spaces" if "'\\t'" in str(error.problem) else error.problem
+        problem = "a file holds only one YAML document" if "another document" in str(problem) else problem
         raise UserError(f"{path}{line}: {problem}") from None
-    except yaml.YAMLError:
+    except (yaml.YAMLError, UnicodeError):
         raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
 
@@ -48,14 +60,29 @@ def _message(error: ErrorDetails, raw: Any, whole: str) -> str:
     where, context = ".".join(keys) or whole, error.get("ctx", {})
     choices = [word.strip("' ") for word in context.get("expected_tags", "").split(",")]
     match error["type"]:
+        case "missing" if isinstance(error["loc"][-1], int):
+            return f"{where} is {error['input']!r}: it lists too few"
         case "missing":
             return f"{where} needs {error['loc'][-1]!r}"
         case "union_tag_not_found":
-            return f"{where} needs a 'kind'"
+            slips = [key for key in place if get_close_matches(str(key).lower(), ["kind"])]
+            return f"{where} needs a 'kind'" + (f", and has {slips[0]!r}" if slips else "")
         case "union_tag_invalid":
             return f"{where}.kind is {context['tag']!r}, which is not a kind: {nearest(context['tag'], choices)}"
     cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    cause = "it should be a map of settings" if error["type"] in ("model_type", "model_attributes_type") else cause
+    match error["type"]:
+        case "model_type" | "model_attributes_type" | "dict_type":
+            cause = "it should be a map of settings"
+        case "int_parsing" | "int_type" | "int_from_float":
+            cause = "it should be a whole number"
+        case "float_parsing" | "float_type":
+            cause = "it should be a number"
+        case "too_short" | "too_long":
+            limit = f"least {context['min_length']}" if "min_length" in context else f"most {context['max_length']}"
+            cause = f"it should list at {limit}"
+        case "literal_error":
+            hint = nearest(error["input"], re.findall(r"'(.*?)'", context["expected"]))
+            cause += f": {hint}" * hint.endswith("?")
     return f"{where}: {cause}" if isinstance(error["input"], dict) else f"{where} is {error['input']!r}: {cause}"
 
 

@@ -1,9 +1,10 @@
 """What every part of the config shares: unknown keys are errors, and plain slips mean what they plainly mean."""
 
+import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
@@ -12,12 +13,24 @@ NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 def nearest(word: object, choices: list[str]) -> str:
-    near = get_close_matches(str(word).lower(), choices, 1)
-    return f"did you mean {near[0]!r}?" if near else f"the choices are {', '.join(choices)}"
+    folded = {choice.lower(): choice for choice in choices}
+    near = get_close_matches(str(word).lower(), folded, 1)
+    return f"did you mean {folded[near[0]]!r}?" if near else f"the choices are {', '.join(choices)}"
+
+
+def file_hint(missing: Path) -> str:
+    """The end of a message, where a file beside it has nearly its name."""
+    try:
+        names = [file.name for file in missing.parent.iterdir() if file.is_file() and file != missing]
+    except OSError:
+        return ""
+    return "".join(f": did you mean {name!r}?" for name in get_close_matches(missing.name, names, 1, 0.75))
 
 
 def _as_list(value: object) -> object:
     if isinstance(value, str):
+        if re.fullmatch(r"[\[(]?\d+(?: *[x×, ] *\d+)*[\])]?", value.strip()):  # 1x3x8x8, or (1, 3, 8, 8)
+            return re.findall(r"\d+", value)
         return [part.strip() for part in value.split(",") if part.strip()]
     return listed(value)
 
@@ -32,13 +45,15 @@ def _safe_name(value: object) -> object:
 def _existing_file(value: Path, info: ValidationInfo) -> Path:
     """Looks in the working folder, then beside each config file."""
     folders = [Path.cwd(), *(info.context or {}).get("folders", ())]
-    places = [folder / value.expanduser() for folder in folders]
+    places = [folder / os.path.expanduser(value) for folder in folders]
     return next((place for place in places if place.is_file()), places[0]).resolve()
 
 
-def _not_a_bool(value: object) -> object:
+def _number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("it should be a number")
+    if isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d+", value):  # text to YAML 1.1
+        return float(value)
     return value
 
 
@@ -55,9 +70,20 @@ def lower(value: object) -> object:
 Many = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Name = Annotated[str, BeforeValidator(_safe_name)]
 File = Annotated[Path, AfterValidator(_existing_file)]
-Count = Annotated[int, BeforeValidator(_not_a_bool), Field(gt=0)]
-Index = Annotated[int, BeforeValidator(_not_a_bool), Field(ge=0)]
-Amount = Annotated[float, BeforeValidator(_not_a_bool), Field(gt=0)]
+Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
+Index = Annotated[int, BeforeValidator(_number), Field(ge=0)]
+Amount = Annotated[float, BeforeValidator(_number), Field(gt=0)]
+
+
+def _choices(annotation: object) -> list[object]:
+    parts = get_args(annotation)
+    return list(parts) if get_origin(annotation) is Literal else [each for part in parts for each in _choices(part)]
+
+
+def _as_spelt(value: object, annotation: object) -> object:
+    """One of a key's fixed choices may be written in any case."""
+    folded = {lower(choice): choice for choice in _choices(annotation)}
+    return folded.get(lower(value), value) if isinstance(value, str) else value
 
 
 class Section(BaseModel):
@@ -71,7 +97,11 @@ class Section(BaseModel):
         for key in fields:
             if key not in cls.model_fields:
                 raise ValueError(f"{key!r} is not a setting here: {nearest(key, list(cls.model_fields))}")
-        return {key: value for key, value in fields.items() if value is not None}
+        return {
+            key: _as_spelt(value, cls.model_fields[key].annotation)
+            for key, value in fields.items()
+            if value is not None
+        }
 
 
 class Only(Section):

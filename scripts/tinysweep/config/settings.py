@@ -1,17 +1,19 @@
 """The whole config: three lists of names, and three maps that say what the names mean."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from tinysweep.config.devices import DeviceDef, TimingSettings
+from tinysweep.config.devices import TARGETS, DeviceDef, TimingSettings
 from tinysweep.config.figures import FigureSettings
 from tinysweep.config.reading import validated
 from tinysweep.config.rules import load_rules
-from tinysweep.config.section import Many, Name, Section, lower, nearest
-from tinysweep.config.strategies import Budgeted, DefaultDef, RulesDef, StrategyDef
+from tinysweep.config.section import Many, Name, Only, Section, file_hint, lower, nearest
+from tinysweep.config.strategies import Budgeted, DefaultDef, OptsDef, RulesDef, StrategyDef
 from tinysweep.config.workloads import WorkloadDef
 from tinysweep.errors import UserError
 from tinysweep.records import DEFAULT
@@ -21,17 +23,21 @@ def _lower_kind(fields: object) -> object:
     return {**fields, "kind": lower(fields["kind"])} if isinstance(fields, dict) and "kind" in fields else fields
 
 
-def _usable_folder(path: Path) -> Path:
-    if "{" in str(path) or "}" in str(path):
+def _usable_folder(value: object) -> Path:
+    if isinstance(value, bool | list | dict) or not str(value).strip() or re.search(r"[\0\n]", str(value)):
+        raise ValueError("it should be one folder's path")
+    if "{" in str(value) or "}" in str(value):
         raise ValueError("Snakemake would read its braces as wildcards")
-    path = path.expanduser()
-    if not (existing := next(place for place in (path, *path.absolute().parents) if place.exists())).is_dir():
+    path = Path(os.path.expanduser(str(value)))
+    if str(path).startswith("~"):
+        raise ValueError("there is no such user")
+    if not (existing := next(place for place in (path, *path.absolute().parents) if os.path.exists(place))).is_dir():
         raise ValueError(f"{existing} is a file")
     return path
 
 
 class Settings(Section):
-    out: Annotated[Path, BeforeValidator(str), AfterValidator(_usable_folder)] = Path("results/local")
+    out: Annotated[Path, BeforeValidator(_usable_folder)] = Path("results/local")
     devices: Many[Name] = ("auto",)
     workloads: Many[Name] = ()
     strategies: Many[Name] = ()
@@ -54,23 +60,38 @@ def _resolve(key: str, names: Sequence[str], defined: Sequence[str]) -> tuple[st
     return tuple(dict.fromkeys(name if name in defined else folded[name.lower()] for name in names))
 
 
+def _check_only(key: str, only: Only, settings: Settings) -> None:
+    """A misspelt name would quietly rule everything out."""
+    for kind, defined in (
+        ("devices", settings.device_defs),
+        ("workloads", settings.workload_defs),
+        ("targets", TARGETS),
+    ):
+        _resolve(f"{key}.only.{kind}", getattr(only, kind, None) or (), list(defined))
+
+
 def _check_references(settings: Settings) -> None:
+    if "probe.json" in settings.workloads:
+        raise UserError("workload_defs.probe.json would lie where a device's record does: choose another name")
     for section, names in (("workload_defs", settings.workloads), ("strategy_defs", settings.strategies)):
         for name in names:
             definition = getattr(settings, section)[name]
-            for kind in ("device", "workload"):
-                defined = list(getattr(settings, f"{kind}_defs"))
-                _resolve(f"{section}.{name}.only.{kind}s", getattr(definition.only, f"{kind}s", None) or (), defined)
+            _check_only(f"{section}.{name}", definition.only, settings)
+            if isinstance(definition, OptsDef):
+                for label, config in definition.configs.items():
+                    _check_only(f"{section}.{name}.configs.{label}", config.only, settings)
             for path in definition.user_files:
                 if not path.is_file():
-                    raise UserError(f"{section}.{name} names {path}, and there is no such file")
+                    raise UserError(f"{section}.{name} names {path}, and there is no such file{file_hint(path)}")
             if isinstance(definition, RulesDef):
                 load_rules(definition.file)
             if isinstance(definition, Budgeted) and (other := definition.as_long_as):
                 leader = settings.strategy_defs[other] if other in settings.strategies else None
                 if leader is None or getattr(leader, "as_long_as", None):
+                    own = [s for s in settings.strategies if not getattr(settings.strategy_defs[s], "as_long_as", None)]
                     raise UserError(
-                        f"{section}.{name}.as_long_as is {other!r}: name one of `strategies` with its own budget"
+                        f"{section}.{name}.as_long_as is {other!r}, which is not one of `strategies` with its own "
+                        f"budget: {nearest(other, own)}"
                     )
 
 

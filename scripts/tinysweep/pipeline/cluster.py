@@ -47,7 +47,8 @@ def request(plan: Plan, stage: str, device: str, workload: str = "", strategy: s
     """None asks for nothing."""
     definition = plan.settings.device_defs[device]
     slurm, timed = definition.slurm or SlurmDef(), stage in TIMED
-    gpus = int(definition.family not in WITHOUT_A_GPU) if slurm.gpus is None else slurm.gpus
+    needs_gpu = definition.family not in WITHOUT_A_GPU and not definition.compile_only
+    gpus = int(needs_gpu) if slurm.gpus is None else slurm.gpus
     return {
         "slurm_partition": slurm.partition,
         "slurm_account": slurm.account,

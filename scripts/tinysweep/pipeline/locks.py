@@ -52,7 +52,11 @@ def hold_machine(alone: bool) -> Iterator[None]:
 
 
 def hold_results(work: Path) -> None:
-    if not _try(_open(work / "lock"), fcntl.LOCK_EX):
+    try:
+        descriptor = _open(work / "lock")
+    except OSError as error:
+        raise UserError(f"out is '{work.parent}', which cannot be written: {error.strerror}") from None
+    if not _try(descriptor, fcntl.LOCK_EX):
         raise UserError(f"another run is writing to {work.parent}: wait for it, or choose another `out`")
 
 

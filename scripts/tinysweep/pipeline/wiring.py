@@ -58,7 +58,7 @@ class Wiring:
         with plain_errors():
             # The files are read again, because Snakemake lets a repeated key pass. A module's are its host's own.
             files = [] if is_module else list(map(Path, workflow.overwrite_configfiles))
-            self.settings = load_settings(files, config)
+            self.settings = load_settings(files, config if is_module else workflow.config_settings.config)
         self.layout = Layout(self.settings.out)
         self._plan: Plan | None = None
         self._plans: dict[str, Plan] = {}
