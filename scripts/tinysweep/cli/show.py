@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from tinysweep.analysis.quantities import instructions
 from tinysweep.backend.compilers import CompileError
 from tinysweep.backend.inspection import inspect
 from tinysweep.cli.printing import plain, print_table
@@ -31,11 +32,16 @@ def _print_ranking(sweeps: Sequence[Sweep], finalists: Sequence[Entry], kernel: 
     for sweep in sweeps:
         rows |= {(sweep.strategy, row.config): (row, "sweep") for row in sweep.measurements if row.kernel == kernel}
     rows |= {(entry.strategy, entry.measurement.config): (entry.measurement, "final") for entry in finalists}
-    ranked = sorted(rows.items(), key=lambda item: item[1][0].time_us or float("inf"))
+    ranked = sorted(rows.items(), key=lambda item: item[1][0].time_us or instructions(item[1][0]) or float("inf"))
+    counted = any(instructions(row) for row, _ in rows.values())
+
+    def figures(row: Measurement, stage: str) -> tuple[Any, ...]:
+        return (instructions(row),) if counted else (row.time_us, row.ci_low_us, row.ci_high_us, stage)
+
     print_table(
-        ("µs", "low", "high", "timed in", "status", "strategy", "config"),
+        (*(["instructions"] if counted else ["µs", "low", "high", "timed in"]), "status", "strategy", "config"),
         [
-            (row.time_us, row.ci_low_us, row.ci_high_us, stage, " ".join((row.status, *row.flags)), *names)
+            (*figures(row, stage), " ".join((row.status, *row.flags)), *names)
             for names, (row, stage) in ranked[:top]
         ],
     )
@@ -102,7 +108,7 @@ def main(arguments: Sequence[str]) -> int:
     if timing.peer and timing.peer.time_us:
         print(f"peer: {timing.peer.config}, {timing.peer.time_us:,.2f} µs")
     if timing.winner is None:
-        print("\nNo candidate passed, so there is no winner.")
+        print(f"\nNo candidate {'was run' if probe.unit == 'none' else 'passed'}, so there is no winner.")
         return 0
     winner = timing.entries[timing.winner]
     sections = {f"Winner: {winner.strategy}, {winner.measurement.config}": winner.program.source}
