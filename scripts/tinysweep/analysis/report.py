@@ -23,6 +23,7 @@ from tinysweep.records import Entry, Measurement, write_atomically
 # Each kind of figure, in the order of the report.
 CAPTIONS = {
     "headline": "Each workload's speed relative to its peer",
+    "devices": "Each workload's time on each device",
     "speedup": "Each kernel's speed-up over the default",
     "matmul": "The matmul ladder",
     "kernels": "Each kernel before and after tuning",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tinysweep.analysis.figures import breakdown, grid, headline, landscape, matmul, progress, roofline, sizes, speedup
 from tinysweep.analysis.figures.candidates import read_candidates
+from tinysweep.analysis.figures.devices import draw as draw_devices
 from tinysweep.analysis.figures.sheet import Sheet
 from tinysweep.analysis.figures.style import Style, strategy_looks
 from tinysweep.analysis.results import DeviceResult, load_results
@@ -21,6 +22,7 @@ def sheets(devices: Sequence[DeviceResult], settings: FigureSettings) -> Generat
     style = Style(settings, strategy_looks(devices))
     with style.applied():
         yield from headline.draw(devices, style)
+        yield from draw_devices(devices, style)
         for device, candidates in zip(devices, tried, strict=True):
             for of_winners in (speedup.draw, matmul.draw, breakdown.draw, roofline.draw, sizes.draw):
                 yield from of_winners(device, style)
