@@ -24,6 +24,7 @@ from tinysweep.program import Program
 from tinysweep.records import Schedule, Timing
 
 DEVICE, WORKLOAD = "dsp_sim", "model"
+TILES = {"four": ["UPCAST 0 4"], "four_by_four": ["UPCAST 1 4", "UPCAST 0 4"]}
 
 
 class Machine:
@@ -49,11 +50,11 @@ def tune(model: Path, seconds: float, out: Path) -> None:
         "out": str(out.absolute()),
         "devices": [DEVICE],
         "workloads": [WORKLOAD],
-        "strategies": ["no_opts", "search"],
+        "strategies": ["tiles", "search"] if seconds else ["tiles"],
         "workload_defs": {WORKLOAD: {"kind": "onnx", "path": str(model.absolute())}},
         "strategy_defs": {
-            "no_opts": {"kind": "opts", "configs": {"no_opts": []}},
-            "search": {"total_seconds": seconds},
+            "tiles": {"kind": "opts", "configs": TILES},
+            "search": {"total_seconds": seconds or None},
         },
     }
     out.mkdir(parents=True, exist_ok=True)
@@ -88,7 +89,7 @@ def differing_kernels(layout: Layout, timing: Timing) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--seconds", type=float, default=180, help="the search's total_seconds")
+    parser.add_argument("--seconds", type=float, default=0, help="also search, with this total_seconds")
     parser.add_argument("--out", type=Path, default=Path("results/dsp_model"))
     arguments = parser.parse_args()
     tune(arguments.model, arguments.seconds, arguments.out)

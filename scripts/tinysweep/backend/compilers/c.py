@@ -1,5 +1,6 @@
 """C to a shared library, with the flags that tinygrad uses."""
 
+import os
 import platform
 import shlex
 import shutil
@@ -37,6 +38,7 @@ def command(cc: str | None) -> list[str]:
             "-isystem",
             str(path.parent / "lib/include"),
         ]  # stdint.h, immintrin.h and their like
+    cc = os.path.expanduser(cc)
     words = [cc] if shutil.which(cc) else shlex.split(cc)
     if not words or not shutil.which(words[0]):
         raise UserError(f"the C compiler {cc!r} was not found: install it, or remove `cc` to use the ziglang wheel")
