@@ -1,0 +1,87 @@
+"""How long planning takes with ten times the default's workloads, and aggregation with a million rows."""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tinysweep.config.figures import FigureSettings
+from tinysweep.config.files import WORKFLOW, read_config
+from tinysweep.layout import Layout
+from tinysweep.records import DEFAULT, Measurement, Probe, Run, Schedule, Sweep, Timing
+
+SAMPLE = Layout(WORKFLOW / "tests/samples/results_v1")
+WORKLOADS, SEARCHES, SAMPLES = 20, 4, 9
+
+
+def measure(label: str, folder: Path, *arguments: str) -> None:
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            output.seek(0)
+            sys.exit(output.read())
+    wall, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    print(f"{label}: {wall:.1f} s, {cpu:.1f} CPU s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB", flush=True)
+
+
+def planning(folder: Path, times: int) -> None:
+    defaults = read_config(WORKFLOW / "config.yaml")
+    copies = {f"{name}_{n}": defaults["workload_defs"][name] for name in defaults["workloads"] for n in range(times)}
+    (folder / "many.json").write_text(json.dumps({"workloads": list(copies), "workload_defs": copies}))
+    measure(f"planning {len(copies)} workloads", folder, "tinysweep", "run", "-n", "--configfile", "many.json")
+
+
+def made_up(place: int, slowest_us: float, rng: random.Random) -> Measurement:
+    """One in four is stopped early, and has no samples."""
+    row = Measurement(kernel=0, config=f"UPCAST 0 {place}, UNROLL 0 4", status="too_slow", elapsed_s=place / 100)
+    if place % 4 == 3:
+        return row
+    centre = slowest_us * rng.uniform(0.5, 1)
+    samples = sorted(centre * rng.uniform(0.98, 1.02) for _ in range(SAMPLES))
+    times = {"time_us": samples[SAMPLES // 2], "ci_low_us": samples[1], "ci_high_us": samples[-2]}
+    return row.model_copy(update={"status": "ok", "samples_us": tuple(samples), "error": 1e-6, **times})
+
+
+def write_records(layout: Layout, rows: int) -> Run:
+    """A real run's records, many times over, with searches of made-up rows beside its own."""
+    rng, run = random.Random(0), Run.load(SAMPLE.run)
+    own, searches = run.sweeps["cpu"]["mm"], [f"search{n}" for n in range(SEARCHES)]
+    slowest_us = 10 * (Sweep.load(SAMPLE.sweep("cpu", "mm", DEFAULT)).measurements[0].time_us or 1)
+    tried = tuple(made_up(place, slowest_us, rng) for place in range(rows // WORKLOADS // SEARCHES))
+    Probe.load(SAMPLE.probe("cpu")).save(layout.probe("cpu"))
+    names = [f"mm{n}" for n in range(WORKLOADS)]
+    for name in names:
+        renamed = {"workload": name}
+        Schedule.load(SAMPLE.schedule("cpu", "mm")).model_copy(update=renamed).save(layout.schedule("cpu", name))
+        Timing.load(SAMPLE.timing("cpu", "mm")).model_copy(update=renamed).save(layout.timing("cpu", name))
+        sweeps = [Sweep.load(SAMPLE.sweep("cpu", "mm", each)).model_copy(update=renamed) for each in own]
+        sweeps += [Sweep(device="cpu", workload=name, strategy=s, kind="search", measurements=tried) for s in searches]
+        for sweep in sweeps:
+            sweep.save(layout.sweep("cpu", name, sweep.strategy))
+    return run.model_copy(update={"sweeps": {"cpu": dict.fromkeys(names, (*own, *searches))}})
+
+
+def aggregation(folder: Path, rows: int) -> None:
+    run = write_records(Layout(folder / "out"), rows)
+    orders = {"tables": [run.dumps().decode()], "figures": [FigureSettings().model_dump_json()], "report": []}
+    for stage, more in orders.items():
+        measure(f"{stage} of {rows:,} rows", folder, "tinysweep.jobs", stage, f"--log={stage}.log", "out", *more)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--times", type=int, default=10, help="copies of the default's workloads; 0 skips planning")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="0 skips aggregation")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="tinysweep-") as scratch:
+        if options.times:
+            planning(Path(scratch), options.times)
+        if options.rows:
+            aggregation(Path(scratch), options.rows)
