@@ -90,6 +90,7 @@ def test_maps_merge_unless_the_kind_changes_and_paths_may_lie_beside_the_file(lo
         ("strategy_defs: {s: {kind: source, path: c.yaml, entry: 'k;'}}", "not a C identifier"),
         ("timing: {cache: wram}", "did you mean 'warm'?"),
         ("out: a".encode("utf-16"), "not UTF-8"),
+        ("timing:\n\xa0\xa0cache: cold", "line 2: it has a no-break space"),
         ("out: [a]", "one folder's path"),
         ("out: ~nobody_at_all/a", "no such user"),
         ("workload_defs: {w: {knid: matmul}}", "needs a 'kind', and has 'knid'"),

@@ -40,10 +40,7 @@ def _print_ranking(sweeps: Sequence[Sweep], finalists: Sequence[Entry], kernel: 
 
     print_table(
         (*(["instructions"] if counted else ["µs", "low", "high", "timed in"]), "status", "strategy", "config"),
-        [
-            (*figures(row, stage), " ".join((row.status, *row.flags)), *names)
-            for names, (row, stage) in ranked[:top]
-        ],
+        [(*figures(row, stage), " ".join((row.status, *row.flags)), *names) for names, (row, stage) in ranked[:top]],
     )
     if len(ranked) > top:
         print(f"and {len(ranked) - top} more: see --top, or tables/measurements.csv")

@@ -37,7 +37,11 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 def read_yaml(path: Path) -> Any:
     try:
-        return yaml.load(path.read_text("utf-8-sig"), _Loader)
+        text = path.read_text("utf-8-sig")
+        if pasted := re.search(r"^[^#\n]*[:,-]\xa0|^ *\xa0", text, re.MULTILINE):  # YAML takes it for a letter
+            number = text.count("\n", 0, pasted.start()) + 1
+            raise UserError(f"{path}, line {number}: it has a no-break space, as from a web page: use a plain one")
+        return yaml.load(text, _Loader)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}{file_hint(path)}") from None
     except yaml.MarkedYAMLError as error:

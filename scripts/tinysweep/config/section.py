@@ -81,9 +81,9 @@ def _choices(annotation: object) -> list[object]:
 
 
 def _as_spelt(value: object, annotation: object) -> object:
-    """One of a key's fixed choices may be written in any case."""
-    folded = {lower(choice): choice for choice in _choices(annotation)}
-    return folded.get(lower(value), value) if isinstance(value, str) else value
+    """One of a key's fixed choices may be written in any case, and a number as text."""
+    folded = {str(choice).lower(): choice for choice in _choices(annotation)}
+    return folded.get(value.strip().lower(), value) if isinstance(value, str) else value
 
 
 class Section(BaseModel):
