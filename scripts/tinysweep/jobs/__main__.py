@@ -1,6 +1,7 @@
 """Runs one job, under the machine's lock, with its messages also in its log."""
 
 import argparse
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -44,6 +45,7 @@ def main() -> int:
             if spec:
                 import_module(f"tinysweep.jobs.stages.{arguments.stage}").run(spec)
             else:
+                gc.set_threshold(100_000)  # a million rows would be searched for cycles again and again
                 getattr(import_module("tinysweep.jobs.drawing"), arguments.stage)(layout.out, *arguments.orders[1:])
     except KeyboardInterrupt:
         return 130
