@@ -16,6 +16,8 @@ class Axis(NamedTuple):
     size: int
     type: str  # LOOP, GLOBAL, REDUCE, LOCAL, UPCAST, ...
     strides: tuple[int, ...]  # in each access, outputs first; 0 where the access does not move with it
+    masked: bool = False  # some access falls outside its buffer along it, as in a padded convolution
+    work: tuple[int, ...] = ()  # for each group of operations that share their axes, its instructions; or 0 likewise
 
 
 class Tiling(NamedTuple):

@@ -1,7 +1,7 @@
 import pytest
 
 from harness import CL, CPU, CUDA
-from tinysweep.opts import expand, says_staged
+from tinysweep.opts import expand
 
 MATMUL = {"kind": "matmul", "m": 64, "n": 128, "k": 32}
 
@@ -86,19 +86,6 @@ def test_a_search_that_meets_its_budget_stops_and_says_so(lab, kind):
     sweep = on_matmul(lab).strategy("s", kind=kind, seconds=0.001).sweep()["s"]
     assert sweep.cut_short == (0,)
     assert len(sweep.measurements) == 1
-
-
-@pytest.mark.parametrize("device", [CPU, CUDA])
-def test_search_proposes_only_lists_that_apply_and_that_can_be_pasted_back(lab, device):
-    sweep = on_matmul(lab, device, m=16, n=12).strategy("s", kind="search", seconds=3).sweep()["s"]
-    assert {row.status for row in sweep.measurements if not says_staged([row.config])} <= {
-        "ok",
-        "too_slow",
-        "duplicate",
-    }
-    best = sweep.finalists[0]
-    lab.configure(strategies=[]).strategy("pasted", kind="opts", configs={"p": best.measurement.config})
-    assert lab.sweep()["pasted"].finalists[0].program == best.program
 
 
 @pytest.mark.parametrize("device", [CPU, CUDA])

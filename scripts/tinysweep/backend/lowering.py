@@ -1,5 +1,6 @@
 """Applies Opts to a kernel's AST and renders it, through tinygrad's own passes."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -15,7 +16,7 @@ from tinygrad.codegen.simplify import pm_flatten_range, pm_load_collapse, pm_sim
 from tinygrad.device import Compiler
 from tinygrad.helpers import NOLOCALS
 from tinygrad.renderer import Renderer
-from tinygrad.uop.ops import AxisType, Ops, UOp, graph_rewrite
+from tinygrad.uop.ops import AxisType, GroupOp, Ops, UOp, graph_rewrite
 from tinygrad.uop.symbolic import sym
 
 from tinysweep.backend.images import pm_skip_padding, signature
@@ -27,6 +28,7 @@ from tinysweep.opts import ALL_THREADS, Opt, Opts
 from tinysweep.program import Launch, Program
 
 ENTRY = "kernel_"  # one name for all, so that equal code is equal text
+SERIES, POLYNOMIAL = {Ops.EXP2, Ops.LOG2, Ops.SIN}, 25  # the instructions that these take where the target lacks them
 
 
 class Lowered(NamedTuple):
@@ -128,15 +130,29 @@ class Lowerer:
         accesses = [index for index in scheduler.bufs if index.src[0].op is Ops.PARAM]
         stores = {uop.src[0] for uop in scheduler.ast.toposort() if uop.op is Ops.STORE}
         accesses.sort(key=lambda index: index not in stores)
-        kinds = {AxisType.WEAK: "LOOP"}
+        kinds, work = {AxisType.WEAK: "LOOP"}, self._work(scheduler.ast)
         return tuple(
             Axis(
                 size=int(axis.vmax) + 1,
                 type=kinds.get(axis.arg[-1], axis.arg[-1].name),
                 strides=tuple(max(1, stride(index, axis)) if _uses(index, axis) else 0 for index in accesses),
+                masked=any(axis in index.src[1].get_valid().backward_slice_with_self for index in accesses),
+                work=tuple(count * (axis in ranges) for ranges, count in work.items()),
             )
             for axis in scheduler.rngs
         )
+
+    def _work(self, sink: UOp) -> Counter[frozenset[UOp]]:
+        """Roughly how many instructions the data pass through, by the axes that they vary along."""
+        work, data = Counter[frozenset[UOp]](), set[UOp]()
+        for uop in sink.toposort():
+            if uop.op is Ops.INDEX or data.intersection(uop.src):
+                data.add(uop)
+            if uop in data and uop.op is Ops.REDUCE:
+                work[frozenset(uop.src[0].ranges)] += uop.src[0].op is not Ops.MUL  # or it is fused
+            elif uop in data and uop.op in GroupOp.ALU:
+                work[frozenset(uop.ranges)] += POLYNOMIAL if uop.op in SERIES - set(self._renderer.code_for_op) else 1
+        return work
 
     def beam_moves(self, ast: Ast, opts: Opts) -> list[Opts]:
         """The lists that tinygrad's BEAM tries after this one."""

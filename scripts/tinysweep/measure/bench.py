@@ -80,9 +80,13 @@ class Bench:
         self._started = time.monotonic() - max((row["elapsed_s"] for row in self._journalled.values()), default=0)
 
     @property
+    def builders(self) -> int:
+        return len(self._crew.builders)
+
+    @property
     def width(self) -> int:
         """How many candidates keep the builders busy for one turn."""
-        return CANDIDATES_PER_BUILDER * len(self._crew.builders)
+        return CANDIDATES_PER_BUILDER * self.builders
 
     @property
     def elapsed_s(self) -> float:
@@ -214,13 +218,14 @@ class Bench:
             self._screened = None
 
     def _finalists(self, configs: Iterable[str]) -> list[str]:
-        """The best few of each arithmetic; only the best, where launches are long."""
+        """The best few of each arithmetic; only the best, where launches are long or counts are exact."""
         chosen: list[str] = []
         ranked = sorted((self.rows[config] for config in configs), key=cost)
         for arithmetic in dict.fromkeys(row.arithmetic for row in ranked):
             best, *rest = (row for row in ranked if row.arithmetic == arithmetic)
             close = [row for row in rest if cost(row) <= FINALIST_MARGIN * cost(best) and cost(best) < SLOW_US]
-            chosen += [row.config for row in (best, *close)][: FINALISTS if cost(best) < LONG_US else 2]
+            most = 1 if best.instructions else FINALISTS if cost(best) < LONG_US else 2
+            chosen += [row.config for row in (best, *close)][:most]
         return chosen
 
     def _binary(self, candidate: Candidate, built: Binary | None) -> Binary | None:

@@ -13,7 +13,7 @@ from tinysweep.measure.bench import Bench, OutOfTime, Setting
 from tinysweep.measure.crew import Crew
 from tinysweep.measure.journal import Journal
 from tinysweep.measure.process import Failure
-from tinysweep.measure.trial import duration
+from tinysweep.measure.trial import spent
 from tinysweep.measure.verdict import cost
 from tinysweep.pipeline.spec import Spec
 from tinysweep.program import Frozen
@@ -37,18 +37,21 @@ class Progress:
     """Prints between candidates, never from a thread of its own, which would disturb the timing."""
 
     def __init__(self, title: str) -> None:
-        self._title, self._count, self._best_us = title, 0, float("inf")
+        self._title, self._count = title, 0
+        self._best: Measurement | None = None
         self._started = self._printed = time.monotonic()
 
     def __call__(self, row: Measurement) -> None:
-        self._count, self._best_us = self._count + 1, min(self._best_us, row.time_us or float("inf"))
+        self._count += 1
+        if row.status == "ok":
+            self._best = min(self._best or row, row, key=cost)
         log.debug("%s: %s: %s %s %s", self._title, row.config, row.status, row.time_us or "", row.detail)
         if time.monotonic() - self._printed > PROGRESS_EVERY_S:
             self.show()
 
     def show(self) -> None:
         self._printed = time.monotonic()
-        best = f", best {duration(self._best_us)}" if self._best_us < float("inf") else ""
+        best = f", best {spent(self._best)}" if self._best else ""
         log.info("  %s: %d tried in %.0f s%s", self._title, self._count, self._printed - self._started, best)
 
 
@@ -59,9 +62,9 @@ def budgets(
         return dict.fromkeys(swept)
     if definition.total_seconds is None:
         return dict.fromkeys(swept, definition.seconds)
-    times = {index: defaults[index].time_us or 0.0 for index in swept}
+    times = {index: spent_us for index in swept if (spent_us := cost(defaults[index])) < float("inf")}
     slowest = max(times.values(), default=0) or 1.0  # stands in for a default that failed
-    weights = {i: (times[i] or slowest) * sum(kernel.same_as == i for kernel in kernels) for i in swept}
+    weights = {i: (times.get(i) or slowest) * sum(kernel.same_as == i for kernel in kernels) for i in swept}
     shares = {i: EVEN_SHARE / len(swept) + (1 - EVEN_SHARE) * weights[i] / sum(weights.values()) for i in swept}
     cap = definition.cap_seconds or definition.total_seconds
     return {index: min(cap, definition.total_seconds * share) for index, share in shares.items()}
@@ -81,10 +84,11 @@ def _sweep_kernel(
         )
     except Failure as failure:
         raise UserError(f"kernel {index} cannot be set up: {failure}") from None
+    strategy = import_module(f"tinysweep.strategies.{definition.kind}")  # before the clock starts, as workers are
     bench, cut_short = Bench(setting, crew, journal, progress), True
     with suppress(OutOfTime):
         try:
-            import_module(f"tinysweep.strategies.{definition.kind}").run(definition, bench)
+            strategy.run(definition, bench)
         except Failure as failure:  # not a candidate's: those become rows
             bench.notes.append(f"the strategy stopped early: {failure}")
         else:

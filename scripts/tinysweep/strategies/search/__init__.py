@@ -1,13 +1,13 @@
 """`kind: search`: a seeded search over whole tilings in tinygrad's Opt space.
 
-It starts from the default, from similar kernels' winners and from the tilings that a rough model likes best.
-From then on most proposals are neighbours of the fastest so far. `method: random` draws blindly, as a baseline.
+Each turn it ranks thousands of tilings by what it believes of them, and tries the likeliest few. At first it prefers
+those that are quick to lower. It never reads the clock, so that an interrupted search proposes the same again.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from math import exp, prod
-from random import Random
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import SearchDef
@@ -15,109 +15,128 @@ from tinysweep.measure.bench import Bench
 from tinysweep.measure.verdict import cost
 from tinysweep.opts import Opt, Opts, expand, opts_text, says_staged
 from tinysweep.records import DEFAULT
-from tinysweep.strategies.search.guess import guess_cycles
-from tinysweep.strategies.search.tilings import Plan, Space, divisors
+from tinysweep.strategies.search.belief import Belief, Described
+from tinysweep.strategies.search.tilings import Floats, Ints, Space, distinct, divisors
 
-Point = tuple[Space, Plan]
-POOL = 1500  # tilings that are drawn and ranked by the model
-PARENTS, BROOD = 4, 6  # a proposal is the likeliest of BROOD neighbours of one of the PARENTS fastest
-FRESH = 0.25  # the share of proposals that come from the pool
-DOUBT = 0.25  # the spread of the noise on the model's logarithm, since it is often wrong
-LOWERING_BODY = 600  # a body of this size must promise twice the speed, for it takes so long to lower
+Point = tuple[int, Ints]  # which space, and a plan in it
+DRAWS, CLIMBS, PARENTS = 1500, 2, 30  # fresh draws; rounds of neighbours of the most promising; how many those are
+SHORTLIST = 150
+BOLDNESS = 0.5  # the share of its doubt that it acts on
+THRIFT, THRIFT_S = 0.25, 3  # the weight of the build time's logarithm, and the builders' time that halves it
 PATIENCE, PROGRESS = 400, 0.99  # it ends after this many candidates without such a step
 
 
 def _bases(bench: Bench) -> Iterator[Opts]:
-    """What has to come before a tiling: nothing, tensor cores, another order of the grid, or a padded output axis."""
-    yield ()
-    axes = bench.axes() or ()
-    grid = [place for place, axis in enumerate(axes) if axis.type == "GLOBAL"]
-    if bench.limits.local_threads:
+    """What may come before a tiling: tensor cores, or a padded output axis."""
+    if bench.limits.local_threads and bench.kernel.problem:
         yield from ((Opt("TC", (choice, -1, 2, 1)),) for choice in range(3))
-    if len(grid) > 1:
-        yield (Opt("SWAP", (grid[0], grid[-1])),)
     # Summed axes are never padded: tinygrad miscompiles that.
-    for place, axis in enumerate(axes):
-        if axis.type in ("GLOBAL", "LOOP") and axis.size > 8 and divisors(axis.size, 8)[-1] < 3:
-            yield from ((Opt("PADTO", (place, multiple)),) for multiple in ((4, 32) if axis.size > 96 else (3, 4)))
+    for place, (size, kind) in enumerate(zip(bench.kernel.shape, bench.kernel.axis_types, strict=True)):
+        if kind in ("GLOBAL", "LOOP") and size > 8 and divisors(size, 8)[-1] < 3:
+            yield from ((Opt("PADTO", (place, multiple)),) for multiple in ((4, 32) if size > 96 else (3, 4)))
+
+
+def _joined(parts: Sequence[Described]) -> Described:
+    return Described(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class _Search:
-    def __init__(self, definition: SearchDef, bench: Bench) -> None:
-        self._bench, self._rng = bench, Random(definition.seed)
-        self._spaces = [Space(base, axes, bench.limits) for base in _bases(bench) if (axes := bench.axes(base))]
-        self._tried: set[str] = set()
+    def __init__(self, bench: Bench, spaces: Sequence[Space], seed: int) -> None:
+        self._bench, self._spaces, self._rng = bench, spaces, np.random.default_rng(seed)
+        self._belief = Belief(spaces)
+        self._tried: set[tuple[int, bytes]] = set()
         self._timed: list[tuple[float, Point]] = []
-        self._pools: list[list[Point]] = []
+        self._promising = [space.plain()[:0] for space in spaces]
+        self._spent_s = 0.0  # by each builder, as guessed
 
-    def _promise(self, point: Point) -> float:
-        lowering = 1 + prod(point[1].own) / LOWERING_BODY
-        return guess_cycles(*point) * lowering * exp(self._rng.gauss(0, DOUBT))
+    def _describe(self, points: Sequence[Point]) -> Described:
+        whiches, plans = np.array([which for which, _ in points]), [plan for _, plan in points]
+        groups = {which: np.flatnonzero(whiches == which) for which in np.unique(whiches).tolist()}
+        parts = [self._belief.describe(which, np.array([plans[i] for i in group])) for which, group in groups.items()]
+        order = np.argsort(np.concatenate(list(groups.values())))
+        return Described(*(column[order] for column in _joined(parts)))
 
-    @staticmethod
-    def _text(point: Point) -> str:
-        return opts_text(point[0].opts(point[1]), point[1].staged)
+    def _read(self, text: str) -> Iterator[Point]:
+        [(opts, _)] = expand([text])
+        for which, space in enumerate(self._spaces):
+            yield from ((which, plan) for plan in space.read(Tiling(opts, says_staged([text])), self._rng))
 
-    def _known_good(self) -> Iterator[Point]:
+    def _hear(self, points: Sequence[Point], times_us: Sequence[float]) -> None:
+        self._timed = sorted([*self._timed, *zip(times_us, points, strict=True)], key=lambda pair: pair[0])[:PARENTS]
+        self._belief.learn(self._describe(points), np.array(times_us))
+
+    def start(self) -> list[Point]:
+        """Learns from the default, and gives the winners of the most similar kernels."""
         kernel, default = self._bench.kernel, self._bench.setting.default
+        if default and default.status == "ok" and (points := list(self._read(default.detail))[:1]):
+            self._hear(points, [cost(default)])
         similar = [(other, row) for other, row in self._bench.setting.earlier if other.axis_types == kernel.axis_types]
-        similar.sort(key=lambda pair: sum(a != b for a, b in zip(pair[0].shape, kernel.shape, strict=True)))
-        texts = [row.config for _, row in similar[:2]] + (
-            [default.detail] if default and default.status == "ok" else []
-        )
-        for text in texts:
-            [(opts, _)] = expand([text])
-            for space in self._spaces:
-                if (plan := space.read(opts)) and space.fits(plan := replace(plan, staged=says_staged([text]))):
-                    yield space, plan
+        similar.sort(key=lambda pair: np.abs(np.log(pair[0].shape) - np.log(kernel.shape)).sum())
+        return [point for _, row in similar[:2] for point in self._read(row.config)]
 
-    def _fresh(self) -> Point | None:
-        """The model does not compare across bases, so each has a ranking of its own, and the usual ones go oftener."""
-        if not self._pools:
-            for space in self._spaces:
-                plans = dict.fromkeys(space.draw(self._rng) for _ in range(POOL // (4 if space.base else 1)))
-                self._pools.append(sorted(((space, plan) for plan in plans), key=self._promise, reverse=True))
-        pools = [pool for pool in self._pools if pool]
-        weights = [6 if pool[0][0].tensor_cores or not pool[0][0].base else 1 for pool in pools]
-        return self._rng.choices(pools, weights)[0].pop() if pools else None
+    def _fresh(self, which: int, plans: Ints) -> Ints:
+        return plans[[(which, plan.tobytes()) not in self._tried for plan in plans]] if len(plans) else plans
 
-    def _child(self) -> Point | None:
-        parents = self._timed[:PARENTS]
-        [(_, (space, plan))] = self._rng.choices(parents, [(parents[0][0] / time_us) ** 8 for time_us, _ in parents])
-        brood = [(space, space.neighbour(plan, self._rng)) for _ in range(BROOD)]
-        return min((point for point in brood if self._text(point) not in self._tried), key=self._promise, default=None)
+    def _price(self, described: Described) -> Floats:
+        price: Floats = THRIFT / (1 + self._spent_s / THRIFT_S) * np.log(described.build_s)
+        return price
 
-    def proposals(self, guided: bool) -> Iterator[Point]:
-        """Ends when it can think of nothing new."""
-        misses = 0
-        starts = list(self._known_good()) if guided else []
-        while misses < PATIENCE and self._spaces:
-            if not guided:
-                point: Point | None = (space := self._rng.choice(self._spaces)), space.draw(self._rng)
-            elif starts and self._tried:
-                point = starts.pop(0)
-            else:
-                point = self._child() if len(self._timed) >= PARENTS and self._rng.random() > FRESH else self._fresh()
-            misses += 1
-            if point and self._text(point) not in self._tried:
-                self._tried.add(self._text(point))
-                misses = 0
-                yield point
+    def _shortlist(self) -> list[Point]:
+        found: list[tuple[float, Point]] = []
+        for which, space in enumerate(self._spaces):
+            count = DRAWS // (4 if space.starts_with("PADTO") else 1)
+            fastest = [plan[None] for _, (other, plan) in self._timed[:8] if other == which]
+            plans, scores = self._promising[which], np.zeros(0)
+            for climb in range(1 + CLIMBS * (1 if self._spent_s else 2) // 2):
+                parents = np.concatenate([plans[:PARENTS], *fastest * 4])
+                near = climb and len(parents)
+                more = space.neighbours(parents, count, self._rng) if near else space.draw(count, self._rng)
+                if len(plans := self._fresh(which, distinct(np.concatenate([plans, more])))):
+                    described = self._belief.describe(which, plans)
+                    scores = self._belief.expected(described) + self._price(described)
+                    # The noise keeps the list from filling with one tiling's near twins.
+                    best = np.argsort(scores + self._rng.normal(0, self._belief.noise, len(scores)))[:SHORTLIST]
+                    plans, scores = plans[best], scores[best]
+            self._promising[which] = plans
+            found += [(score, (which, plan)) for score, plan in zip(scores, plans, strict=False)]
+        return [point for _, point in sorted(found, key=lambda pair: pair[0])[:SHORTLIST]]
 
-    def run(self, guided: bool) -> None:
-        proposals, default = self.proposals(guided), self._bench.setting.default
-        record_us, idle = float("inf"), 0
-        while idle < PATIENCE and (
-            turn := [point for _, point in zip(range(self._bench.width), proposals, strict=False)]
-        ):
-            rows = self._bench.measure(Candidate(self._text(p), Tiling(p[0].opts(p[1]), p[1].staged)) for p in turn)
-            for point, row in zip(turn, rows, strict=True):
-                time_us = cost(default if default and row.detail.endswith(f" as {DEFAULT}") else row)
-                if time_us < float("inf"):
-                    self._timed.append((time_us, point))
-                record_us, idle = (time_us, 0) if time_us < record_us * PROGRESS else (record_us, idle + 1)
-            self._timed = sorted(self._timed, key=lambda pair: pair[0])[:PARENTS]
+    def likeliest(self, count: int) -> list[Point]:
+        if not (points := self._shortlist()):
+            return []
+        described, chosen = self._describe(points), list[int]()
+        for times in self._belief.imagine(described, min(count, len(points)), BOLDNESS, self._rng):
+            times[chosen] = np.inf
+            chosen.append(int(np.argmin(times + self._price(described))))
+        return [points[place] for place in chosen]
+
+    def blind(self, count: int) -> list[Point]:
+        drawn = (self._fresh(which, space.draw(DRAWS, self._rng))[:count] for which, space in enumerate(self._spaces))
+        points = [(which, plan) for which, plans in enumerate(drawn) for plan in plans]
+        return [points[place] for place in self._rng.permutation(len(points))[:count]]
+
+    def turn(self, points: Sequence[Point]) -> list[float]:
+        """The slowest to build go first, so that the builders end together."""
+        build_s, default = self._describe(points).build_s, self._bench.setting.default
+        points = [points[place] for place in np.argsort(-build_s, kind="stable")]
+        self._spent_s += build_s.sum() / self._bench.builders
+        self._tried |= {(which, plan.tobytes()) for which, plan in points}
+        tilings = [self._spaces[which].tiling(plan) for which, plan in points]
+        rows = self._bench.measure(Candidate(opts_text(tiling.opts or (), tiling.staged), tiling) for tiling in tilings)
+        times_us = [cost(default if default and row.detail.endswith(f" as {DEFAULT}") else row) for row in rows]
+        self._hear(points, times_us)
+        return times_us
 
 
 def run(definition: SearchDef, bench: Bench) -> None:
-    _Search(definition, bench).run(definition.method == "guided")
+    spaces = [Space(base, axes, bench.limits) for base in [(), *_bases(bench)] if (axes := bench.axes(base))]
+    if not spaces:
+        return
+    with threadpool_limits(1):  # a pool that spins would disturb the timing
+        search, guided = _Search(bench, spaces, definition.seed), definition.method == "guided"
+        known = search.start() if guided else []
+        record_us, idle, count = float("inf"), 0, bench.builders
+        while idle < PATIENCE and (points := known + (search.likeliest if guided else search.blind)(count)):
+            for time_us in search.turn(points):
+                record_us, idle = (time_us, 0) if time_us < record_us * PROGRESS else (record_us, idle + 1)
+            known, count = [], min(count + bench.builders, bench.width)

@@ -1,36 +1,36 @@
-"""Whole tilings of a kernel: how each axis is split, and the Opt list that says so."""
+"""Whole tilings of a kernel: how each axis is split, and the Opt list that says so. They are handled many at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 from math import prod
-from random import Random
+from typing import Any
 
-from tinysweep.candidate import Axis
-from tinysweep.opts import ALL_THREADS, Opts
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from tinysweep.candidate import Axis, Tiling
+from tinysweep.opts import ALL_THREADS, Opt, Opts
 from tinysweep.program import Limits
 from tinysweep.strategies.splitting import Splitting
 
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Floats = NDArray[Any]  # or counts, or truths, as factors
 MOST_UPCAST, MOST_UNROLL = 16, 32  # in one Opt: tinygrad's limits
-MOST_REGISTERS = 128  # outputs that one thread keeps
+MOST_KEPT = 128  # outputs that one thread keeps
 MOST_BODY = 512  # upcast × unroll: lowering takes seconds beyond this
-MOST_TEAM = 256  # along one axis
+MOST_TEAM = 512  # along one axis
 VECTOR = 4  # tinygrad's widest load
 GROUP_BYTES = 32 << 10
-FLAGS = ("blocked", "top", "staged")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """For each axis, the part that one thread unrolls (UPCAST or UNROLL) and the part shared by a work-group
-    (LOCAL or GROUP). `lead` is the axis whose threads are neighbours, or on a CPU the one that is threaded."""
-
-    own: tuple[int, ...]
-    team: tuple[int, ...]
-    lead: int | None = None
-    blocked: bool = False  # a thread's elements are all neighbours, rather than dealt out in vectors
-    top: bool = False  # GROUPTOP rather than GROUP
-    staged: bool = False
+NO_LEAD = -1
+# After each axis's two factors, a plan has these columns.
+LEAD = -5  # the axis whose threads are neighbours, or on a CPU the one that is threaded
+BLOCKED = -4  # a thread's elements are all neighbours, rather than dealt out in vectors
+TOP = -3  # GROUPTOP rather than GROUP
+STAGED = -2
+SWAPPED = -1  # the grid's first and last axes change places
 
 
 @cache
@@ -47,160 +47,232 @@ def _pieces(amount: int) -> list[int]:
     return [piece, *rest] if piece * prod(rest) == amount else []
 
 
+def _pick(log_odds: Floats, rng: Generator) -> Ints:
+    """One column for each row."""
+    odds = np.exp(log_odds).cumsum(1)
+    picked: Ints = (odds < rng.random((len(odds), 1)) * odds[:, -1:]).sum(1)
+    return picked
+
+
 @dataclass(frozen=True)
 class Space:
-    """The tilings that can follow `base`, such as a tensor-core Opt. `axes` are the kernel's after it."""
+    """The tilings that can follow `base`, such as a tensor-core Opt. `axes` are the kernel's after it.
+
+    A plan is a row of integers. For each axis it has `own`, the part that one thread unrolls (UPCAST or UNROLL),
+    then for each `team`, the part that a work-group shares (LOCAL or GROUP), then the columns from LEAD on.
+    """
 
     base: Opts
     axes: tuple[Axis, ...]
     limits: Limits
 
-    @property
-    def outputs(self) -> list[int]:
-        return [place for place, axis in enumerate(self.axes) if axis.type in ("GLOBAL", "LOOP")]
+    def places(self, *types: str) -> list[int]:
+        return [place for place, axis in enumerate(self.axes) if axis.type in types]
 
-    @property
+    @cached_property
+    def outputs(self) -> list[int]:
+        return self.places("GLOBAL", "LOOP")
+
+    @cached_property
     def sums(self) -> list[int]:
-        return [place for place, axis in enumerate(self.axes) if axis.type == "REDUCE"]
+        return self.places("REDUCE")
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.array([axis.size for axis in self.axes], np.int64)
+
+    @cached_property
+    def strides(self) -> Ints:
+        """A row for each access, outputs first."""
+        return np.array([axis.strides for axis in self.axes], np.int64).T
+
+    @cached_property
+    def work(self) -> Ints:
+        """A row for each group of operations."""
+        return np.array([axis.work for axis in self.axes], np.int64).T
+
+    def is_masked(self, strides: Ints) -> bool:
+        """Whether this access is the padded one."""
+        return bool(self.masked.any() and (strides[self.masked] > 0).all())
+
+    def written(self, plans: Ints) -> Floats:
+        """For each plan and group, the instructions in one thread's unrolled code."""
+        copies = np.where(self.work > 0, self.own(plans)[:, None], 1).prod(2, dtype=float)
+        written: Floats = copies * self.work.max(1, initial=0)
+        return written
+
+    def in_sum(self, rows: Ints) -> Bools:
+        """Which of these accesses or groups lie inside the sum's loops."""
+        return np.asarray(rows[..., self.sums + self.places("UNROLL")].any(-1))
+
+    @cached_property
+    def masked(self) -> Bools:
+        return np.array([axis.masked for axis in self.axes])
 
     @property
     def has_teams(self) -> bool:
         return self.limits.local_threads > 0
 
-    @property
-    def tensor_cores(self) -> bool:
-        return any(opt.op == "TC" for opt in self.base)
+    def starts_with(self, op: str) -> bool:
+        return any(opt.op == op for opt in self.base)
 
-    def fixed(self, *types: str) -> int:
-        return prod(axis.size for axis in self.axes if axis.type in types)
+    def own(self, plans: Ints) -> Ints:
+        return plans[..., : len(self.axes)]
 
-    def own_choices(self, place: int) -> tuple[int, ...]:
-        size = self.axes[place].size
-        if place in self.sums:
-            return divisors(size, MOST_UNROLL)
-        return tuple(f for f in divisors(size, 64) if f == 1 or _pieces(f)) if place in self.outputs else (1,)
+    def team(self, plans: Ints) -> Ints:
+        return plans[..., len(self.axes) : LEAD]
 
-    def team_choices(self, place: int, own: int) -> tuple[int, ...]:
-        shared = self.axes[place].type == "GLOBAL" or (place in self.sums and not self.tensor_cores)
-        return divisors(self.axes[place].size // own, MOST_TEAM) if self.has_teams and shared else (1,)
+    @cached_property
+    def _splits(self) -> list[Ints]:
+        """Each axis's choices of `own` and `team`. An axis that `base` made has only the one that it is."""
 
-    def fits(self, plan: Plan) -> bool:
-        registers = prod(plan.own[place] for place in self.outputs)
-        threads = prod(plan.team) * self.fixed("WARP", "LOCAL")
-        grouped = [place for place in self.sums if plan.team[place] > 1]
-        if any(axis.size % (own * team) for axis, own, team in zip(self.axes, plan.own, plan.team, strict=True)):
-            return False
-        if plan.staged and (grouped or self.tensor_cores or threads == 1 or all(plan.own[p] == 1 for p in self.sums)):
-            return False
-        return (
-            registers * self.fixed("UPCAST") <= MOST_REGISTERS * (2 if self.tensor_cores else 1)
-            and prod(plan.own) <= MOST_BODY // (8 if self.tensor_cores else 1)
-            and threads <= max(1, min(self.limits.local_threads, 1024))
-            and (not grouped or threads * registers * 4 <= GROUP_BYTES)
-        )
+        def choices(axis: Axis) -> Sequence[tuple[int, int]]:
+            if axis.type not in ("GLOBAL", "LOOP", "REDUCE"):
+                return [(axis.size, 1) if axis.type in ("UPCAST", "UNROLL") else (1, axis.size)]
+            summed = axis.type == "REDUCE"
+            owns = divisors(axis.size, MOST_UNROLL if summed else MOST_KEPT)
+            shared = self.has_teams and (axis.type == "GLOBAL" or (summed and not self.starts_with("TC")))
+            return [
+                (own, team)
+                for own in owns
+                if summed or own == 1 or _pieces(own)
+                for team in divisors(axis.size // own, MOST_TEAM if shared else 1)
+            ]
 
-    def plain(self) -> Plan:
-        return Plan((1,) * len(self.axes), (1,) * len(self.axes))
+        return [np.array(choices(axis), np.int64) for axis in self.axes]
 
-    def _leads(self, plan: Plan) -> list[int | None]:
+    def body(self, plans: Ints) -> Ints:
+        """How many times the kernel's arithmetic is written out. A tensor-core instruction counts once."""
+        body: Ints = self.own(plans)[:, self.outputs + self.sums].prod(1)
+        return body
+
+    def kept(self, plans: Ints) -> Ints:
+        kept: Ints = self.own(plans)[:, self.outputs + self.places("UPCAST")].prod(1)
+        return kept
+
+    def runs(self, plans: Ints) -> Ints:
+        """How many of a thread's own elements along each axis are neighbours."""
+        own = self.own(plans)
+        dealt = (self.team(plans) > 1) & (plans[:, [BLOCKED]] == 0) & (self.strides == 1).any(0)
+        dealt[:, self.sums] = False
+        return np.where(dealt & (own > VECTOR), np.where(own % VECTOR, np.where(own % 3, 2 - own % 2, 3), VECTOR), own)
+
+    def _usable(self, plans: Ints, rng: Generator) -> Ints:
+        """Those that fit the device, each once. A choice that changes no code is cleared."""
+        own, team, cores = self.own(plans), self.team(plans), self.starts_with("TC")
+        threads, kept, grouped = team.prod(1, dtype=float), self.kept(plans), (team[:, self.sums] > 1).any(1)
+        fits = (kept <= MOST_KEPT * (2 if cores else 1)) & (self.body(plans) <= MOST_BODY // (8 if cores else 1))
+        fits &= (threads <= np.clip(self.limits.local_threads, 1, 1024)) & (own.prod(1, dtype=float) < 1e6)
+        fits &= ~grouped | (threads * kept * 4 <= GROUP_BYTES)
+        left = (self.sizes > own * team)[:, self.outputs]
+        dealt = plans.copy()
+        dealt[:, BLOCKED] = 0
+        plans[:, BLOCKED] &= (self.runs(dealt) != own).any(1)
+        plans[:, TOP] &= grouped
+        plans[:, STAGED] &= ~grouped & (threads > 1) & (own[:, self.sums] > 1).any(1) & (not cores)
+        plans[:, SWAPPED] &= (left.sum(1) > 1) & (self.places("GLOBAL") == self.outputs)
+        leads = np.zeros((len(plans), len(self.axes) + 1), bool)  # the last column is NO_LEAD
         if self.has_teams:
-            return [place for place, team in enumerate(plan.team) if team > 1] or [None]
-        spare = [place for place in self.outputs if self.axes[place].size > plan.own[place]]
-        return [*spare, None] if self.limits.units > 1 else [None]
+            leads[:, self.outputs + self.sums] = team[:, self.outputs + self.sums] > 1
+        elif self.limits.units > 1:
+            leads[:, self.outputs] = left & (self.threads(plans)[:, self.outputs] > 1)
+        leads[:, NO_LEAD] = ~leads.any(1) | (not self.has_teams)
+        other = _pick(np.where(leads, 0, -np.inf), rng)
+        lead = np.where(leads[np.arange(len(plans)), plans[:, LEAD]], plans[:, LEAD], other)
+        plans[:, LEAD] = np.where(lead == len(self.axes), NO_LEAD, lead)
+        return distinct(plans[fits])
 
-    def draw(self, rng: Random) -> Plan:
-        """Most axes are left alone or split by a little, as in tilings that work."""
+    def threads(self, plans: Ints) -> Ints:
+        """How many a CPU would use, were it to share out each axis."""
+        counts = np.arange(1, self.limits.units + 1)
+        most: Ints = np.where((self.sizes // self.own(plans))[..., None] % counts, 1, counts).max(-1)
+        return most
 
-        def pick(choices: tuple[int, ...], bias: float) -> int:
-            return rng.choices(choices, [factor**-bias * (1 + (factor & factor - 1 == 0)) for factor in choices])[0]
+    def plain(self) -> Ints:
+        """The one plan that splits nothing."""
+        return np.array([[*np.array([splits[0] for splits in self._splits]).T.flat, NO_LEAD, 0, 0, 0, 0]], np.int64)
 
-        while True:
-            bias = rng.uniform(0, 1.2)
-            own = tuple(pick(self.own_choices(place), bias) for place in range(len(self.axes)))
-            summed = rng.random() < 0.4
-            team = tuple(
-                pick(self.team_choices(place, factor), bias / 2) if summed or place not in self.sums else 1
-                for place, factor in enumerate(own)
-            )
-            plan = Plan(own, team, **{flag: self.has_teams and rng.random() < 0.25 for flag in FLAGS})
-            if self.fits(plan := replace(plan, lead=rng.choice(self._leads(plan)))):
-                return plan
+    def draw(self, count: int, rng: Generator) -> Ints:
+        """At most `count`. Most axes are left alone or split by a little, as in tilings that work."""
+        plans = np.zeros((count, 2 * len(self.axes) - LEAD), np.int64)
+        bias, grouped = rng.uniform(0.1, 1.3, (count, 1)), rng.random((count, 1)) < 0.5
+        for place, splits in enumerate(self._splits):
+            own, team = np.log(splits.T)
+            odds = np.log1p((splits & splits - 1 == 0).sum(1)) - bias * (own + team / 2)
+            odds = np.where(~grouped & (team > 0) & (place in self.sums), -np.inf, odds)
+            self.own(plans)[:, place], self.team(plans)[:, place] = splits[_pick(odds, rng)].T
+        plans[:, LEAD] = rng.integers(NO_LEAD, len(self.axes), count)
+        plans[:, BLOCKED:] = rng.random((count, -BLOCKED)) < 0.2
+        return self._usable(plans, rng)
 
-    def _steps(self, plan: Plan) -> Iterator[Plan]:
-        def with_factor(factors: tuple[int, ...], place: int, factor: int) -> tuple[int, ...]:
-            return (*factors[:place], factor, *factors[place + 1 :])
+    def neighbours(self, parents: Ints, count: int, rng: Generator) -> Ints:
+        """At most `count`. Often two axes change, since a tile has to shrink on one to grow on another."""
+        plans = parents[rng.integers(0, len(parents), count)]
+        for place, splits in enumerate(self._splits):
+            moved = np.flatnonzero(rng.random(count) < min(0.6, 1.4 / max(1, len(self.outputs + self.sums))))
+            now = plans[moved][:, [place, len(self.axes) + place]]
+            distance = np.abs(np.log2(now)[:, None] - np.log2(splits)).sum(2)
+            plans[moved[:, None], [place, len(self.axes) + place]] = splits[_pick(-1.2 * distance, rng)]
+        plans[:, LEAD] = np.where(rng.random(count) < 0.2, rng.integers(NO_LEAD, len(self.axes), count), plans[:, LEAD])
+        plans[:, BLOCKED:] ^= rng.random((count, -BLOCKED)) < 0.12
+        return self._usable(plans, rng)
 
-        def near(choices: tuple[int, ...], factor: int) -> set[int]:
-            below, above = [c for c in choices if c < factor], [c for c in choices if c > factor]
-            return {*below[-2:], *above[:2], *below[:1], *above[-1:]}
+    def team_ranks(self, plans: Ints) -> Ints:
+        """The axes in the order of a work-group's threads, the fastest first."""
+        places = np.arange(len(self.axes))
+        keys = np.where(places == plans[:, [LEAD]], -len(places), -places)
+        made = self.places("WARP", "LOCAL")
+        keys[:, made] = np.arange(len(made)) - 3 * len(places)
+        return np.argsort(keys, 1)
 
-        for place, (own, team) in enumerate(zip(plan.own, plan.team, strict=True)):
-            for factor in sorted(near(self.own_choices(place), own)):
-                changed = replace(plan, own=with_factor(plan.own, place, factor))
-                yield changed
-                if team > 1 and own * team % factor == 0:  # the same tile, shared out differently
-                    yield replace(changed, team=with_factor(plan.team, place, own * team // factor))
-            for factor in sorted(near(self.team_choices(place, own), team)):
-                yield replace(plan, team=with_factor(plan.team, place, factor))
-        yield from (replace(plan, lead=lead) for lead in self._leads(plan))
-        for flag in FLAGS if self.has_teams else ():
-            yield replace(plan, **{flag: not getattr(plan, flag)})  # type: ignore[arg-type]
-
-    def neighbour(self, plan: Plan, rng: Random) -> Plan:
-        """One step away, or two, since a tile often has to shrink on one axis to grow on another."""
-        for _ in range(20):
-            moved = plan
-            for _ in range(rng.choice((1, 1, 2))):
-                moved = rng.choice(list(self._steps(moved)))
-            if self.fits(moved):
-                return moved
-        return plan
-
-    def team_order(self, plan: Plan) -> list[int]:
-        shared = [place for place, team in enumerate(plan.team) if team > 1]
-        return sorted(shared, key=lambda place: (place != plan.lead, -place))
-
-    def vector(self, plan: Plan, place: int) -> int:
-        """How many of a thread's own elements along an axis are neighbours."""
-        if plan.blocked or plan.team[place] == 1 or place in self.sums:
-            return plan.own[place]
-        return divisors(plan.own[place], VECTOR)[-1] if 1 in self.axes[place].strides else plan.own[place]
-
-    def opts(self, plan: Plan) -> Opts:
-        splitting = Splitting([axis.size for axis in self.axes], [axis.type for axis in self.axes])
+    def tiling(self, plan: Ints) -> Tiling:
+        own, team, runs = (row.tolist() for row in (self.own(plan), self.team(plan), self.runs(plan[None])[0]))
+        splitting = Splitting(self.sizes.tolist(), [axis.type for axis in self.axes])
         split = splitting.split
-        order = self.outputs[::-1]
-        for place in order:
-            for amount in _pieces(self.vector(plan, place)):
+        for place in self.outputs[::-1]:
+            for amount in _pieces(runs[place]):
                 split("UPCAST", place, amount)
         for place in self.sums[::-1]:
-            if plan.own[place] > 1:
-                split("UNROLL", place, plan.own[place])
-        for place in self.team_order(plan):
-            split("LOCAL" if place not in self.sums else "GROUPTOP" if plan.top else "GROUP", place, plan.team[place])
-        for place in order:
-            for amount in _pieces(plan.own[place] // self.vector(plan, place)):
+            if own[place] > 1:
+                split("UNROLL", place, own[place])
+        for place in self.team_ranks(plan[None])[0].tolist():
+            if team[place] > 1 and place in self.outputs + self.sums:
+                split("LOCAL" if place in self.outputs else "GROUPTOP" if plan[TOP] else "GROUP", place, team[place])
+        for place in self.outputs[::-1]:
+            for amount in _pieces(own[place] // runs[place]):
                 split("UPCAST", place, amount)
-        if not self.has_teams and plan.lead is not None and splitting.left[plan.lead] > 1:
-            split("THREAD", plan.lead, ALL_THREADS)
-        return (*self.base, *splitting.opts)
+        if not self.has_teams and plan[LEAD] != NO_LEAD:
+            split("THREAD", int(plan[LEAD]), ALL_THREADS)
+        swap = [Opt("SWAP", (0, len(splitting.open("SWAP")) - 1))] if plan[SWAPPED] else []
+        return Tiling((*self.base, *splitting.opts, *swap), bool(plan[STAGED]))
 
-    def read(self, opts: Opts) -> Plan | None:
-        """The nearest plan to an Opt list, which may be another kernel's."""
+    def read(self, tiling: Tiling, rng: Generator) -> Ints:
+        """The nearest plan to an Opt list, which may be another kernel's; or none."""
+        [plan] = plans = self.plain()
+        opts = tiling.opts or ()
+        splitting = Splitting(self.sizes.tolist(), [axis.type for axis in self.axes])
         if opts[: len(self.base)] != self.base:
-            return None
-        own, team, lead = [1] * len(self.axes), [1] * len(self.axes), None
-        splitting = Splitting([axis.size for axis in self.axes], [axis.type for axis in self.axes])
+            return plans[:0]
+        plan[BLOCKED], plan[STAGED] = True, tiling.staged
         for opt in opts[len(self.base) :]:
-            if opt.op in ("TC", "PADTO", "SWAP", "NOLOCALS"):
-                return None
-            if (place := splitting.place(opt.op, int(opt.numbers[0]))) is None:
-                return None
-            if opt.op not in ("UPCAST", "UNROLL") and lead is None:
-                lead = place
+            if opt.op == "NOLOCALS" or (opt.op == "SWAP" and opt is opts[-1]):
+                plan[SWAPPED] = opt.op == "SWAP"
+                continue
+            if opt.op in ("TC", "PADTO", "SWAP") or (place := splitting.place(opt.op, int(opt.numbers[0]))) is None:
+                return plans[:0]
+            unrolled = opt.op in ("UPCAST", "UNROLL")
+            plan[LEAD] = place if plan[LEAD] == NO_LEAD and not unrolled else plan[LEAD]
+            plan[TOP] |= opt.op == "GROUPTOP"
+            plan[BLOCKED] &= not (opt.op == "UPCAST" and self.team(plan)[place] > 1)
             if opt.op != "THREAD":
                 left = splitting.left[place]
                 splitting.split(opt.op, place, amount := divisors(left, int(opt.numbers[1]) or left)[-1])
-                (own if opt.op in ("UPCAST", "UNROLL") else team)[place] *= amount
-        plan = Plan(tuple(own), tuple(team), lead, top=any(opt.op == "GROUPTOP" for opt in opts))
-        return plan if self.fits(plan) else None
+                (self.own(plan) if unrolled else self.team(plan))[place] *= amount
+        pairs = zip(self._splits, self.own(plan), self.team(plan), strict=True)
+        return self._usable(plans, rng) if all([own, team] in s.tolist() for s, own, team in pairs) else plans[:0]
+
+
+def distinct(plans: Ints) -> Ints:
+    """In their order."""
+    rows = np.ascontiguousarray(plans).view(f"V{plans.shape[1] * plans.itemsize}")
+    return plans[np.sort(np.unique(rows.ravel(), return_index=True)[1])]

@@ -1,0 +1,118 @@
+"""A rough time for each tiling on a CPU, in µs. It only orders proposals: measurements decide everything else.
+
+clang makes vectors in two ways. It follows tinygrad's stores, which are at most four wide, back into an unrolled body.
+Or, where no sum is left as a loop, it widens the innermost loop to the processor's whole vector.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tinysweep.strategies.search.footprints import elements, footprint
+from tinysweep.strategies.search.tilings import LEAD, VECTOR, Bools, Floats, Ints, Space
+
+LINE, WAY = 16, 1024  # in elements: a cache line, and the step that lands in the same set again
+SMALL_SUM, SMALL_BODY = 9, 4  # clang itself unrolls this many turns of a body this small
+DOUBT, NOISE = 0.4, 0.2  # of the time's logarithm: how far this model is off, and how much no neighbour shares
+
+
+class Weights(NamedTuple):
+    """From scripts/benchmarks/fit_search.py, on a Zen 3. They are in nanoseconds unless they say."""
+
+    fork: float = 1000
+    arithmetic: float = 0.19
+    chain: float = 0.34  # an addition that waits for the one before
+    load: float = 0.086
+    gather: float = 0.13
+    spill: float = 0.48
+    store: float = 0.3
+    turn: float = 0.27
+    mask: float = 0.21
+    wide_mask: float = 3
+    branch: float = 0.62
+    near_line: float = 0.072  # into L1
+    near_row: float = 0.07
+    far_line: float = 0.53  # into L2
+    far_row: float = 1.1
+    padded: float = 1.5  # times as long
+    fragile: float = 1100  # the body that takes twice as long: clang often fails to make vectors of a large one
+
+
+def _misses(space: Space, sizes: Ints, own: Ints, capacity: int) -> tuple[Floats, Floats]:
+    """Lines and runs of lines that a cache fetches: what the widest loop that fits it touches, each time it runs."""
+    extents, lines, rows, fits = own.copy(), np.zeros(len(own)), np.zeros(len(own)), np.ones(len(own), bool)
+    for loop in [[], *([place] for place in (space.outputs + space.sums)[::-1])]:  # first the body alone
+        extents[:, loop] = sizes[:, loop]
+        tiles, repeats = [footprint(strides, extents) for strides in space.strides], (sizes // extents).prod(1)
+        lines = np.where(fits, repeats * sum(tile.lines(LINE) for tile in tiles), lines)
+        rows = np.where(fits, repeats * sum(tile.rows for tile in tiles), rows)
+        fits &= sum(t.rows * np.maximum(t.run + LINE, np.gcd(t.pitch, WAY) * (t.pitch > 0)) for t in tiles) <= capacity
+    return lines, rows
+
+
+def _vectors(space: Space, plans: Ints, turns: Ints) -> tuple[int, Ints, Bools]:
+    """The axis that vectors lie along, their lanes, and whether they come from widening a loop."""
+    own, whole = space.own(plans), max(1, space.limits.vector_bytes // 4)
+    along = min(space.outputs, key=lambda place: space.strides[0, place] or np.inf, default=0)
+    if not space.outputs:
+        return along, np.ones(len(plans), np.int64), np.zeros(len(plans), bool)
+    unrolled = (turns == 1) | ((turns <= SMALL_SUM) & (space.body(plans) <= SMALL_BODY))
+    possible = along == space.outputs[-1] and space.sizes[along] >= 2 * whole and space.strides[:, along].max() == 1
+    widened = unrolled & (own[:, along] == 1) & possible
+    return along, np.where(widened, whole, np.gcd(own[:, along], VECTOR)), widened
+
+
+def terms(space: Space, plans: Ints) -> dict[str, Floats]:
+    """Counts for one thread."""
+    own, rows, limits = space.own(plans), np.arange(len(plans)), space.limits
+    threads = np.where(plans[:, LEAD] < 0, 1, space.threads(plans)[rows, plans[:, LEAD]])
+    sizes = np.tile(space.sizes, (len(plans), 1))
+    sizes[rows, plans[:, LEAD]] //= threads
+    body, kept, turns = space.body(plans), space.kept(plans), (sizes // own)[:, space.sums].prod(1)
+    along, lanes, widened = _vectors(space, plans, turns)
+    # A widened loop runs fewer times. In an unrolled body, only what varies along the vectors is shared among lanes.
+    bodies, packed = sizes.prod(1) / body / np.where(widened, lanes, 1), np.where(widened, 1, lanes)
+    (loads, gathers, masks), operands = np.zeros((3, len(plans))), []
+    for strides in space.strides[1:]:
+        reads, often = elements(strides, own), 1 if space.in_sum(strides) else 1 / turns
+        vectors = reads / packed if strides[along] else reads
+        loads += often * vectors
+        gathers += often * reads * (strides[along] > 1) * (lanes > 1)
+        masks += often * np.where(space.masked[along], (reads + vectors) / 2, vectors) * space.is_masked(strides)
+        operands += [vectors / own[:, space.sums].prod(1)] if space.in_sum(strides) else []
+    shares = np.where(space.work[:, along] > 0, packed[:, None], 1)
+    arithmetic = (space.written(plans) / shares / np.where(space.in_sum(space.work), 1, turns[:, None])).sum(1)
+    branching = ((sizes > own) * space.masked)[:, space.sums].any(1) & ~widened
+    registers = kept / packed + np.min(operands or [0], 0) + 1
+    near, far = (_misses(space, sizes, own, size // 4) for size in (*limits.cache_bytes, 0, 0)[:2])
+    return {
+        "threaded": threads > 1,
+        "kept": kept,
+        "arithmetic": bodies * arithmetic,
+        "chain": bodies * body / kept * (turns > SMALL_SUM),
+        "loads": bodies * loads,
+        "gathers": bodies * gathers,
+        "spills": bodies * np.maximum(0, registers - limits.vector_registers) * (turns > 1),
+        "stores": bodies / turns * kept / packed,
+        "turns": bodies,
+        "masks": bodies * masks * ~branching * ~widened,
+        "wide_masks": bodies * masks * widened,
+        "branches": bodies * masks * branching,
+        "near_lines": near[0],
+        "near_rows": near[1],
+        "far_lines": far[0],
+        "far_rows": far[1],
+        "padded": np.full(len(plans), space.starts_with("PADTO")),
+        "fragile": body * np.where((body > kept) & (turns > 1) & (kept > 1), 1, 0.25),
+    }
+
+
+def guess(t: dict[str, Floats], w: Weights) -> Floats:
+    moving = w.load * t["loads"] + w.gather * t["gathers"] + w.spill * t["spills"] + w.store * t["stores"]
+    steering = w.turn * t["turns"] + w.mask * t["masks"] + w.wide_mask * t["wide_masks"] + w.branch * t["branches"]
+    fetching = w.near_line * t["near_lines"] + w.near_row * t["near_rows"]
+    fetching += w.far_line * t["far_lines"] + w.far_row * t["far_rows"]
+    limits = [w.arithmetic * t["arithmetic"], w.chain * t["chain"], moving + steering, fetching]
+    busy_ns = np.linalg.norm(limits, axis=0) * w.padded ** t["padded"] * (1 + t["fragile"] / w.fragile)
+    time_ns: Floats = busy_ns + w.fork * (0.01 + t["threaded"])
+    return time_ns / 1e3
