@@ -40,9 +40,12 @@ def test_choices_and_names_have_any_case_and_numbers_any_usual_form(load):
         out: 2025-13-01
         figures: {width: Single, formats: [PDF, .svg]}
         device_defs: {CPU: {threads: 010}}
-        workload_defs: {matmul_4096: {m: 1e3}, conv3x3_s2: {input: 1x288x9x9}, fastvit_block: {part: Stage}}
+        workload_defs: {matmul_4096: {m: 1e3}, conv3x3_s2: {input: 1x288x9x9}, fastvit_block: {part: Stage},
+                        3x3: {kind: conv2d, input: '(1, 2, 8, 8)', weight: 2x2x3x3, stride: 2x1}}
+        workloads: 3x3
         strategy_defs: []
     """)
+    assert (settings.workloads, settings.workload_defs["3x3"].stride) == (("3x3",), (2, 1))
     figures, workloads = settings.figures, settings.workload_defs
     assert (settings.out.name, figures.width, figures.formats) == ("2025-13-01", "single", ("pdf", "svg"))
     assert (settings.device_defs["cpu"].threads, workloads["matmul_4096"].m) == (10, 1000)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 T = TypeVar("T")
+SIZES = re.compile(r"\(?\d+(?: *[x×,] *\d+)+\)?")
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
@@ -29,8 +30,6 @@ def file_hint(missing: Path) -> str:
 
 def _as_list(value: object) -> object:
     if isinstance(value, str):
-        if re.fullmatch(r"[\[(]?\d+(?: *[x×, ] *\d+)*[\])]?", value.strip()):  # 1x3x8x8, or (1, 3, 8, 8)
-            return re.findall(r"\d+", value)
         return [part.strip() for part in value.split(",") if part.strip()]
     return listed(value)
 
@@ -80,8 +79,14 @@ def _choices(annotation: object) -> list[object]:
     return list(parts) if get_origin(annotation) is Literal else [each for part in parts for each in _choices(part)]
 
 
+def _holds_sizes(annotation: object) -> bool:
+    return get_origin(annotation) is tuple and get_args(annotation)[0] in (Count, Index)
+
+
 def _as_spelt(value: object, annotation: object) -> object:
-    """One of a key's fixed choices may be written in any case, and a number as text."""
+    """A key's fixed choice may be in any case, or a number as text. Its sizes may be 1x3x8x8 or (1, 3, 8, 8)."""
+    if isinstance(value, str) and _holds_sizes(annotation) and SIZES.fullmatch(value):
+        return re.findall(r"\d+", value)
     folded = {str(choice).lower(): choice for choice in _choices(annotation)}
     return folded.get(value.strip().lower(), value) if isinstance(value, str) else value
 
