@@ -6,7 +6,11 @@ import pytest
 from pydantic import ValidationError
 
 from tinysweep.analysis.tables import write_tables
+from tinysweep.backend.compilers import CompileError
+from tinysweep.backend.targets import target_of
 from tinysweep.config.devices import DeviceDef
+from tinysweep.config.files import load_settings
+from tinysweep.program import Launch, Program
 from tinysweep.winners import gather_winners
 
 ASSEMBLY = str(Path(__file__).parents[2] / "docs/examples/matmul_gfx1100.s")
@@ -22,18 +26,14 @@ def statuses(sweeps):
     return {name: [row.status for row in sweep.measurements] for name, sweep in sweeps.items()}
 
 
-def test_amd_builds_opts_assembly_and_hip_and_nothing_gets_a_time(lab):
+def test_amd_builds_opts_and_assembly_and_nothing_gets_a_time(lab):
     tiles = {"staged": {"opts": ["UNROLL 0 16", "LOCAL 1 16", "LOCAL 0 16"], "stage_local": True}}
     matmul(lab, "amd_compile").strategy("tiles", kind="opts", configs=tiles | {"huge": ["LOCAL 0 32", "LOCAL 1 64"]})
     lab.strategy("assembly", kind="source", path=ASSEMBLY, entry="matmul", params={"UNROLL": [8, "oops"]}, **GRID)
-    lab.strategy("misnamed", kind="source", path=ASSEMBLY, entry="other", params={"UNROLL": [8]}, **GRID)
-    lab.sources({"one": "*out = 1;"}, 'extern "C" __attribute__((global)) void k(float *out)', name="hip", **GRID)
     assert statuses(lab.sweep()) == {
         "default": ["compiled"],
         "tiles": ["compiled", "invalid"],
         "assembly": ["compiled", "compile_error"],
-        "misnamed": ["compile_error"],
-        "hip": ["compiled"],
     }
     lab.time()
     lab.planned.run().save(lab.layout.run)
@@ -43,11 +43,17 @@ def test_amd_builds_opts_assembly_and_hip_and_nothing_gets_a_time(lab):
     assert not gather_winners(lab.layout.out).devices
 
 
-@pytest.mark.needs("cuda_compile")
-def test_cuda_builds_without_a_card_and_a_missing_entry_is_an_error(lab):
-    matmul(lab, "cuda_compile").sources({"one": "*out = 1;"}, 'extern "C" __global__ void k(float *out)', **GRID)
-    lab.sources({"one": "*out = 1;"}, "__global__ void k(float *out)", name="mangled", **GRID)
-    assert statuses(lab.sweep()) == {"default": ["compiled"], "mine": ["compiled"], "mangled": ["compile_error"]}
+@pytest.mark.parametrize("name", ["amd_compile", pytest.param("cuda_compile", marks=pytest.mark.needs("cuda_compile"))])
+def test_a_kernel_builds_without_a_card_and_a_missing_entry_is_an_error(name):
+    target = target_of(load_settings([], {}).device_defs[name])
+    source, limits = 'extern "C" __attribute__((global)) void k(float *out) { *out = 1; }', target.identify().limits
+
+    def build(entry):
+        return target.compile(Program(source=source, launches=(Launch(entry=entry, args=(0,)),)), limits)
+
+    assert build("k").startswith(b"\x7fELF")
+    with pytest.raises(CompileError, match="other"):
+        build("other")
 
 
 @pytest.mark.parametrize(
