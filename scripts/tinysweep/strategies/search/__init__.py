@@ -22,7 +22,8 @@ Point = tuple[int, Ints]  # which space, and a plan in it
 DRAWS, CLIMBS, PARENTS = 1500, 2, 30  # fresh draws; rounds of neighbours of the most promising; how many those are
 SHORTLIST = 150
 BOLDNESS = 0.5  # the share of its doubt that it acts on
-THRIFT, THRIFT_S = 0.25, 3  # the weight of the build time's logarithm, and the builders' time that halves it
+THRIFT, THRIFT_S = 0.3, 2  # the weight of the logarithm of a try's cost, and the builders' time that halves it
+RUN_S = 0.02  # to check and time a candidate
 PATIENCE, PROGRESS = 400, 0.99  # it ends after this many candidates without such a step
 
 
@@ -78,7 +79,8 @@ class _Search:
         return plans[[(which, plan.tobytes()) not in self._tried for plan in plans]] if len(plans) else plans
 
     def _price(self, described: Described) -> Floats:
-        price: Floats = THRIFT / (1 + self._spent_s / THRIFT_S) * np.log(described.build_s)
+        seconds = described.build_s / self._bench.builders + RUN_S
+        price: Floats = THRIFT / (1 + self._spent_s / THRIFT_S) * np.log(seconds)
         return price
 
     def _shortlist(self) -> list[Point]:
