@@ -12,7 +12,7 @@ from tinysweep.strategies.search.footprints import elements, footprint
 from tinysweep.strategies.search.tilings import LEAD, VECTOR, Bools, Floats, Ints, Space
 
 LINE, WAY = 16, 1024  # in elements: a cache line, and the step that lands in the same set again
-SMALL_SUM, SMALL_BODY = 9, 4  # clang itself unrolls this many turns of a body this small
+SMALL_SUM, SMALL_BODY = 9, 100  # clang itself unrolls this many turns, up to a body of this size
 DOUBT, NOISE = 0.4, 0.2  # of the time's logarithm: how far this model is off, and how much no neighbour shares
 
 
@@ -20,22 +20,23 @@ class Weights(NamedTuple):
     """From scripts/benchmarks/fit_search.py, on a Zen 3. They are in nanoseconds unless they say."""
 
     fork: float = 1000
-    arithmetic: float = 0.19
-    chain: float = 0.34  # an addition that waits for the one before
-    load: float = 0.086
-    gather: float = 0.13
-    spill: float = 0.48
-    store: float = 0.3
-    turn: float = 0.27
-    mask: float = 0.21
-    wide_mask: float = 3
-    branch: float = 0.62
-    near_line: float = 0.072  # into L1
-    near_row: float = 0.07
-    far_line: float = 0.53  # into L2
+    arithmetic: float = 0.15
+    chain: float = 0.25  # an addition that waits for the one before
+    load: float = 0.12
+    gather: float = 0.11
+    spill: float = 0.44
+    store: float = 0.31
+    turn: float = 0.31
+    mask: float = 0.3
+    wide_mask: float = 4.6
+    split_mask: float = 4.3  # in a widened loop too, but where tinygrad has unrolled a window's rows
+    branch: float = 0.58
+    near_line: float = 0.06  # into L1
+    near_row: float = 0.058
+    far_line: float = 0.5  # into L2
     far_row: float = 1.1
     padded: float = 1.5  # times as long
-    fragile: float = 1100  # the body that takes twice as long: clang often fails to make vectors of a large one
+    fragile: float = 1200  # the body that takes twice as long: clang often fails to make vectors of a large one
 
 
 def _misses(space: Space, sizes: Ints, own: Ints, capacity: int) -> tuple[Floats, Floats]:
@@ -56,7 +57,7 @@ def _vectors(space: Space, plans: Ints, turns: Ints) -> tuple[int, Ints, Bools]:
     along = min(space.outputs, key=lambda place: space.strides[0, place] or np.inf, default=0)
     if not space.outputs:
         return along, np.ones(len(plans), np.int64), np.zeros(len(plans), bool)
-    unrolled = (turns == 1) | ((turns <= SMALL_SUM) & (space.body(plans) <= SMALL_BODY))
+    unrolled = (turns == 1) | ((turns <= SMALL_SUM) & (turns * space.body(plans) <= SMALL_BODY))
     possible = along == space.outputs[-1] and space.sizes[along] >= 2 * whole and space.strides[:, along].max() == 1
     widened = unrolled & (own[:, along] == 1) & possible
     return along, np.where(widened, whole, np.gcd(own[:, along], VECTOR)), widened
@@ -83,6 +84,7 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
     shares = np.where(space.work[:, along] > 0, packed[:, None], 1)
     arithmetic = (space.written(plans) / shares / np.where(space.in_sum(space.work), 1, turns[:, None])).sum(1)
     branching = ((sizes > own) * space.masked)[:, space.sums].any(1) & ~widened
+    split = (own[:, space.sums[-1:]] > 1).any(1)
     registers = kept / packed + np.min(operands or [0], 0) + 1
     near, far = (_misses(space, sizes, own, size // 4) for size in (*limits.cache_bytes, 0, 0)[:2])
     return {
@@ -96,7 +98,8 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
         "stores": bodies / turns * kept / packed,
         "turns": bodies,
         "masks": bodies * masks * ~branching * ~widened,
-        "wide_masks": bodies * masks * widened,
+        "wide_masks": bodies * masks * widened * ~split,
+        "split_masks": bodies * masks * widened * split,
         "branches": bodies * masks * branching,
         "near_lines": near[0],
         "near_rows": near[1],
@@ -109,7 +112,8 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
 
 def guess(t: dict[str, Floats], w: Weights) -> Floats:
     moving = w.load * t["loads"] + w.gather * t["gathers"] + w.spill * t["spills"] + w.store * t["stores"]
-    steering = w.turn * t["turns"] + w.mask * t["masks"] + w.wide_mask * t["wide_masks"] + w.branch * t["branches"]
+    steering = w.turn * t["turns"] + w.mask * t["masks"] + w.branch * t["branches"]
+    steering += w.wide_mask * t["wide_masks"] + w.split_mask * t["split_masks"]
     fetching = w.near_line * t["near_lines"] + w.near_row * t["near_rows"]
     fetching += w.far_line * t["far_lines"] + w.far_row * t["far_rows"]
     limits = [w.arithmetic * t["arithmetic"], w.chain * t["chain"], moving + steering, fetching]
