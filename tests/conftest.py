@@ -1,7 +1,10 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from harness import Lab, why_missing
+from tinysweep.backend import environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,6 +18,15 @@ def private_machine_lock(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_pocl_cache(tmp_path_factory):
+    """PoCL takes seconds over the launcher's own kernels, which every job builds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
+        patch.setattr(environment, "SCRATCH_VARIABLES", set(environment.SCRATCH_VARIABLES) - {"POCL_CACHE_DIR"})
+        yield
+
+
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)
@@ -22,6 +34,11 @@ def lab(tmp_path):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(device): skipped where that device is missing")
+
+
+def pytest_pyfunc_call():
+    """Tests share a nursery of workers only while the environment stays the same."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
 
 
 def pytest_runtest_setup(item):

@@ -125,7 +125,7 @@ def _peak_memory(stop: threading.Event, peaks: list[int]) -> None:
     own = psutil.Process()
     while not stop.wait(0.25):
         with suppress(psutil.Error):
-            workers = (child for child in own.children() if child.status() != psutil.STATUS_ZOMBIE)
+            workers = (child for child in own.children(recursive=True) if child.name().startswith("python"))
             peaks.append(sum(process.memory_info().rss for process in (own, *workers)))
 
 

@@ -12,8 +12,8 @@ RIGHT = "for (int i = 0; i < 64; i++) out[i] = a[i] * 2;"
 
 
 def started_in(folder):
-    """Processes whose scratch folder lies under `folder`: workers, and whatever they started."""
-    found = []
+    """Forked workers, and processes whose scratch folder lies under `folder`: other workers, and what any started."""
+    found = [worker for nursery in psutil.Process().children() for worker in nursery.children(recursive=True)]
     for process in psutil.process_iter(["environ", "status"]):
         if (process.info["environ"] or {}).get("TMPDIR", "").startswith(str(folder)):
             found += [process] * (process.info["status"] != psutil.STATUS_ZOMBIE)
@@ -56,6 +56,15 @@ def test_a_compile_that_hangs_in_a_grandchild_times_out_and_leaves_no_process(la
     assert (rows["HANGS"].status, rows["FINE"].status) == ("timeout", "ok")
     assert "still compiling" in rows["HANGS"].detail
     assert started_in(lab.folder) == []
+
+
+def test_a_lost_nursery_costs_no_row(lab):
+    lab.workload("normal(64) * 2").strategy("o", kind="opts", configs={"two": "UPCAST 0 2"}).schedule()
+    nurseries = [child for child in psutil.Process().children() if "tinysweep.measure.nursery" in child.cmdline()]
+    for nursery in nurseries:
+        nursery.kill()
+    assert nurseries
+    assert lab.rows()["two"].status == "ok"
 
 
 def test_whatever_tinygrad_raises_is_an_invalid_row_and_then_the_default_wins(lab):

@@ -16,6 +16,7 @@ OTHER_SWITCHES = re.compile(
     rf"({'|'.join(TARGETS)})(_(CC|IFACE|CLANG|LLVM|LVP|X86|PTX|NVCC|NAK|IR3|HIP|HIPCC))?"
     "|CUDA_LAUNCH_BLOCKING|NVIDIA_TF32_OVERRIDE|TORCH_ALLOW_TF32_CUBLAS_OVERRIDE|CCC_OVERRIDE_OPTIONS"
 )
+SCRATCH_VARIABLES = ("TMPDIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -64,7 +65,7 @@ def worker_environment(device: DeviceDef, scratch: Path) -> dict[str, str]:
         **variables,
         **tinygrad_settings(device),
         **dict.fromkeys(THREAD_COUNTS, str(threads_of(device))),
-        **dict.fromkeys(("TMPDIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"), str(scratch)),
+        **dict.fromkeys(SCRATCH_VARIABLES, str(scratch)),
         "PYOPENCL_NO_CACHE": "1",
         "PYTHONHASHSEED": "0",  # tinygrad walks sets while it lowers
     }

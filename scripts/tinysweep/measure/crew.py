@@ -17,6 +17,7 @@ from tinysweep.measure.process import Terms, Worker, share_out
 from tinysweep.measure.runner import Runner
 from tinysweep.program import Limits
 
+TINYGRAD = ("tinysweep.backend.lowering", "tinysweep.backend.rehearsal")
 LEAST_ROOM = 1 << 20
 MOST_BUILDERS = 16
 CALLS_PER_WORKER = 400  # tinygrad and drivers keep memory for every kernel that they have seen
@@ -37,6 +38,12 @@ class Crew:
         self.builders = [
             Worker(replace(self.terms, starts_programs=True), Builder, device, limits) for _ in range(count)
         ]
+        self._prepare_builders(lowering=False)
+
+    def _prepare_builders(self, lowering: bool) -> None:
+        """The runner is never forked: what is timed should share nothing with an earlier process."""
+        for builder in self.builders:
+            builder.inherits = (Builder.__module__, *(TINYGRAD if lowering else ()))
 
     def build(self, tasks: Sequence[tuple[Any, ...]], go_on: Callable[[], bool] = lambda: True) -> list[Any]:
         for worker in (self.runner, *self.builders):
@@ -52,6 +59,7 @@ class Crew:
     def warm_up(self, case: Path, builders: int, lowering: bool) -> None:
         """Starts workers side by side, so that none is still starting while a kernel is timed."""
         self.runner.start()
+        self._prepare_builders(lowering)
         share_out(self.builders, "warm_up", [(lowering,)] * min(builders, len(self.builders)), lambda: True)
         self.runner.call("warm_up", case)
 

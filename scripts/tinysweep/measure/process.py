@@ -17,6 +17,7 @@ from typing import Any
 import psutil
 
 from tinysweep.errors import UserError
+from tinysweep.measure.nursery import Child, fork
 from tinysweep.records import Status
 
 POLL_S = 0.1
@@ -45,7 +46,8 @@ class Worker:
 
     def __init__(self, terms: Terms, service: Callable[..., object], *arguments: object) -> None:
         self._terms, self._service = terms, (service, arguments)
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | Child | None = None
+        self.inherits: tuple[str, ...] = ()  # with any, it is forked from a process that has imported these modules
         self.calls = 0
         self.result: Any = None
 
@@ -55,9 +57,11 @@ class Worker:
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        descriptors = theirs.fileno(), lifeline, self._output.fileno()
+        child = fork(self._terms.environment, self.inherits, descriptors) if self.inherits else None
         # Its own session, so that one signal reaches every compiler that it starts. -P keeps the user's
         # folder off the import path.
-        self._process = subprocess.Popen(
+        self._process = child or subprocess.Popen(
             [sys.executable, "-P", "-m", "tinysweep.measure.worker", str(theirs.fileno()), str(lifeline)],
             pass_fds=(theirs.fileno(), lifeline),
             stdin=subprocess.DEVNULL,

@@ -42,7 +42,7 @@ def _die_with_parent(lifeline: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def serve(connection: Connection, lifeline: int) -> None:
+def _serve(connection: Connection, lifeline: int) -> None:
     global _parent
     _parent = connection
     for descriptor in (connection.fileno(), lifeline):
@@ -68,10 +68,14 @@ def serve(connection: Connection, lifeline: int) -> None:
                 connection.send(("error", f"{type(error).__name__}: {error}"))
 
 
+def main(connection: int, lifeline: int) -> None:
+    try:
+        _serve(Connection(connection), lifeline)
+    finally:
+        os.killpg(0, signal.SIGKILL)
+
+
 if __name__ == "__main__":
     from tinysweep.measure import worker  # the copy that the services import, not `__main__`
 
-    try:
-        worker.serve(Connection(int(sys.argv[1])), int(sys.argv[2]))
-    finally:
-        os.killpg(0, signal.SIGKILL)
+    worker.main(*map(int, sys.argv[1:]))

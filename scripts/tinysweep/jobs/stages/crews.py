@@ -5,7 +5,7 @@ from typing import Any
 
 from tinysweep.config.devices import TimingSettings
 from tinysweep.errors import UserError
-from tinysweep.measure.crew import Crew
+from tinysweep.measure.crew import TINYGRAD, Crew
 from tinysweep.measure.process import Failure, Worker
 from tinysweep.pipeline.spec import Spec
 
@@ -18,6 +18,7 @@ def in_clean_process(spec: Spec, service: Callable[[Spec], object]) -> Any:
     """Runs `service(spec).run()` where tinygrad sees the config's variables, and none of the user's."""
     with crew_for(spec) as crew:
         worker = Worker(crew.terms, service, spec)
+        worker.inherits = (service.__module__, *TINYGRAD)
         try:
             return worker.call("run")
         except Failure as failure:
