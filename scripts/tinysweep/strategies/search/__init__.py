@@ -1,7 +1,7 @@
 """`kind: search`: a seeded search over whole tilings in tinygrad's Opt space.
 
 Each turn it ranks thousands of tilings by what it believes of them, and tries the likeliest few. At first it prefers
-those that are quick to lower. It never reads the clock, so that an interrupted search proposes the same again.
+those that are quick to lower. It reads the clock only from its rows, so an interrupted search proposes the same again.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,15 +15,16 @@ from tinysweep.measure.bench import Bench
 from tinysweep.measure.verdict import cost
 from tinysweep.opts import Opt, Opts, expand, opts_text, says_staged
 from tinysweep.records import DEFAULT
-from tinysweep.strategies.search.belief import Belief, Described
+from tinysweep.strategies.search.belief import Belief, Described, model_of
 from tinysweep.strategies.search.tilings import Floats, Ints, Space, distinct, divisors
 
 Point = tuple[int, Ints]  # which space, and a plan in it
 DRAWS, CLIMBS, PARENTS = 1500, 2, 30  # fresh draws; rounds of neighbours of the most promising; how many those are
 SHORTLIST = 150
 BOLDNESS = 0.5  # the share of its doubt that it acts on
-THRIFT, THRIFT_S = 0.3, 2  # the weight of the logarithm of a try's cost, and the builders' time that halves it
+THRIFT, THRIFT_S = 0.3, 2.5  # the weight of the logarithm of a try's cost, and the time that halves it
 RUN_S = 0.02  # to check and time a candidate
+BUILD_SHARE = 0.4  # of the time that is left: a build this long must promise e times the speed
 PATIENCE, PROGRESS = 400, 0.99  # it ends after this many candidates without such a step
 
 
@@ -48,7 +49,7 @@ class _Search:
         self._tried: set[tuple[int, bytes]] = set()
         self._timed: list[tuple[float, Point]] = []
         self._promising = [space.plain()[:0] for space in spaces]
-        self._spent_s = 0.0  # by each builder, as guessed
+        self._spent_s = 0.0
 
     def _describe(self, points: Sequence[Point]) -> Described:
         whiches, plans = np.array([which for which, _ in points]), [plan for _, plan in points]
@@ -81,7 +82,8 @@ class _Search:
     def _price(self, described: Described) -> Floats:
         seconds = described.build_s / self._bench.builders + RUN_S
         price: Floats = THRIFT / (1 + self._spent_s / THRIFT_S) * np.log(seconds)
-        return price
+        left_s = max((self._bench.setting.seconds or np.inf) - self._spent_s, RUN_S)
+        return price + (described.build_s / (BUILD_SHARE * left_s)) ** 2
 
     def _shortlist(self) -> list[Point]:
         found: list[tuple[float, Point]] = []
@@ -89,7 +91,7 @@ class _Search:
             count = DRAWS // (4 if space.starts_with("PADTO") else 1)
             fastest = [plan[None] for _, (other, plan) in self._timed[:8] if other == which]
             plans, scores = self._promising[which], np.zeros(0)
-            for climb in range(1 + CLIMBS * (1 if self._spent_s else 2) // 2):
+            for climb in range(1 + (1 if self._spent_s else CLIMBS)):
                 parents = np.concatenate([plans[:PARENTS], *fastest * 4])
                 near = climb and len(parents)
                 more = space.neighbours(parents, count, self._rng) if near else space.draw(count, self._rng)
@@ -103,7 +105,19 @@ class _Search:
             found += [(score, (which, plan)) for score, plan in zip(scores, plans, strict=False)]
         return [point for _, point in sorted(found, key=lambda pair: pair[0])[:SHORTLIST]]
 
-    def likeliest(self, count: int) -> list[Point]:
+    def _wander(self, count: int) -> list[Point]:
+        """Tilings that are quick to build, almost whatever is expected of them: compilers have their whims."""
+        if not count or not len(plans := self._fresh(0, self._spaces[0].draw(DRAWS, self._rng))):
+            return []
+        described = self._belief.describe(0, plans)
+        scores = self._belief.expected(described) + 2 * np.log(described.build_s) - self._rng.gumbel(0, 0.7, len(plans))
+        return [(0, plan) for plan in plans[np.argsort(scores)[:count]]]
+
+    def guided(self, count: int) -> list[Point]:
+        wanderers = self._wander(round(count * model_of(self._spaces[0]).WANDERING) if self._spent_s > THRIFT_S else 0)
+        return wanderers + self._likeliest(count - len(wanderers))
+
+    def _likeliest(self, count: int) -> list[Point]:
         if not (points := self._shortlist()):
             return []
         described, chosen = self._describe(points), list[int]()
@@ -119,13 +133,14 @@ class _Search:
 
     def turn(self, points: Sequence[Point]) -> list[float]:
         """The slowest to build go first, so that the builders end together."""
+        points = list({(which, plan.tobytes()): (which, plan) for which, plan in points}.values())
         build_s, default = self._describe(points).build_s, self._bench.setting.default
         points = [points[place] for place in np.argsort(-build_s, kind="stable")]
-        self._spent_s += build_s.sum() / self._bench.builders
         self._tried |= {(which, plan.tobytes()) for which, plan in points}
         tilings = [self._spaces[which].tiling(plan) for which, plan in points]
         rows = self._bench.measure(Candidate(opts_text(tiling.opts or (), tiling.staged), tiling) for tiling in tilings)
         times_us = [cost(default if default and row.detail.endswith(f" as {DEFAULT}") else row) for row in rows]
+        self._spent_s = max(row.elapsed_s or 0 for row in rows)
         self._hear(points, times_us)
         return times_us
 
@@ -138,7 +153,7 @@ def run(definition: SearchDef, bench: Bench) -> None:
         search, guided = _Search(bench, spaces, definition.seed), definition.method == "guided"
         known = search.start() if guided else []
         record_us, idle, count = float("inf"), 0, bench.builders
-        while idle < PATIENCE and (points := known + (search.likeliest if guided else search.blind)(count)):
+        while idle < PATIENCE and (points := known + (search.guided if guided else search.blind)(count)):
             for time_us in search.turn(points):
                 record_us, idle = (time_us, 0) if time_us < record_us * PROGRESS else (record_us, idle + 1)
             known, count = [], min(count + bench.builders, bench.width)

@@ -13,7 +13,9 @@ from tinysweep.strategies.search.tilings import LEAD, VECTOR, Bools, Floats, Int
 
 LINE, WAY = 16, 1024  # in elements: a cache line, and the step that lands in the same set again
 SMALL_SUM, SMALL_BODY = 9, 100  # clang itself unrolls this many turns, up to a body of this size
+SHORT_LOOP = 32  # it does not widen one of this many turns
 DOUBT, NOISE = 0.4, 0.2  # of the time's logarithm: how far this model is off, and how much no neighbour shares
+WANDERING = 0.3  # the share of proposals that pay it little heed
 
 
 class Weights(NamedTuple):
@@ -28,7 +30,7 @@ class Weights(NamedTuple):
     store: float = 0.31
     turn: float = 0.31
     mask: float = 0.3
-    wide_mask: float = 4.6
+    wide_mask: float = 0.5
     split_mask: float = 4.3  # in a widened loop too, but where tinygrad has unrolled a window's rows
     branch: float = 0.58
     near_line: float = 0.06  # into L1
@@ -58,7 +60,7 @@ def _vectors(space: Space, plans: Ints, turns: Ints) -> tuple[int, Ints, Bools]:
     if not space.outputs:
         return along, np.ones(len(plans), np.int64), np.zeros(len(plans), bool)
     unrolled = (turns == 1) | ((turns <= SMALL_SUM) & (turns * space.body(plans) <= SMALL_BODY))
-    possible = along == space.outputs[-1] and space.sizes[along] >= 2 * whole and space.strides[:, along].max() == 1
+    possible = along == space.outputs[-1] and space.sizes[along] > SHORT_LOOP and space.strides[:, along].max() == 1
     widened = unrolled & (own[:, along] == 1) & possible
     return along, np.where(widened, whole, np.gcd(own[:, along], VECTOR)), widened
 
