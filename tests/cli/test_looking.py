@@ -3,6 +3,7 @@
 import fcntl
 import os
 import subprocess
+import sys
 
 import pytest
 import yaml
@@ -22,6 +23,15 @@ def test_init_writes_a_config_that_loads_and_never_overwrites_one(tmp_path, caps
     assert main(["init", str(path)]) == 2
     assert "File exists" in capsys.readouterr().err
     assert path.read_text() == "mine"
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path):
+    read, write = os.pipe()
+    os.close(read)
+    command = [sys.executable, "-m", "tinysweep", "init", tmp_path / "c.yaml"]
+    done = subprocess.run(command, stdout=write, stderr=subprocess.PIPE, check=False)
+    os.close(write)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_devices_says_what_works_and_what_is_missing(lab, capsys):

@@ -1,5 +1,6 @@
 """The `tinysweep` command: one file per subcommand, each with `main(arguments)`, imported when it is used."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -35,9 +36,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             raise UserError(f"{command!r} is not a command: {nearest(command, list(COMMANDS))}")
         status: int = import_module(f"{__name__}.{command}").main(rest)
+        sys.stdout.flush()
     except UserError as error:
         print(f"tinysweep: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as under `| head`. Python flushes once more as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return status
