@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -39,15 +40,21 @@ class Record(Frozen):
 
     spec: str = ""
 
+    @classmethod
+    def _opening(cls) -> str:
+        return json.dumps({"format": cls.FORMAT, "version": cls.VERSION}, separators=(",", ":"))[:-1] + ","
+
     def dumps(self) -> bytes:
-        head = json.dumps({"format": self.FORMAT, "version": self.VERSION}, separators=(",", ":"))
-        return f"{head[:-1]},{self.model_dump_json()[1:]}\n".encode()
+        return f"{self._opening()}{self.model_dump_json()[1:]}\n".encode()
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.dumps())
 
     @classmethod
     def loads(cls, data: bytes, origin: object) -> Self:
+        if data.startswith(cls._opening().encode()):
+            with suppress(ValidationError):  # the slower way words the error
+                return cls.model_validate_json(data)
         try:
             fields = json.loads(data)
         except ValueError as error:
