@@ -19,7 +19,7 @@ WANDERING = 0.3  # the share of proposals that pay it little heed
 
 
 class Weights(NamedTuple):
-    """From scripts/benchmarks/fit_search.py, on a Zen 3. They are in nanoseconds unless they say."""
+    """Fitted on a Zen 3, as scripts/benchmarks/fit_search.py does. They are in nanoseconds unless they say."""
 
     fork: float = 1000
     arithmetic: float = 0.15
@@ -30,7 +30,7 @@ class Weights(NamedTuple):
     store: float = 0.31
     turn: float = 0.31
     mask: float = 0.3
-    wide_mask: float = 0.5
+    wide_mask: float = 0.5  # an estimate: the training shapes have too few such loops
     split_mask: float = 4.3  # in a widened loop too, but where tinygrad has unrolled a window's rows
     branch: float = 0.58
     near_line: float = 0.06  # into L1

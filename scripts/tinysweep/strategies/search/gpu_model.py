@@ -10,13 +10,13 @@ from tinysweep.strategies.search.tilings import LEAD, STAGED, TOP, VECTOR, Float
 
 WARP, LINE, SECTOR = 32, 32, 8  # the last two are in elements
 SCHEDULERS, RESIDENT_BLOCKS, RESIDENT_THREADS, REGISTER_FILE, MOST_REGISTERS = 4, 32, 2048, 65536, 255
-TENSOR_CORE_ISSUES = 8
+TENSOR_CORE_ISSUES = 8  # an estimate: the training shapes are all float32
 DOUBT, NOISE = 0.25, 0.07  # of the time's logarithm: how far this model is off, and how much no neighbour shares
 WANDERING = 0  # the share of proposals that pay it little heed
 
 
 class Weights(NamedTuple):
-    """From scripts/benchmarks/fit_search.py, on an H200. They are in nanoseconds unless they say."""
+    """Fitted on an H200, as scripts/benchmarks/fit_search.py does. They are in nanoseconds unless they say."""
 
     launch: float = 950
     block: float = 49
