@@ -91,7 +91,6 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
     near, far = (_misses(space, sizes, own, size // 4) for size in (*limits.cache_bytes, 0, 0)[:2])
     return {
         "threaded": threads > 1,
-        "kept": kept,
         "arithmetic": bodies * arithmetic,
         "chain": bodies * body / kept * (turns > SMALL_SUM),
         "loads": bodies * loads,
