@@ -4,18 +4,18 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from math import prod
 
 import numpy as np
 import pytest
 
+from kernels.problems import conv, matmul
 from tinysweep.backend.compilers.c import FLAGS, command, compile_c, run_tool
 from tinysweep.backend.launchers.base import GUARD, Call
 from tinysweep.backend.launchers.cpu import CpuLauncher
 from tinysweep.kernels import cpu
 from tinysweep.kernels.cpu import strassen
 from tinysweep.kernels.family import Declined
-from tinysweep.problem import Conv, Matmul, Operand, Step
+from tinysweep.problem import Conv, Matmul, Step
 
 FAMILIES = {family.name: family for family in cpu.FAMILIES}
 POISON = 0xFF  # NaN in both float types
@@ -34,60 +34,11 @@ OPS = {
     "or": np.logical_or,
     "where": np.where,
 }
-# relu(acc + bias) + residual
-TAIL = (Step(op="add", args=("acc", "e0")), Step(op="max", args=("t0", 0.0)), Step(op="add", args=("t1", "e1")))
 
 
 @cache
 def launcher():
     return CpuLauncher(1)
-
-
-def operand(buffer, axes, sizes, order, dtype="float32", offset=0):
-    """A dense operand whose memory has the axes in `order`; the others are broadcast."""
-    size = dict(zip(axes, sizes, strict=True))
-    strides = [prod(size[b] for b in order.partition(a)[2]) if a in order and size[a] > 1 else 0 for a in axes]
-    return Operand(buffer=buffer, dtype=dtype, strides=tuple(strides), offset=offset)
-
-
-def tail(axes, sizes, bias, residual):
-    return {"extras": (operand(3, axes, sizes, bias), operand(4, axes, sizes, residual, offset=3)), "epilogue": TAIL}
-
-
-def matmul(m, n, k, a="pqmk", b="pqkn", out="pqmn", batch=(1, 1), half="", fused=False, offset=0):
-    a_type, b_type, out_type = ("float16" if name in half.split() else "float32" for name in ("a", "b", "out"))
-    return Matmul(
-        batch=batch,
-        m=m,
-        n=n,
-        k=k,
-        out=operand(0, "pqmn", (*batch, m, n), out, out_type),
-        a=operand(1, "pqmk", (*batch, m, k), a, a_type, offset),
-        b=operand(2, "pqkn", (*batch, k, n), b, b_type, offset),
-        **(tail("pqmn", (*batch, m, n), "n", out) if fused else {}),
-    )
-
-
-def conv(c, o, size, window, stride=(1, 1), pad=(0, 0), dilation=(1, 1), batch=1, groups=1, **layout):
-    shape = zip(size, window, stride, pad, dilation, strict=True)
-    out_size = tuple((n + 2 * p - d * (w - 1) - 1) // s + 1 for n, w, s, p, d in shape)
-    out_shape, out, dtype = (batch, groups, o, *out_size), layout.get("out", "ngoyx"), layout.get("dtype", "float32")
-    return Conv(
-        batch=batch,
-        groups=groups,
-        in_channels=c,
-        out_channels=o,
-        in_size=size,
-        out_size=out_size,
-        window=window,
-        stride=stride,
-        dilation=dilation,
-        padding=pad,
-        out=operand(0, "ngoyx", out_shape, out, dtype),
-        image=operand(1, "ngcyx", (batch, groups, c, *size), layout.get("image", "ngcyx"), dtype),
-        weight=operand(2, "gocyx", (groups, o, c, *window), layout.get("weight", "gocyx"), dtype),
-        **(tail("ngoyx", out_shape, layout["bias"], out) if "bias" in layout else {}),
-    )
 
 
 @dataclass
@@ -168,11 +119,11 @@ def check(name, problem, limits=None, **changes):
 
 
 EVERY_KERNEL = {
-    "matmul": ("matmul", matmul(37, 83, 29, fused=True), {}),
+    "matmul": ("matmul", matmul(37, 83, 29, bias="n"), {}),
     "matmul of transposes": ("matmul", matmul(37, 83, 29, a="km", b="nk"), {"SWAP": 1, "PACK_A": 1, "PACK_B": 1}),
     "conv": ("conv", conv(5, 13, (11, 13), (3, 3), (2, 2), (1, 1), out="nyxgo"), {}),
     "dot": ("matvec", matmul(1, 53, 133, b="nk", half="b"), {}),
-    "axpy": ("matvec", matmul(1, 53, 133, fused=True), {}),
+    "axpy": ("matvec", matmul(1, 53, 133, bias="n"), {}),
     "depthwise rows": ("depthwise", conv(1, 1, (13, 37), (3, 3), pad=(1, 1), groups=3), {}),
     "depthwise channels": ("depthwise", conv(1, 1, (7, 9), (3, 3), pad=(1, 1), groups=19, out="nyxgo"), {}),
 }
@@ -188,24 +139,24 @@ def test_every_kernel_is_right_at_every_vector_width(kernel, vector_bytes):
 @pytest.mark.parametrize(("pack_a", "pack_b"), [(0, 0), (1, 1), (1, 2)])
 def test_partial_sums_survive_every_way_of_packing(pack_a, pack_b):
     blocks = {"KC": 12, "PANELS": 2, "ROW_BLOCKS": 2, "COLUMN_BLOCKS": 2}
-    problem = matmul(31, 171, 41, offset=5, half="b out", fused=True)
+    problem = matmul(31, 171, 41, offset=5, half="bo", bias="n")
     check("matmul", problem, SWAP=0, MR=6, NV=2, PACK_A=pack_a, PACK_B=pack_b, **blocks)
 
 
 @pytest.mark.parametrize(
     ("name", "problem"),
     [
-        ("matmul", matmul(9, 11, 7, a="pmk", b="qkn", out="pmqn", batch=(2, 3), fused=True)),
+        ("matmul", matmul(9, 11, 7, a="pmk", b="qkn", out="pmqn", batch=(2, 3), bias="n")),
         ("matmul", matmul(9, 11, 7, a="mkpq", b="knpq", out="mnpq", batch=(2, 3), half="a")),
         ("matmul", matmul(1, 1, 1)),
-        ("matvec", matmul(3, 19, 70, a="qkm", b="pnk", batch=(2, 3), fused=True, offset=1)),
-        ("matvec", matmul(3, 19, 70, a="qkm", b="pkn", batch=(2, 3), half="a b out")),
+        ("matvec", matmul(3, 19, 70, a="qkm", b="pnk", batch=(2, 3), bias="n", offset=1)),
+        ("matvec", matmul(3, 19, 70, a="qkm", b="pkn", batch=(2, 3), half="abo")),
         ("conv", conv(3, 9, (12, 15), (2, 3), (1, 3), (2, 1), (3, 2), batch=2, groups=2, bias="go")),
-        ("conv", conv(3, 9, (8, 9), (3, 3), image="nyxgc", weight="goyxc", out="nyxgo", dtype="float16")),
+        ("conv", conv(3, 9, (8, 9), (3, 3), image="nyxgc", weight="goijc", out="nyxgo", half="abo")),
         ("conv", conv(3, 9, (8, 9), (3, 3), bias="y")),
         ("conv", conv(3, 9, (12, 3), (3, 3))),
         ("depthwise", conv(2, 3, (12, 41), (3, 2), (2, 3), (2, 1), (2, 2), batch=2, groups=2, bias="go")),
-        ("depthwise", conv(1, 2, (9, 9), (3, 3), (2, 2), (1, 1), groups=11, image="nyxgc", bias="go", dtype="float16")),
+        ("depthwise", conv(1, 2, (9, 9), (3, 3), (2, 2), (1, 1), groups=11, image="nyxgc", bias="go", half="abo")),
         ("depthwise", conv(1, 1, (7, 7), (5, 5), pad=(2, 2), batch=2, groups=11, bias="go")),
     ],
 )
@@ -237,7 +188,7 @@ def test_more_threads_than_work_is_right(kernel):
 @pytest.mark.parametrize(("a", "b"), [("mk", "kn"), ("km", "nk")])
 def test_strassen_is_right_with_odd_quarters(monkeypatch, a, b):
     monkeypatch.setattr(strassen, "SMALLEST", 2)
-    check("strassen", matmul(38, 54, 30, a=a, b=b, fused=True), KC=8)
+    check("strassen", matmul(38, 54, 30, a=a, b=b, bias="n"), KC=8)
 
 
 @pytest.mark.parametrize(
