@@ -17,6 +17,8 @@ def files(tmp_path, monkeypatch):
         ("-n --configfile a.yaml figures", ["figures", "-n", "--configfile", "a.yaml"]),
         ("--configfile=a.yaml -F --configfile empty.yaml b.yaml", ["-F", "--configfile", "a.yaml", "b.yaml"]),
         ("--config devices=cpu, cuda sweep_cpu", ["sweep_cpu", "--config", "devices=cpu,cuda"]),
+        ("-n --forcerun sweep --cores 2 sweep_cl", ["-n", "--forcerun", "sweep", "--cores", "2", "sweep_cl"]),
+        ("--directory figure", ["--directory", "figure"]),
         ("--config out=a -C timing.cache=cold", ["--config", "out=a", "timing={cache: 'cold'}"]),
     ],
 )
@@ -27,6 +29,8 @@ def test_flags_reach_snakemake_as_they_were_meant(written, meant):
 @pytest.mark.parametrize(
     ("written", "message"),
     [
+        ("figure", "'figure' is not a target: did you mean 'figures'"),
+        ("--cores 2 -F sweep_cdua", "did you mean 'sweep_cuda'"),
         ("--config devices", "takes KEY=VALUE"),
         ("--config out=a out=b", "gives 'out' twice"),
         ("--configfile a.yml", "did you mean 'a.yaml'"),

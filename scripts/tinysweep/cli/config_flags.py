@@ -9,7 +9,8 @@ from pathlib import Path
 from tinysweep.errors import UserError
 
 FILE_FLAGS, SETTING_FLAGS = ("--configfile", "--configfiles"), ("--config", "-C")
-TARGET = re.compile(r"all|tables|figures|winners|paper|sweep_[\w.-]+")
+TARGETS = ("all", "tables", "figures", "winners", "paper")
+TARGET = re.compile("|".join([*TARGETS, r"sweep_[\w.-]+"]))
 
 
 @dataclass

@@ -5,21 +5,39 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import reduce
 from importlib.util import find_spec
 from pathlib import Path
 
-from tinysweep.cli.config_flags import read_flags
+from tinysweep.cli.config_flags import TARGET, TARGETS, ConfigFlags, read_flags
 from tinysweep.cli.models import model_config, split_models
-from tinysweep.config.files import SNAKEFILE, WORKFLOW, read_config
+from tinysweep.config.files import SNAKEFILE, WORKFLOW, merged, read_config
+from tinysweep.config.section import NAME, nearest
 from tinysweep.errors import UserError
 from tinysweep.records import write_atomically
 
 FLAGS = ("--rerun-incomplete", "--scheduler", "greedy")
+SWITCHES = ("-F", "--forceall", "-f", "--force", "-n", "--dry-run", "-k", "--keep-going")
 
 
 def _writable(folder: Path) -> bool:
     nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))
     return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def _check_targets(flags: ConfigFlags) -> None:
+    """Snakemake would take a misspelt one for a file. A word after most flags is that flag's, and is left alone."""
+    before = ["-F", *flags.others]
+    words = [
+        w for w, b in zip(flags.others, before, strict=False) if b in SWITCHES or TARGET.fullmatch(b) or b.isdigit()
+    ]
+    if words := [word for word in words if NAME.fullmatch(word) and word not in TARGETS and not os.path.exists(word)]:
+        defined = reduce(merged, map(read_config, [WORKFLOW / "config.yaml", *flags.files]))["device_defs"]
+        known = [*TARGETS, *(f"sweep_{device}" for device in (defined if isinstance(defined, dict) else ()))]
+        for word in words if "device_defs" not in "".join(flags.settings) else ():
+            if word not in known and word != "sweep" and get_close_matches(word.lower(), known, 1, 0.7):
+                raise UserError(f"{word!r} is not a target: {nearest(word, known)}")
 
 
 def snakemake_arguments(arguments: Sequence[str]) -> list[str]:
@@ -33,6 +51,7 @@ def snakemake_arguments(arguments: Sequence[str]) -> list[str]:
         text = json.dumps(model_config(workloads, list(configs.values())), ensure_ascii=False).encode()
         flags.files.append(Path(f".snakemake/tinysweep-{hashlib.sha256(text).hexdigest()[:12]}.json").absolute())
         write_atomically(flags.files[-1], text)
+    _check_targets(flags)
     return flags.words()
 
 
