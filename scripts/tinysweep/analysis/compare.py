@@ -7,9 +7,8 @@ from math import exp, isfinite
 from pathlib import Path
 
 from tinysweep.analysis import digits, provenance, quantities, verdicts
-from tinysweep.analysis.console import aligned
 from tinysweep.analysis.results import Results, WorkloadResult, load_results
-from tinysweep.analysis.text import one_line, shorten
+from tinysweep.analysis.text import aligned, one_line, shorten
 from tinysweep.analysis.verdicts import Noise, Pair, Verdict
 from tinysweep.errors import UserError
 from tinysweep.records import Measurement

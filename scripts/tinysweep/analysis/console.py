@@ -1,26 +1,16 @@
 """The summary that is printed at the end of a run. It reads only summary.csv, so that it starts at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
 
 from tinysweep.analysis import caveats, digits
 from tinysweep.analysis.spreadsheet import read_csv
-from tinysweep.analysis.text import one_line, shorten
+from tinysweep.analysis.text import aligned, one_line, shorten
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
 
 HEADINGS = ("workload", "default", "tuned", "peer", "vs default", "vs peer", "", "")
-
-
-def aligned(lines: Sequence[Sequence[str]], right: range) -> list[str]:
-    """Indented columns of text, of which those in `right` are set flush right."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.rjust if place in right else str.ljust for place in range(len(widths))]
-    return [
-        ("  " + "  ".join(pad(text, width) for pad, text, width in zip(pads, line, widths, strict=True))).rstrip()
-        for line in lines
-    ]
 
 
 def _cost(time_us: str, instructions: str = "", status: str = "") -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -42,6 +43,14 @@ def shorten(text: str, length: int) -> str:
     text = one_line(text)
     tail = (length - 1) // 2
     return text if len(text) <= length else f"{text[: length - 1 - tail]}…{text[len(text) - tail :]}"
+
+
+def aligned(lines: Sequence[Sequence[object]], right: range = range(0), indent: str = "  ") -> list[str]:
+    """Columns of text, of which those in `right` are set flush right."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*lines, strict=True)]
+    pads = [str.rjust if place in right else str.ljust for place in range(len(widths))]
+    padded = ((pad(str(cell), width) for pad, cell, width in zip(pads, line, widths, strict=True)) for line in lines)
+    return [(indent + "  ".join(cells)).rstrip() for cells in padded]
 
 
 def markdown(text: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tinysweep import thneed
+from tinysweep.cli.selection import add_config_options
 from tinysweep.errors import UserError
 from tinysweep.graph.bounded import Array
 from tinysweep.playback.inputs import read_arrays
@@ -29,8 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     save = verbs.add_parser("save", help="record a workload, with its winners if it has been swept")
     save.add_argument("workload", help="its name in the config, or a model's file as `tinysweep run` takes it")
     save.add_argument("--device", help="an OpenCL device of the config (default: the first in `devices`, or cl)")
-    save.add_argument("--configfile", type=Path, action="append", default=[], help="as for `tinysweep run`")
-    save.add_argument("--out", help="the results folder, if it is not the config's")
+    add_config_options(save)
     save.add_argument("--defaults", action="store_true", help="record tinygrad's default kernels, not the winners")
     run = verbs.add_parser("run", help="play a file")
     run.add_argument("--outputs", type=Path, help="an .npz file to write, with arr_0, arr_1, ...")

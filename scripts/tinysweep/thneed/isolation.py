@@ -19,7 +19,7 @@ from tinysweep.thneed.tuner import Tuned, Tuner, check_unchanged
 
 
 @dataclass(frozen=True)
-class Stage:
+class Playing:
     recording: Recording
     setup: Setup
 
@@ -45,7 +45,7 @@ def in_worker(path: Path, setup: Setup, method: str, *arguments: object) -> Any:
     with tempfile.TemporaryDirectory(prefix="tinysweep-", ignore_cleanup_errors=True) as scratch:
         environment = {"POCL_CACHE_DIR": scratch, "PYOPENCL_NO_CACHE": "1", **os.environ, "TMPDIR": scratch}
         while True:
-            worker = Worker(Terms(environment, setup.timeout_s, float("inf")), Stage, recording, setup)
+            worker = Worker(Terms(environment, setup.timeout_s, float("inf")), Playing, recording, setup)
             try:
                 return worker.call(method, *arguments)
             except Failure as failure:

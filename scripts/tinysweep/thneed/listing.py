@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
+from tinysweep.analysis.text import aligned
 from tinysweep.playback.header import Object, label
 from tinysweep.playback.player import Group, Played
 from tinysweep.playback.recording import Recording
@@ -10,9 +11,7 @@ from tinysweep.thneed.tuner import Tuned
 
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    lines = [list(heading), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    return aligned([heading, *rows], indent="")
 
 
 def _sizes(sizes: Sequence[int]) -> str:

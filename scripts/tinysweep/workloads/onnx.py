@@ -1,7 +1,6 @@
 """`kind: onnx`: a model file through tinygrad's runner, with ONNX Runtime as its reference."""
 
 import sys
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from tinysweep.errors import UserError
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.onnx_file import reference_outputs
 from tinysweep.peers.tail import Unsuited
+from tinysweep.playback.inputs import read_arrays
 from tinysweep.workloads.built import Built
 
 UNNAMED = "?"
@@ -60,11 +60,7 @@ def _declared_inputs(path: Path) -> dict[str, Input]:
 
 
 def _real_inputs(path: Path, declared: Mapping[str, Input]) -> dict[str, Array]:
-    try:
-        with zipfile.ZipFile(path), np.load(path) as archive:
-            arrays: dict[str, Array] = dict(archive)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path} is not an .npz file of arrays, as `numpy.savez` writes: {error}") from None
+    arrays = read_arrays(path)
     for name, values in arrays.items():
         if name not in declared:
             raise UserError(f"{path} has {name!r}, which is not an input: {nearest(name, list(declared))}")

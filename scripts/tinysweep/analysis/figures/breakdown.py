@@ -6,26 +6,20 @@ from matplotlib.axes import Axes
 
 from tinysweep.analysis import caveats, digits, quantities
 from tinysweep.analysis.figures import marks
-from tinysweep.analysis.figures.selection import heaviest
+from tinysweep.analysis.figures.selection import COLD_KEY, before_and_after, heaviest
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import COLD, TUNED, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
-from tinysweep.records import DEFAULT, Measurement
+from tinysweep.records import DEFAULT
 from tinysweep.stats import Interval
 
 MOST_KERNELS = 10
-COLD_KEY = "tuned, cold cache"
 COLUMNS = "workload kernel kernel_name series config status unit cost ci_low ci_high flags"
-
-
-def _series(result: KernelResult) -> dict[str, Measurement | None]:
-    cold = {COLD_KEY: result.timing.cold} if result.timing.cold else {}
-    return {DEFAULT: result.default, "tuned": result.tuned, **cold}
 
 
 def _total(results: Sequence[KernelResult], series: str) -> Interval | None:
     """A sum that lacks a kernel would flatter, so there is then none."""
-    costs = [spent for result in results if (spent := quantities.cost(_series(result)[series]))]
+    costs = [spent for result in results if (spent := quantities.cost(before_and_after(result)[series]))]
     if len(costs) < len(results):
         return None
     lows, highs = (each.low or each.value for each in costs), (each.high or each.value for each in costs)
@@ -42,7 +36,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: Worklo
     for result in shown:
         cut_short, tie = bool(workload.cut_short(result.kernel)), bool(result.ties)
         group = groups[style.label(f"#{result.kernel.index} {result.kernel.name}")] = []
-        for series, each in _series(result).items():
+        for series, each in before_and_after(result).items():
             found = caveats.marks(each, cut_short=cut_short and series == "tuned", tie=tie and series == "tuned")
             spent = quantities.cost(each)
             text = sheet.marked(marks.cost_text(spent.value, timed), found) if spent else marks.failure(each)
@@ -59,8 +53,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: Worklo
     for group in groups.values():
         places.append(place + (len(group) - 1) / 2)
         for offset, (series, spent, text) in enumerate(group):
-            scaled = spent and Interval(spent.value / scale, *(end and end / scale for end in (spent.low, spent.high)))
-            bars.append(marks.Bar(place + offset, scaled, looks[series], text))
+            bars.append(marks.Bar(place + offset, marks.scaled(spent, scale), looks[series], text))
             sheet.key_bar(series, looks[series])
         place += len(group) + 0.5
     marks.draw_bars(axes, style, bars)
@@ -82,7 +75,7 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     for name, page in pages(f"kernels_{device.slug}", models, 2):
         sheet = Sheet(name, f"Each kernel before and after tuning. {device.title}", style, COLUMNS)
         sheet.notes.append(marks.INTERVALS * (unit == "us"))
-        heights = [sum(len(_series(result)) + 0.5 for result in _shown(each)) * 0.85 + 2 for each in page]
+        heights = [sum(len(before_and_after(result)) + 0.5 for result in _shown(each)) * 0.85 + 2 for each in page]
         for axes, workload in zip(sheet.stack(heights), page, strict=True):
             _draw_panel(sheet, axes, device, workload)
             sheet.rows += [
@@ -91,7 +84,7 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
                     *(unit, *ends(quantities.cost(each)), " ".join(each.flags)),
                 )
                 for result in workload.kernels
-                for series, each in _series(result).items()
+                for series, each in before_and_after(result).items()
                 if each
             ]
         yield sheet

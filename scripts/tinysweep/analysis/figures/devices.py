@@ -10,7 +10,6 @@ from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import TUNED, Style
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
 from tinysweep.records import DEFAULT
-from tinysweep.stats import Interval
 
 MOST_WORKLOADS = 4
 COLUMNS = "workload device hardware series status time_us ci_low ci_high image_launches bridge_us flags cut_short"
@@ -27,11 +26,10 @@ def _draw_panel(sheet: Sheet, axes: Axes, runs: Runs) -> None:
         for offset, (name, each) in enumerate(found.items()):
             time, look = quantities.time_us(each), TUNED if offset else style.look(DEFAULT)
             cut_short = bool(offset and workload.cut_short())
-            text, scaled = marks.failure(each), None
+            text = marks.failure(each)
             if time:
                 text = sheet.marked(digits.duration(time.value), caveats.marks(each, cut_short=cut_short))
-                scaled = Interval(time.value / scale, *(end and end / scale for end in (time.low, time.high)))
-            bars.append(marks.Bar(2.5 * row + offset, scaled, look, text))
+            bars.append(marks.Bar(2.5 * row + offset, marks.scaled(time, scale), look, text))
             sheet.key_bar(name, look)
             if each:
                 named = workload.name, device.slug, device.probe.hardware, name, each.status

@@ -32,6 +32,10 @@ def failure(measurement: Measurement | None) -> str:
     return {"timeout": "timed out"}.get(measurement.status, measurement.status.replace("_", " "))
 
 
+def scaled(estimate: Interval | None, scale: float) -> Interval | None:
+    return estimate and Interval(estimate.value / scale, *(end and end / scale for end in estimate[1:]))
+
+
 def kernel_label(workload: WorkloadResult, result: KernelResult) -> str:
     return workload.name if workload.schedule.total_kernels == 1 else f"{workload.name} #{result.kernel.index}"
 

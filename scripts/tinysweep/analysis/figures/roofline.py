@@ -7,21 +7,21 @@ from matplotlib.axes import Axes
 
 from tinysweep.analysis import caveats, digits, quantities
 from tinysweep.analysis.figures import marks
-from tinysweep.analysis.figures.selection import Placed, distinct_kernels, heaviest
+from tinysweep.analysis.figures.selection import COLD_KEY, Placed, before_and_after, distinct_kernels, heaviest
 from tinysweep.analysis.figures.sheet import Sheet, ends
 from tinysweep.analysis.figures.style import COLD, FAINT, INK, TUNED, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult
-from tinysweep.records import DEFAULT, Measurement, Probe
+from tinysweep.records import DEFAULT, Probe
+from tinysweep.stats import Interval
 
 Spot = tuple[float, float]
 CLEARANCE = 10.0  # points between a number and anything that it could be taken to belong to
 SIDES = [reach * way for reach in (8, 16, 24) for way in (1, -1, 1j, 0.7 + 0.7j, -0.7 + 0.7j, 0.7 - 0.7j, -0.7 - 0.7j)]
-COLD_KEY = "tuned, cold cache"
 COLUMNS = "workload kernel series flops_per_byte gflops ci_low ci_high gbps flags"
 
 
-def _series(result: KernelResult) -> dict[str, Measurement | None]:
-    return {DEFAULT: result.default, COLD_KEY: result.timing.cold, "tuned": result.tuned}
+def _rate(result: KernelResult, series: str) -> Interval | None:
+    return quantities.giga_rate(result.kernel.flops, before_and_after(result).get(series))
 
 
 def _intensity(result: KernelResult) -> float:
@@ -68,13 +68,13 @@ def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence
 
 def _draw_kernels(sheet: Sheet, axes: Axes, shown: Sequence[Placed]) -> None:
     for series, look in ((DEFAULT, sheet.style.look(DEFAULT)), (COLD_KEY, COLD), ("tuned", TUNED)):
-        rates = [(result, quantities.giga_rate(result.kernel.flops, _series(result)[series])) for _, result in shown]
+        rates = [(result, _rate(result, series)) for _, result in shown]
         if points := [(_intensity(result), rate) for result, rate in rates if rate]:
             marks.draw_points(axes, look, points, "y")
             sheet.key_point(series, look)
     arrow = {"arrowstyle": "-|>", "color": FAINT, "linewidth": 0.5, "shrinkA": 2, "shrinkB": 3, "mutation_scale": 6}
     for _, result in shown:
-        before, after = (quantities.giga_rate(result.kernel.flops, each) for each in (result.default, result.tuned))
+        before, after = _rate(result, DEFAULT), _rate(result, "tuned")
         if before and after and after.value > 1.3 * before.value:  # a shorter arrow is all head
             x = _intensity(result)
             axes.annotate("", (x, after.value), (x, before.value), arrowprops=arrow, zorder=2).set_in_layout(False)
@@ -91,7 +91,7 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
         return
     sheet = Sheet(f"roofline_{device.slug}", f"Roofline. {device.title}", style, COLUMNS)
     for workload, result in kernels:
-        for series, each in _series(result).items():
+        for series, each in before_and_after(result).items():
             if each and (rate := quantities.giga_rate(result.kernel.flops, each)):
                 intensity = _intensity(result)
                 named = (workload.name, result.kernel.index, series)
@@ -106,7 +106,7 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     intensities = [*(_intensity(result) for _, result in shown), *ridge]
     marks.log_axis(axes, "x", [min(intensities) / 1.5, max(intensities) * 1.5], most=4 if style.narrow else 7)
     rates = [
-        [rate.value for each in _series(result).values() if (rate := quantities.giga_rate(result.kernel.flops, each))]
+        [rate.value for series in (DEFAULT, COLD_KEY, "tuned") if (rate := _rate(result, series))]
         for _, result in shown
     ]
     marks.log_axis(

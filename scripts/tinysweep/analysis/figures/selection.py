@@ -8,6 +8,7 @@ from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResul
 from tinysweep.records import DEFAULT, Measurement
 
 Placed = tuple[WorkloadResult, KernelResult]
+COLD_KEY = "tuned, cold cache"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ def contenders(workload: WorkloadResult, style: Style) -> list[Contender]:
     if timing.relaxed:
         found.append(Contender("tuned, relaxed", RELAXED, timing.relaxed, bool(cut_short)))
     return found
+
+
+def before_and_after(result: KernelResult) -> dict[str, Measurement | None]:
+    cold = {COLD_KEY: result.timing.cold} if result.timing.cold else {}
+    return {DEFAULT: result.default, "tuned": result.tuned, **cold}
 
 
 def distinct_kernels(device: DeviceResult) -> list[Placed]:
