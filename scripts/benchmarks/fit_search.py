@@ -1,8 +1,11 @@
-"""Fits the weights of the search's model to the results of fit_search.yaml, and prints them."""
+"""Fits the search's models to the results of fit_search.yaml: prints their weights, and grows the CPU's trees."""
 
 import argparse
+import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -10,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 from scipy.stats import spearmanr
+from sklearn.ensemble import GradientBoostingRegressor
 
 from tinysweep.backend.environment import worker_environment
 from tinysweep.candidate import Tiling
@@ -17,69 +21,124 @@ from tinysweep.config.devices import DeviceDef
 from tinysweep.layout import Layout
 from tinysweep.measure.builder import Builder
 from tinysweep.measure.verdict import cost
-from tinysweep.opts import expand, says_staged
-from tinysweep.records import Probe, Schedule, Sweep
+from tinysweep.opts import Opts, expand, says_staged
+from tinysweep.records import Measurement, Probe, Schedule, Sweep
+from tinysweep.strategies.search import cpu_trees
 from tinysweep.strategies.search.belief import model_of
 from tinysweep.strategies.search.tilings import Floats, Space
 
 SCALE_FORGIVEN = 0.85  # of a kernel's mean error: only the order within a kernel matters to the search
 STAY = 0.5  # the pull towards the present weights, for those that the data say little about
+TREES, DEPTH, RATE = 160, 5, 0.07
+FOLDS, PICKS = 5, 4
 
 
 class Timed(NamedTuple):
-    """One kernel's tilings."""
+    """One kernel's tilings in one sweep."""
 
+    key: str
     model: ModuleType
     terms: dict[str, Floats]
+    traits: Floats
     log_us: Floats
 
-    def guesses(self, weights: Any) -> Floats:
-        guesses: Floats = np.log(self.model.guess(self.terms, weights))
+    @property
+    def care(self) -> Floats:
+        """The fast ones matter most."""
+        care: Floats = np.exp((self.log_us.min() - self.log_us) / 2)
+        return care
+
+    def guesses(self, weights: Any = None) -> Floats:
+        guesses: Floats = np.log(self.model.guess(self.terms, weights or self.model.Weights()))
         return guesses
 
 
+def _timed(key: str, rows: Sequence[Measurement], builder: Builder, case: Path, probe: Probe) -> Iterator[Timed]:
+    by_base: dict[Opts, list[tuple[Tiling, float]]] = defaultdict(list)
+    for row in rows:
+        tiling = Tiling(opts := expand([row.config])[0][0], says_staged([row.config]))
+        by_base[tuple(takewhile(lambda opt: opt.op in ("TC", "PADTO"), opts))].append((tiling, cost(row)))
+    parts, rng = [], np.random.default_rng(0)
+    for base, tried in by_base.items():
+        space = Space(base, builder.axes(case, base) or (), probe.limits)
+        read = [space.read(tiling, rng) for tiling, _ in tried]
+        times = [time_us for (_, time_us), plan in zip(tried, read, strict=True) if len(plan)]
+        model, plans = model_of(space), np.concatenate(read)
+        terms = model.terms(space, plans)
+        traits = plans[:, :0] if space.has_teams else cpu_trees.traits(space, plans, terms)
+        parts.append((terms, traits, np.log(times)))
+    if parts:
+        all_terms, all_traits, logs = zip(*parts, strict=True)
+        joined = {name: np.concatenate([each[name] for each in all_terms]) for name in terms}
+        yield Timed(key, model, joined, np.concatenate(all_traits), np.concatenate(logs))
+
+
 def timed(layout: Layout, device: str) -> Iterator[Timed]:
-    probe, rng = Probe.load(layout.probe(device)), np.random.default_rng(0)
+    probe = Probe.load(layout.probe(device))
     os.environ.update(worker_environment(definition := DeviceDef(target=probe.target), layout.out))
     builder = Builder(definition, probe.limits)
-    for sweep in map(Sweep.load, sorted(layout.records.glob(f"{device}/*/sweeps/search.json"))):
-        for kernel in Schedule.load(layout.schedule(device, sweep.workload)).kernels:
+    for sweep in map(Sweep.load, sorted(layout.records.glob(f"{device}/*/sweeps/*.json"))):
+        for kernel in Schedule.load(layout.schedule(device, sweep.workload)).kernels * (sweep.kind == "search"):
             rows = [row for row in sweep.measurements if row.kernel == kernel.index and cost(row) < np.inf]
-            if rows and (axes := builder.axes(layout.cases(device, sweep.workload) / str(kernel.index), ())):
-                space = Space((), axes, probe.limits)
-                plans = [space.read(Tiling(expand([r.config])[0][0], says_staged([r.config])), rng) for r in rows]
-                times = [cost(row) for row, plan in zip(rows, plans, strict=True) if len(plan)]
-                model = model_of(space)
-                yield Timed(model, model.terms(space, np.concatenate(plans)), np.log(times))
+            yield from _timed(
+                kernel.key, rows, builder, layout.cases(device, sweep.workload) / str(kernel.index), probe
+            )
 
 
-def fit(kernels: Sequence[Timed]) -> Any:
+def fit_weights(kernels: Sequence[Timed]) -> Any:
     weights = kernels[0].model.Weights
     start = np.log(weights())
 
     def errors(logs: Floats) -> Floats:
         found = [STAY * (logs - start)]
         for kernel in kernels:
-            care = np.exp((kernel.log_us.min() - kernel.log_us) / 2)  # the fast ones matter most
             error = kernel.guesses(weights(*np.exp(logs))) - kernel.log_us
-            error -= SCALE_FORGIVEN * np.average(error, weights=care)
-            found.append(error * np.maximum(care, 0.3))
+            error -= SCALE_FORGIVEN * np.average(error, weights=kernel.care)
+            found.append(error * np.maximum(kernel.care, 0.3))
         return np.concatenate(found)
 
     return weights(*np.exp(least_squares(errors, start, loss="soft_l1", f_scale=0.1, max_nfev=40).x))
 
 
+def grow(kernels: Sequence[Timed]) -> cpu_trees.Trees:
+    """On the present weights. Each sweep has a level of its own, which the second pass knows better."""
+    traits, care = np.concatenate([k.traits for k in kernels]), np.concatenate([k.care for k in kernels])
+    errors = [kernel.log_us - kernel.guesses() for kernel in kernels]
+    explained = [0 * error for error in errors]
+    for _ in range(2):
+        levels = (np.average(e - x, weights=k.care) for e, x, k in zip(errors, explained, kernels, strict=True))
+        shape = {"n_estimators": TREES, "max_depth": DEPTH, "learning_rate": RATE, "min_samples_leaf": 6}
+        forest = GradientBoostingRegressor(init="zero", subsample=0.7, max_features=0.25, random_state=0, **shape)
+        forest.fit(traits, np.concatenate([e - level for e, level in zip(errors, levels, strict=True)]), care)
+        explained = [forest.predict(kernel.traits) for kernel in kernels]
+    return cpu_trees.Trees.of(forest)
+
+
+def report(name: str, kernels: Sequence[Timed], guesses: Sequence[Floats]) -> None:
+    pairs = [(guess, kernel.log_us) for guess, kernel in zip(guesses, kernels, strict=True)]
+    agreement = np.nanmean([spearmanr(*pair)[0] for pair in pairs])
+    loss = np.exp(np.mean([times[np.argsort(guess)[:PICKS]].min() - times.min() for guess, times in pairs]))
+    print(f"{name}: rank correlation {agreement:.2f}; the best of its first {PICKS} takes {loss:.3f}× the least time")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path)
     parser.add_argument("device")
+    parser.add_argument("results", type=Path, nargs="+")
+    parser.add_argument("--trees", type=Path, help=f"write the CPU's there; the search reads {cpu_trees.FILE.name}")
     options = parser.parse_args()
-    kernels = list(timed(Layout(options.results), options.device))
-    fitted = fit(kernels)
+    kernels = [kernel for folder in options.results for kernel in timed(Layout(folder), options.device)]
+    keys, fitted = list(dict.fromkeys(kernel.key for kernel in kernels)), fit_weights(kernels)
     print(*(f"{name}: float = {value:.2g}" for name, value in fitted._asdict().items()), sep="\n")
-    for name, weights in (("present", type(fitted)()), ("fitted", fitted)):
-        agreement = np.nanmean([spearmanr(kernel.guesses(weights), kernel.log_us)[0] for kernel in kernels])
-        print(f"{name} weights: mean rank correlation {agreement:.2f} over {len(kernels)} kernels")
+    print(f"{sum(len(kernel.log_us) for kernel in kernels)} timings of {len(keys)} kernels")
+    report("present weights", kernels, [kernel.guesses() for kernel in kernels])
+    report("fitted weights", kernels, [kernel.guesses(fitted) for kernel in kernels])
+    if options.trees:
+        folds = [grow([k for k in kernels if keys.index(k.key) % FOLDS != fold]) for fold in range(FOLDS)]
+        unseen = [k.guesses() + folds[keys.index(k.key) % FOLDS].predict(k.traits) for k in kernels]
+        report("present weights, and trees that never saw the kernel", kernels, unseen)
+        arrays = {name: rows.tolist() for name, rows in grow(kernels)._asdict().items()}
+        options.trees.write_text(json.dumps(arrays, separators=(",", ":")) + "\n")
 
 
 if __name__ == "__main__":

@@ -2,61 +2,117 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from tinysweep.analysis.spreadsheet import write_csv
+from tinysweep.candidate import Tiling
+from tinysweep.config.devices import DeviceDef, TimingSettings
 from tinysweep.layout import Layout
+from tinysweep.measure.contest import Field
+from tinysweep.measure.crew import Crew
+from tinysweep.measure.trial import Conditions
 from tinysweep.measure.verdict import cost
-from tinysweep.records import DEFAULT, KernelTiming, Sweep, Timing
+from tinysweep.opts import expand, says_staged
+from tinysweep.pipeline.locks import hold_machine
+from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep, Timing
 
 BEAM, NEAR = "beam2", 1.03
+DOUBTFUL = 2  # a step whose sweep puts it this far behind BEAM's kernel is not timed again
+RETIMING_S = 0.4
 
 
 class Score(NamedTuple):
-    kernel: str
-    time_share: float | None  # of BEAM's time, until it first came within NEAR of BEAM's kernel
-    speed: float  # over BEAM's kernel, both from the final timing
+    device: str
+    workload: str
+    kernel: int
+    strategy: str
+    beam_s: float
+    near_s: float | None  # until it had a candidate within NEAR of BEAM's kernel
+    beam_us: float  # these three are from the final timing
+    default_us: float
+    own_us: float
 
 
-def _final_us(timing: KernelTiming, strategy: str) -> float:
-    """A strategy whose best is the default's own code has no finalist for it."""
-    return min(cost(entry.measurement) for entry in timing.entries if entry.strategy in (strategy, DEFAULT))
+def _steps(rows: Sequence[Measurement], default: Measurement) -> list[Measurement]:
+    """Each row that led its sweep when it came. A search that comes upon the default's code has that time."""
+    steps: list[Measurement] = []
+    for row in rows:
+        if row.detail.endswith(f" as {DEFAULT}"):
+            row = default.model_copy(update={"config": row.config, "elapsed_s": row.elapsed_s})
+        steps += [row] if row.time_us and (not steps or cost(row) < cost(steps[-1])) else []
+    return steps
 
 
-def scores(layout: Layout, device: str, workload: str) -> Iterator[tuple[str, Score]]:
+def _retimed(probe: Probe, case: Path, kernel: Kernel, configs: Sequence[str]) -> dict[str, float]:
+    """Interleaved, as in the final timing, and without the peers."""
+    with hold_machine(alone=True), Crew(DeviceDef(target=probe.target), TimingSettings(), probe.limits) as crew:
+        crew.warm_up(case, len(configs), lowering=True)
+        built = crew.build([(case, Tiling(expand([c])[0][0], says_staged([c])), frozenset()) for c in configs])
+        entries = [
+            Entry(strategy="", measurement=Measurement(config=config, status="ok"), program=binary.program)
+            for config, binary in zip(configs, built, strict=True)
+        ]
+        field = Field(kernel.model_copy(update={"problem": None}), entries, dict(enumerate(built)), {}, False, False)
+        timing, _ = crew.runner.call("contest", case, field, Conditions("warm"), RETIMING_S)
+    return {entry.measurement.config: cost(entry.measurement) for entry in timing.entries}
+
+
+def scores(layout: Layout, device: str, workload: str, retime: bool) -> Iterator[Score]:
     sweeps = {path.stem: Sweep.load(path) for path in layout.sweep(device, workload, BEAM).parent.glob("*.json")}
+    kernels = {kernel.index: kernel for kernel in Schedule.load(layout.schedule(device, workload)).kernels}
     for timing in Timing.load(layout.timing(device, workload)).kernels:
-        rows = {
-            name: [row for row in sweep.measurements if row.kernel == timing.kernel] for name, sweep in sweeps.items()
-        }
-        beam_s = rows[BEAM][-1].elapsed_s or 0
-        target_us = NEAR * min(row.time_us for row in rows[BEAM] if row.time_us)
-        for name in sorted(rows.keys() - {BEAM, DEFAULT}):
-            times = ((row.elapsed_s or 0, row.time_us) for row in rows[name] if row.time_us)
-            reached_s = next((elapsed_s for elapsed_s, time_us in times if time_us <= target_us), None)
-            speed = _final_us(timing, BEAM) / _final_us(timing, name)
-            yield name, Score(f"{workload} {timing.kernel}", None if reached_s is None else reached_s / beam_s, speed)
+        rows = {name: [row for row in s.measurements if row.kernel == timing.kernel] for name, s in sweeps.items()}
+        [default], final = rows.pop(DEFAULT), timing.entries[0].measurement
+        steps = {name: _steps(each, default) for name, each in sorted(rows.items())}
+        finals = {name: [entry.measurement for entry in timing.entries if entry.strategy == name] for name in rows}
+        for name, each in steps.items():  # the default's code has no finalist but the default
+            finals[name] += [final.model_copy(update={"config": s.config}) for s in each if s.code == default.code]
+        beam = min(finals[BEAM], key=cost)
+        beam_swept_us = next((row.time_us for row in rows[BEAM] if row.config == beam.config), None) or cost(default)
+        steps = {name: [s for s in each if cost(s) < DOUBTFUL * beam_swept_us] for name, each in steps.items()}
+        del steps[BEAM]
+        if retime:
+            configs = list(dict.fromkeys([beam.config, *(step.config for each in steps.values() for step in each)]))
+            case = layout.cases(device, workload) / str(timing.kernel)
+            again = _retimed(Probe.load(layout.probe(device)), case, kernels[timing.kernel], configs)
+        for name, each in steps.items():
+            near = (
+                s for s in each if (again[s.config] / again[beam.config] if retime else cost(s) / beam_swept_us) <= NEAR
+            )
+            times = cost(beam), cost(final), min(map(cost, finals[name]), default=cost(final))
+            seconds = rows[BEAM][-1].elapsed_s or 0, next((step.elapsed_s for step in near), None)
+            yield Score(device, workload, timing.kernel, name, *seconds, *times)
+
+
+def summary(found: Sequence[Score]) -> str:
+    def speed(score: Score) -> float:
+        return score.beam_us / min(score.own_us, score.default_us)
+
+    worst, missed = min(found, key=speed), sum(score.near_s is None for score in found)
+    share = geometric_mean((score.near_s or score.beam_s) / score.beam_s for score in found)
+    helped = geometric_mean(min(s.beam_us, s.default_us) / min(s.own_us, s.default_us) for s in found)
+    return (
+        f"{len(found)} kernels: near BEAM in {share:.2f} of its time ({missed} never, counted as 1); "
+        f"{geometric_mean(map(speed, found)):.3f}× its speed, or {helped:.3f}× if BEAM too may keep the default; "
+        f"worst {speed(worst):.2f}× on {worst.workload} {worst.kernel}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
-    layout = Layout(parser.parse_args().results)
-    found: dict[tuple[str, str], list[Score]] = defaultdict(list)
+    parser.add_argument("--retime", action="store_true", help="time each search's steps again, beside BEAM's kernel")
+    options = parser.parse_args()
+    layout, found = Layout(options.results), defaultdict[tuple[str, str], list[Score]](list)
     for record in sorted(layout.records.glob("*/*/timing.json")):
-        device, workload = record.parts[-3:-1]
-        for name, score in scores(layout, device, workload):
-            found[device, name].append(score)
+        for score in scores(layout, record.parts[-3], record.parts[-2], options.retime):
+            found[score.device, score.strategy].append(score)
+    write_csv(layout.out / "scores.csv", Score._fields, (score for each in found.values() for score in each))
     for (device, name), each in found.items():
-        worst, missed = min(each, key=lambda score: score.speed), sum(score.time_share is None for score in each)
-        print(
-            f"{device} {name}, {len(each)} kernels: "
-            f"near BEAM in {geometric_mean(score.time_share or 1 for score in each):.2f} of its time "
-            f"({missed} never, counted as 1); {geometric_mean(score.speed for score in each):.2f}× its speed; "
-            f"worst {worst.speed:.2f}× on {worst.kernel}"
-        )
+        print(f"{device} {name}, {summary(each)}")
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@ import itertools
 
 import numpy as np
 import pytest
+from sklearn.ensemble import GradientBoostingRegressor
 
 from harness import CL, CPU, CUDA
 from tinysweep.candidate import Axis
 from tinysweep.opts import opts_text, says_staged
 from tinysweep.program import Limits
+from tinysweep.strategies.search import cpu_model, cpu_trees
 from tinysweep.strategies.search.belief import Belief
 from tinysweep.strategies.search.footprints import elements
 from tinysweep.strategies.search.tilings import Space
@@ -52,6 +54,22 @@ def test_measurements_correct_the_model_for_tilings_that_were_not_tried(limits):
     assert np.std(belief.expected(belief.describe(0, rest)) - truth(rest)) < 0.6 * before
 
 
+def test_stored_trees_predict_what_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    traits = rng.integers(0, 9, (300, 6)).astype(float)
+    errors = np.sin(traits[:, 0]) * (traits[:, 3] > 6)  # so simple that some branches end early
+    forest = GradientBoostingRegressor(init="zero", n_estimators=8, max_depth=5).fit(traits, errors)
+    assert cpu_trees.Trees.of(forest).predict(traits) == pytest.approx(forest.predict(traits), abs=1e-3)
+
+
+def test_the_shipped_trees_were_grown_on_the_present_traits():
+    space = matmul(CORES)
+    plans = space.draw(50, np.random.default_rng(0))
+    traits = cpu_trees.traits(space, plans, cpu_model.terms(space, plans))
+    assert cpu_trees.shipped().traits.max() == traits.shape[1] - 1
+    assert cpu_trees.shipped().predict(traits).std() > 0.1
+
+
 @pytest.mark.parametrize("device", [CPU, CL, CUDA])
 def test_search_proposes_only_lists_that_apply_and_that_can_be_pasted_back(lab, device):
     lab.configure(devices=[device]).workload("normal(1, 2, 6, 11).conv2d(normal(4, 2, 1, 3), padding=(0, 1))")
@@ -63,7 +81,7 @@ def test_search_proposes_only_lists_that_apply_and_that_can_be_pasted_back(lab, 
     assert lab.sweep()["pasted"].finalists[0].program == best.program
 
 
-@pytest.mark.parametrize("method", ["guided", "random"])
+@pytest.mark.parametrize("method", ["guided", "survey", "random"])
 def test_search_ends_when_it_has_tried_every_tiling(lab, method):
     lab.configure(device_defs={"cpu": {"threads": 1}}).workload("normal(3, 2).sum(1)")
     sweep = lab.strategy("s", kind="search", method=method, seconds=300).sweep()["s"]

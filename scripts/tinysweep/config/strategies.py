@@ -112,7 +112,7 @@ class BeamDef(Budgeted):
 class SearchDef(Budgeted):
     kind: Literal["search"]
     seed: Index = 0
-    method: Literal["guided", "random"] = "guided"
+    method: Literal["guided", "survey", "random"] = "guided"
 
 
 class LibraryDef(Budgeted):

@@ -19,8 +19,8 @@ from tinysweep.opts import Opts
 from tinysweep.program import Program
 from tinysweep.records import DEFAULT, Cache, Entry, Kernel, Measurement, Probe
 
-FINALISTS = 3
-FINALIST_MARGIN = 1.15  # the sweep's short timings can misjudge this much
+FINALISTS, MARGIN = 3, 1.15  # the sweep's short timings can misjudge this much
+CPU_FINALISTS, CPU_MARGIN = 5, 1.4  # and more, where other tenants change the processor's speed from second to second
 PREVIEW_FROM_US = 1e4  # of the default: a bad candidate is often a hundred times slower
 CHEAP_US = 5e4
 BEHIND, FAR_BEHIND = 1.5, 2
@@ -220,11 +220,12 @@ class Bench:
     def _finalists(self, configs: Iterable[str]) -> list[str]:
         """The best few of each arithmetic; only the best, where launches are long or counts are exact."""
         chosen: list[str] = []
+        few, margin = (CPU_FINALISTS, CPU_MARGIN) if self.limits.language == "c" else (FINALISTS, MARGIN)
         ranked = sorted((self.rows[config] for config in configs), key=cost)
         for arithmetic in dict.fromkeys(row.arithmetic for row in ranked):
             best, *rest = (row for row in ranked if row.arithmetic == arithmetic)
-            close = [row for row in rest if cost(row) <= FINALIST_MARGIN * cost(best) and cost(best) < SLOW_US]
-            most = 1 if best.instructions else FINALISTS if cost(best) < LONG_US else 2
+            close = [row for row in rest if cost(row) <= margin * cost(best) and cost(best) < SLOW_US]
+            most = 1 if best.instructions else few if cost(best) < LONG_US else 2
             chosen += [row.config for row in (best, *close)][:most]
         return chosen
 

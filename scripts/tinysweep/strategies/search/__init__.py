@@ -15,16 +15,18 @@ from tinysweep.measure.bench import Bench
 from tinysweep.measure.verdict import cost
 from tinysweep.opts import Opt, Opts, expand, opts_text, says_staged
 from tinysweep.records import DEFAULT
-from tinysweep.strategies.search.belief import Belief, Described, model_of
-from tinysweep.strategies.search.tilings import Floats, Ints, Space, distinct, divisors
+from tinysweep.strategies.search.belief import Belief, Described
+from tinysweep.strategies.search.tilings import LEAD, Floats, Ints, Space, distinct, divisors
 
 Point = tuple[int, Ints]  # which space, and a plan in it
 DRAWS, CLIMBS, PARENTS = 1500, 2, 30  # fresh draws; rounds of neighbours of the most promising; how many those are
 SHORTLIST = 150
+LEADERS = 2  # on a CPU, only so many tiles are tried again with their threads on another axis
 BOLDNESS = 0.5  # the share of its doubt that it acts on
 THRIFT, THRIFT_S = 0.3, 2.5  # the weight of the logarithm of a try's cost, and the time that halves it
 RUN_S = 0.02  # to check and time a candidate
-BUILD_SHARE = 0.4  # of the time that is left: a build this long must promise e times the speed
+BUILD_SHARE = 0.6  # of the time that is left: a build this long must promise e times the speed
+SPREAD = 0.45  # of the time's logarithm: how far a survey strays from what is expected to be fast
 PATIENCE, PROGRESS = 400, 0.99  # it ends after this many candidates without such a step
 
 
@@ -47,6 +49,7 @@ class _Search:
         self._bench, self._spaces, self._rng = bench, spaces, np.random.default_rng(seed)
         self._belief = Belief(spaces)
         self._tried: set[tuple[int, bytes]] = set()
+        self._tiles: set[tuple[int, bytes]] = set()
         self._timed: list[tuple[float, Point]] = []
         self._promising = [space.plain()[:0] for space in spaces]
         self._spent_s = 0.0
@@ -76,14 +79,20 @@ class _Search:
         similar.sort(key=lambda pair: np.abs(np.log(pair[0].shape) - np.log(kernel.shape)).sum())
         return [point for _, row in similar[:2] for point in self._read(row.config)]
 
+    def _tile(self, point: Point) -> tuple[int, bytes]:
+        which, plan = point
+        return which, (plan if self._spaces[which].has_teams else plan[:LEAD]).tobytes()
+
     def _fresh(self, which: int, plans: Ints) -> Ints:
-        return plans[[(which, plan.tobytes()) not in self._tried for plan in plans]] if len(plans) else plans
+        done = self._tiles - {self._tile(point) for _, point in self._timed[:LEADERS]}
+        new = [(which, plan.tobytes()) not in self._tried and self._tile((which, plan)) not in done for plan in plans]
+        return plans[new] if len(plans) else plans
 
     def _price(self, described: Described) -> Floats:
         seconds = described.build_s / self._bench.builders + RUN_S
         price: Floats = THRIFT / (1 + self._spent_s / THRIFT_S) * np.log(seconds)
         left_s = max((self._bench.setting.seconds or np.inf) - self._spent_s, RUN_S)
-        return price + (described.build_s / (BUILD_SHARE * left_s)) ** 2
+        return price + (described.build_s / (BUILD_SHARE * left_s)) ** 4
 
     def _shortlist(self) -> list[Point]:
         found: list[tuple[float, Point]] = []
@@ -105,28 +114,26 @@ class _Search:
             found += [(score, (which, plan)) for score, plan in zip(scores, plans, strict=False)]
         return [point for _, point in sorted(found, key=lambda pair: pair[0])[:SHORTLIST]]
 
-    def _wander(self, count: int) -> list[Point]:
-        """Tilings that are quick to build, almost whatever is expected of them: compilers have their whims."""
-        if not count or not len(plans := self._fresh(0, self._spaces[0].draw(DRAWS, self._rng))):
+    def survey(self, count: int) -> list[Point]:
+        """For fitting the models: what a guided search would try, and twice as many long shots."""
+        if not (points := self.random(DRAWS)):
             return []
-        described = self._belief.describe(0, plans)
-        scores = self._belief.expected(described) + 2 * np.log(described.build_s) - self._rng.gumbel(0, 0.7, len(plans))
-        return [(0, plan) for plan in plans[np.argsort(scores)[:count]]]
+        described = self._describe(points)
+        scores = self._belief.expected(described) + self._price(described) + SPREAD * np.log(described.build_s)
+        order = np.argsort(scores - self._rng.gumbel(0, SPREAD, len(points)))
+        return [points[place] for place in order[: count - count // 3]] + self.guided(max(1, count // 3))
 
     def guided(self, count: int) -> list[Point]:
-        wanderers = self._wander(round(count * model_of(self._spaces[0]).WANDERING) if self._spent_s > THRIFT_S else 0)
-        return wanderers + self._likeliest(count - len(wanderers))
-
-    def _likeliest(self, count: int) -> list[Point]:
         if not (points := self._shortlist()):
             return []
+        points = list({self._tile(point): point for point in points[::-1]}.values())[::-1]
         described, chosen = self._describe(points), list[int]()
         for times in self._belief.imagine(described, min(count, len(points)), BOLDNESS, self._rng):
             times[chosen] = np.inf
             chosen.append(int(np.argmin(times + self._price(described))))
         return [points[place] for place in chosen]
 
-    def blind(self, count: int) -> list[Point]:
+    def random(self, count: int) -> list[Point]:
         drawn = (self._fresh(which, space.draw(DRAWS, self._rng))[:count] for which, space in enumerate(self._spaces))
         points = [(which, plan) for which, plans in enumerate(drawn) for plan in plans]
         return [points[place] for place in self._rng.permutation(len(points))[:count]]
@@ -137,6 +144,7 @@ class _Search:
         build_s, default = self._describe(points).build_s, self._bench.setting.default
         points = [points[place] for place in np.argsort(-build_s, kind="stable")]
         self._tried |= {(which, plan.tobytes()) for which, plan in points}
+        self._tiles |= set(map(self._tile, points))
         tilings = [self._spaces[which].tiling(plan) for which, plan in points]
         rows = self._bench.measure(Candidate(opts_text(tiling.opts or (), tiling.staged), tiling) for tiling in tilings)
         times_us = [cost(default if default and row.detail.endswith(f" as {DEFAULT}") else row) for row in rows]
@@ -150,10 +158,10 @@ def run(definition: SearchDef, bench: Bench) -> None:
     if not spaces:
         return
     with threadpool_limits(1):  # a pool that spins would disturb the timing
-        search, guided = _Search(bench, spaces, definition.seed), definition.method == "guided"
-        known = search.start() if guided else []
+        search = _Search(bench, spaces, definition.seed)
+        known = search.start() if definition.method == "guided" else []
         record_us, idle, count = float("inf"), 0, bench.builders
-        while idle < PATIENCE and (points := known + (search.guided if guided else search.blind)(count)):
+        while idle < PATIENCE and (points := known + getattr(search, definition.method)(count)):
             for time_us in search.turn(points):
                 record_us, idle = (time_us, 0) if time_us < record_us * PROGRESS else (record_us, idle + 1)
             known, count = [], min(count + bench.builders, bench.width)

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
-from tinysweep.strategies.search import cpu_model, gpu_model
+from tinysweep.strategies.search import cpu_model, cpu_trees, gpu_model
 from tinysweep.strategies.search.tilings import BLOCKED, LEAD, Floats, Ints, Space
 
 WORST_SURPRISE = 0.7  # one compiler's mishap says little of its neighbours
@@ -42,7 +42,10 @@ class Belief:
 
     def describe(self, which: int, plans: Ints) -> Described:
         space = self._spaces[which]
-        guesses = np.log(self._model.guess(self._model.terms(space, plans), self._model.Weights()))
+        terms = self._model.terms(space, plans)
+        guesses = np.log(self._model.guess(terms, self._model.Weights()))
+        if space.limits.language == "c":
+            guesses += cpu_trees.shipped().predict(cpu_trees.traits(space, plans, terms))
         own, team = np.log2(space.own(plans)), np.log2(space.team(plans))
         width, places = len(self._spaces[0].axes), space.outputs + space.sums
         factors = [np.pad(part[:, places], ((0, 0), (0, width)))[:, :width] for part in (own, team)]

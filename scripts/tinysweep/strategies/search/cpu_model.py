@@ -15,30 +15,29 @@ LINE, WAY = 16, 1024  # in elements: a cache line, and the step that lands in th
 SMALL_SUM, SMALL_BODY = 9, 100  # clang itself unrolls this many turns, up to a body of this size
 SHORT_LOOP = 32  # it does not widen one of this many turns
 DOUBT, NOISE = 0.4, 0.2  # of the time's logarithm: how far this model is off, and how much no neighbour shares
-WANDERING = 0.3  # the share of proposals that pay it little heed
 
 
 class Weights(NamedTuple):
-    """Fitted on a Zen 3, as scripts/benchmarks/fit_search.py does. They are in nanoseconds unless they say."""
+    """Fitted on a Zen 4 by scripts/benchmarks/fit_search.py, but for the estimates. Nanoseconds, unless they say."""
 
-    fork: float = 1000
-    arithmetic: float = 0.15
-    chain: float = 0.25  # an addition that waits for the one before
-    load: float = 0.12
-    gather: float = 0.11
-    spill: float = 0.44
-    store: float = 0.31
-    turn: float = 0.31
-    mask: float = 0.3
-    wide_mask: float = 0.5  # an estimate: the training shapes have too few such loops
-    split_mask: float = 4.3  # in a widened loop too, but where tinygrad has unrolled a window's rows
-    branch: float = 0.58
-    near_line: float = 0.06  # into L1
-    near_row: float = 0.058
-    far_line: float = 0.5  # into L2
-    far_row: float = 1.1
-    padded: float = 1.5  # times as long
-    fragile: float = 1200  # the body that takes twice as long: clang often fails to make vectors of a large one
+    fork: float = 2000  # an estimate
+    arithmetic: float = 0.089
+    chain: float = 0.32  # an addition that waits for the one before
+    load: float = 0.07
+    gather: float = 0.075
+    spill: float = 0.62
+    store: float = 0.16
+    turn: float = 0.26
+    mask: float = 0.12
+    wide_mask: float = 1.0  # an estimate: the training shapes have too few such loops
+    split_mask: float = 4.9  # in a widened loop too, but where tinygrad has unrolled a window's rows
+    branch: float = 0.22
+    near_line: float = 0.036  # into L1
+    near_row: float = 0.028
+    far_line: float = 0.55  # into L2
+    far_row: float = 0.47
+    padded: float = 0.8  # times as long; an estimate
+    fragile: float = 1600  # the body that takes twice as long: clang often fails to make vectors of a large one
 
 
 def _misses(space: Space, sizes: Ints, own: Ints, capacity: int) -> tuple[Floats, Floats]:
@@ -53,7 +52,7 @@ def _misses(space: Space, sizes: Ints, own: Ints, capacity: int) -> tuple[Floats
     return lines, rows
 
 
-def _vectors(space: Space, plans: Ints, turns: Ints) -> tuple[int, Ints, Bools]:
+def vectors(space: Space, plans: Ints, turns: Ints) -> tuple[int, Ints, Bools]:
     """The axis that vectors lie along, their lanes, and whether they come from widening a loop."""
     own, whole = space.own(plans), max(1, space.limits.vector_bytes // 4)
     along = min(space.outputs, key=lambda place: space.strides[0, place] or np.inf, default=0)
@@ -72,17 +71,17 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
     sizes = np.tile(space.sizes, (len(plans), 1))
     sizes[rows, plans[:, LEAD]] //= threads
     body, kept, turns = space.body(plans), space.kept(plans), (sizes // own)[:, space.sums].prod(1)
-    along, lanes, widened = _vectors(space, plans, turns)
+    along, lanes, widened = vectors(space, plans, turns)
     # A widened loop runs fewer times. In an unrolled body, only what varies along the vectors is shared among lanes.
     bodies, packed = sizes.prod(1) / body / np.where(widened, lanes, 1), np.where(widened, 1, lanes)
     (loads, gathers, masks), operands = np.zeros((3, len(plans))), []
     for strides in space.strides[1:]:
         reads, often = elements(strides, own), 1 if space.in_sum(strides) else 1 / turns
-        vectors = reads / packed if strides[along] else reads
-        loads += often * vectors
+        fetched = reads / packed if strides[along] else reads
+        loads += often * fetched
         gathers += often * reads * (strides[along] > 1) * (lanes > 1)
-        masks += often * np.where(space.masked[along], (reads + vectors) / 2, vectors) * space.is_masked(strides)
-        operands += [vectors / own[:, space.sums].prod(1)] if space.in_sum(strides) else []
+        masks += often * np.where(space.masked[along], (reads + fetched) / 2, fetched) * space.is_masked(strides)
+        operands += [fetched / own[:, space.sums].prod(1)] if space.in_sum(strides) else []
     shares = np.where(space.work[:, along] > 0, packed[:, None], 1)
     arithmetic = (space.written(plans) / shares / np.where(space.in_sum(space.work), 1, turns[:, None])).sum(1)
     branching = ((sizes > own) * space.masked)[:, space.sums].any(1) & ~widened

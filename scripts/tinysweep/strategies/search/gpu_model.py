@@ -12,7 +12,6 @@ WARP, LINE, SECTOR = 32, 32, 8  # the last two are in elements
 SCHEDULERS, RESIDENT_BLOCKS, RESIDENT_THREADS, REGISTER_FILE, MOST_REGISTERS = 4, 32, 2048, 65536, 255
 TENSOR_CORE_ISSUES = 8  # an estimate: the training shapes are all float32
 DOUBT, NOISE = 0.25, 0.07  # of the time's logarithm: how far this model is off, and how much no neighbour shares
-WANDERING = 0  # the share of proposals that pay it little heed
 
 
 class Weights(NamedTuple):
