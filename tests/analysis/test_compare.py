@@ -5,6 +5,7 @@ import pytest
 from analysis.factories import Tried, Workload, counted, failed, probe, sampled, simple, timed, write_results
 from tinysweep.analysis import verdicts
 from tinysweep.analysis.compare import compare
+from tinysweep.analysis.publish import publish
 from tinysweep.errors import UserError
 
 
@@ -87,6 +88,12 @@ def test_what_differs_in_provenance_is_listed_but_not_the_probes_readings(tmp_pa
     comparison = compared(tmp_path, [simple()], [simple()], device=device, config={"out": "x", "timing": {"n": 2}})
     assert comparison.differences == ("cpu compiler: zig cc 0.14 → gcc 14", "config timing.n: (none) → 2")
     assert not comparison.regression
+
+
+def test_what_publishing_leaves_out_is_no_difference(tmp_path):
+    config = {"out": "x", "device_defs": {"cpu": {"target": "CPU", "slurm": {"partition": "fast"}}}}
+    run = write_results(tmp_path / "run", Workload("w", [simple()]), config=config | {"figures": {"formats": ["svg"]}})
+    assert compare(publish(run, "copy", tmp_path), run).differences == ()
 
 
 def test_workloads_that_only_one_run_has_are_listed(tmp_path):

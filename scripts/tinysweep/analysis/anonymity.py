@@ -16,7 +16,6 @@ KEPT = frozenset(
         *("op", "args", "call", "entry", "key", "spec", "code"),
     )
 )
-PRIVATE = frozenset(["out", "slurm", "cluster"])  # config sections that describe only the site
 NOBODY = frozenset(["", "localhost", "user", "host", "path"])
 _PATH = re.compile(
     r"(?:file://|(?<=-[ILBFo])|(?<![\w/.)\]*<>~+-])(?<!\w:(?=//)))(?:~[\w.-]*)?(?:/[^\s/:;,'\"`<>()\[\]{}*|=]+)+/?"
@@ -30,6 +29,17 @@ def _without_folders(path: str) -> str:
     """The file's name says what was meant; a folder's may be a person's."""
     name = PurePosixPath(path).name
     return f"<path>/{name}" if PurePosixPath(name).suffix else "<path>"
+
+
+def without_site(config: dict[str, Any]) -> dict[str, Any]:
+    """Without the settings that say only where a run took place."""
+    public = {key: value for key, value in config.items() if key != "out"}
+    if isinstance(devices := config.get("device_defs"), dict):
+        public["device_defs"] = {
+            name: {key: value for key, value in each.items() if key != "slurm"} if isinstance(each, dict) else each
+            for name, each in devices.items()
+        }
+    return public
 
 
 class Anonymiser:
@@ -79,11 +89,4 @@ class Anonymiser:
         return self.text(name) if parent in ("configs", "quoted_gflops") else name
 
     def config(self, config: dict[str, Any]) -> dict[str, Any]:
-        def public(section: dict[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in section.items() if key not in PRIVATE}
-
-        devices = config.get("device_defs")
-        if isinstance(devices, dict):
-            devices = {name: public(each) if isinstance(each, dict) else each for name, each in devices.items()}
-            config = config | {"device_defs": devices}
-        return dict(self.fields(public(config)))
+        return dict(self.fields(without_site(config)))

@@ -7,6 +7,7 @@ from math import exp, isfinite
 from pathlib import Path
 
 from tinysweep.analysis import digits, provenance, quantities, verdicts
+from tinysweep.analysis.anonymity import without_site
 from tinysweep.analysis.results import Results, WorkloadResult, load_results
 from tinysweep.analysis.text import aligned, one_line, shorten
 from tinysweep.analysis.verdicts import Noise, Pair, Verdict
@@ -139,7 +140,7 @@ def _differences(old: Results, new: Results) -> Iterator[str]:
     for device in new.devices:
         if device.name in probes:
             yield from _differing(f"{device.name} ", *map(provenance.setup, (probes[device.name], device.probe)))
-    before, after = ({k: v for k, v in provenance.settings(each.run.config) if k != "out"} for each in (old, new))
+    before, after = (dict(provenance.settings(without_site(each.run.config))) for each in (old, new))
     yield from _differing("config ", before, after)
 
 
