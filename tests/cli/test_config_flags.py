@@ -18,6 +18,7 @@ def files(tmp_path, monkeypatch):
         ("--configfile=a.yaml -F --configfile empty.yaml b.yaml", ["-F", "--configfile", "a.yaml", "b.yaml"]),
         ("--config devices=cpu, cuda sweep_cpu", ["sweep_cpu", "--config", "devices=cpu,cuda"]),
         ("-n --forcerun sweep --cores 2 sweep_cl", ["-n", "--forcerun", "sweep", "--cores", "2", "sweep_cl"]),
+        ("-s own.smk -n figure", ["-s", "own.smk", "-n", "figure"]),
         ("--directory figure", ["--directory", "figure"]),
         ("--config out=a -C timing.cache=cold", ["--config", "out=a", "timing={cache: 'cold'}"]),
     ],

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import reduce
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 from tinysweep.cli.config_flags import TARGET, TARGETS, ConfigFlags, read_flags
@@ -28,16 +29,16 @@ def _writable(folder: Path) -> bool:
 
 def _check_targets(flags: ConfigFlags) -> None:
     """Snakemake would take a misspelt one for a file. A word after most flags is that flag's, and is left alone."""
-    before = ["-F", *flags.others]
-    words = [
-        w for w, b in zip(flags.others, before, strict=False) if b in SWITCHES or TARGET.fullmatch(b) or b.isdigit()
-    ]
-    if words := [word for word in words if NAME.fullmatch(word) and word not in TARGETS and not os.path.exists(word)]:
-        defined = reduce(merged, map(read_config, [WORKFLOW / "config.yaml", *flags.files]))["device_defs"]
-        known = [*TARGETS, *(f"sweep_{device}" for device in (defined if isinstance(defined, dict) else ()))]
-        for word in words if "device_defs" not in "".join(flags.settings) else ():
-            if word not in known and word != "sweep" and get_close_matches(word.lower(), known, 1, 0.7):
-                raise UserError(f"{word!r} is not a target: {nearest(word, known)}")
+    own_snakefile = any(word.partition("=")[0] in ("-s", "--snakefile") for word in flags.others)
+    if own_snakefile or any(key.startswith("device_defs") for key in flags.settings):
+        return  # there are then targets that cannot be seen from here
+    devices = reduce(merged, map(read_config, [WORKFLOW / "config.yaml", *flags.files]))["device_defs"]
+    known = [*TARGETS, *(f"sweep_{device}" for device in (devices if isinstance(devices, dict) else ()))]
+    for before, word in pairwise(["", *flags.others]):
+        is_target = not before or before in SWITCHES or before.isdigit() or TARGET.fullmatch(before)
+        is_unknown = NAME.fullmatch(word) and word not in (*known, "sweep") and not os.path.exists(word)
+        if is_target and is_unknown and get_close_matches(word.lower(), known, 1, 0.7):
+            raise UserError(f"{word!r} is not a target: {nearest(word, known)}")
 
 
 def snakemake_arguments(arguments: Sequence[str]) -> list[str]:
