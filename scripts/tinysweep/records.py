@@ -1,7 +1,9 @@
 """What each stage stores: versioned JSON with raw samples and provenance. Reading one evaluates nothing."""
 
+import gzip
 import json
 import os
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -32,6 +34,22 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _zipped(path: Path) -> Path:
+    return path.with_name(f"{path.name}.gz")
+
+
+def read_stored(path: Path) -> bytes:
+    """A file's bytes, or those of the gzip file that stands in its place."""
+    try:
+        if not path.exists() and _zipped(path).exists():
+            return gzip.decompress(_zipped(path).read_bytes())
+        return path.read_bytes()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{_zipped(path)} is damaged: {error}") from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
 class Record(Frozen):
     """A stored file. `spec` is a hash of all that its contents depend on: settings, code, hardware and tools."""
 
@@ -49,6 +67,9 @@ class Record(Frozen):
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.dumps())
+
+    def save_zipped(self, path: Path) -> None:
+        write_atomically(_zipped(path), gzip.compress(self.dumps(), mtime=0))
 
     @classmethod
     def loads(cls, data: bytes, origin: object) -> Self:
@@ -74,10 +95,7 @@ class Record(Frozen):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            return cls.loads(path.read_bytes(), path)
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from None
+        return cls.loads(read_stored(path), path)
 
 
 class Probe(Record):

@@ -1,3 +1,4 @@
+import gzip
 import shutil
 
 import pytest
@@ -33,14 +34,28 @@ def test_a_publication_holds_the_same_numbers_and_nothing_private(tmp_path):
     write_results(tmp_path / "run", Workload("stale", [simple()]))
     results = write_results(tmp_path / "run", Workload("w", [tried]), device=device, config=config)
     folder = publish(results, "laptop", tmp_path / "published")
-    everything = "".join(
-        f"{path.relative_to(folder)} {path.read_text()}" for path in folder.rglob("*") if path.is_file()
-    )
+    files = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    everything = "".join(f"{p} {gzip.decompress(data) if p.suffix == '.gz' else data}" for p, data in files.items())
     assert [word for word in ("alice", "bob", "node7", "secret", "stale", str(tmp_path)) if word in everything] == []
-    assert all(part in everything for part in ("<path>/k.c:3", "<path>/model.py", "4 /2", "figures/headline.csv"))
+    assert all(
+        part in everything for part in ("<path>/k.c:3", "<path>/model.py", "4 /2", "figures/headline.csv", "on <host>")
+    )
     old, new = (load_results(each).devices[0].workloads[0].timing.tuned for each in (results, folder))
     assert old == new
     assert read_rows(folder / "tables/summary.csv")[0]["speedup_vs_default"] == "4"
+
+
+def test_zipped_sweeps_open_whole_and_can_be_published_again(tmp_path):
+    results = write_results(tmp_path / "run", Workload("w", [simple()]), config=CSV_ONLY)
+    once = publish(results, "once", tmp_path)
+    twice = publish(once, "twice", tmp_path)
+    zipped = "records/cpu/w/sweeps/search.json.gz"
+    assert (once / zipped).read_bytes() == (twice / zipped).read_bytes()
+    old, new = (load_results(each).devices[0].workloads[0].sweep("search").measurements for each in (results, twice))
+    assert old == new
+    (once / zipped).write_bytes((once / zipped).read_bytes()[:40])
+    with pytest.raises(UserError, match=r"search\.json\.gz is damaged"):
+        publish(once, "thrice", tmp_path)
 
 
 def test_only_the_sources_of_winners_and_defaults_are_published(tmp_path):

@@ -15,7 +15,17 @@ from tinysweep.analysis.tables import write_tables
 from tinysweep.config.figures import FigureSettings
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
-from tinysweep.records import DEFAULT, KernelTiming, Probe, Record, Schedule, Sweep, Timing, write_atomically
+from tinysweep.records import (
+    DEFAULT,
+    KernelTiming,
+    Probe,
+    Record,
+    Schedule,
+    Sweep,
+    Timing,
+    read_stored,
+    write_atomically,
+)
 
 LEFT_OUT = "// Only the sources of winners and defaults are published.\n"
 
@@ -61,12 +71,12 @@ def _write_copy(results: Results, source: Layout, copy: Layout) -> None:
     from tinysweep.analysis.figures import write_figures  # slow to import, so not before the input has been checked
 
     settings, records = _figure_settings(results, source.run), list(_listed(results, source))
-    paths = [source.run, *(path for _, path in records)]
-    texts = (path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file())
+    texts = (read_stored(path).decode(errors="replace") for path in [source.run, *(path for _, path in records)])
     anonymiser = Anonymiser([Path.cwd(), source.out.absolute(), source.out.resolve()], texts)
     for kind, path in records:
         fields = anonymiser.fields(json.loads(_slimmed(kind.load(path)).dumps()))
-        kind.model_validate(fields).save(copy.out / path.relative_to(source.out))
+        save = kind.save_zipped if kind is Sweep else kind.save  # a sweep zips to a tenth
+        save(kind.model_validate(fields), copy.out / path.relative_to(source.out))
     config = anonymiser.config(results.run.config)
     skipped = {device: anonymiser.text(why) for device, why in results.run.skipped.items()}
     results.run.model_copy(update={"config": config, "skipped": skipped}).save(copy.run)

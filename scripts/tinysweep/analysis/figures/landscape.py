@@ -12,14 +12,14 @@ from tinysweep.analysis import caveats
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.candidates import Candidate, Candidates
 from tinysweep.analysis.figures.selection import Placed, distinct_kernels
-from tinysweep.analysis.figures.sheet import Sheet, ends, pages
+from tinysweep.analysis.figures.sheet import Sheet, pages
 from tinysweep.analysis.figures.style import INK, Style
 from tinysweep.analysis.results import DeviceResult
 from tinysweep.records import DEFAULT, Status
 
 MOST_ROWS = 24  # beyond this many kernels, a row holds a whole workload
 MOST_VECTOR_POINTS = 3000  # beyond this many, a PDF holds the points as a picture
-COLUMNS = "workload kernel strategy config status cost ci_low ci_high"
+COLUMNS = "workload kernel strategy status cost"  # measurements.csv has the rest
 Band = tuple[str, list[tuple[Placed, list[Candidate]]]]
 
 
@@ -83,7 +83,7 @@ def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator
     for name, page in pages(f"landscape_{device.slug}", _bands(device, candidates), MOST_ROWS):
         sheet = Sheet(name, f"Every candidate. {device.title}", style, COLUMNS)
         sheet.rows += (
-            (workload.name, result.kernel.index, each.strategy, each.config, each.status, *ends(each.cost))
+            (workload.name, result.kernel.index, each.strategy, each.status, each.cost.value if each.cost else None)
             for _, kernels in page
             for (workload, result), tried in kernels
             for each in tried
