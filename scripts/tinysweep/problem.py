@@ -91,5 +91,9 @@ class Conv(Fused):
     def flops(self) -> int:
         return 2 * prod(self.out_shape) * self.in_channels * prod(self.window)
 
+    def span(self, axis: int, outputs: int) -> int:
+        """How many rows (axis 0) or columns (axis 1) of the padded image a run of outputs reads."""
+        return (outputs - 1) * self.stride[axis] + (self.window[axis] - 1) * self.dilation[axis] + 1
+
 
 Problem = Annotated[Matmul | Conv, Field(discriminator="kind")]

@@ -63,10 +63,9 @@ class Layer:
     @property
     def end_padding(self) -> tuple[int, ...]:
         """At the bottom and the right."""
-        c = self.conv
-        assert c is not None
-        axes = zip(c.out_size, c.stride, c.window, c.dilation, c.padding, c.in_size, strict=True)
-        return tuple(max(0, (out - 1) * s + (w - 1) * d + 1 - pad - size) for out, s, w, d, pad, size in axes)
+        conv = self.conv
+        assert conv is not None
+        return tuple(max(0, conv.span(i, conv.out_size[i]) - conv.padding[i] - conv.in_size[i]) for i in (0, 1))
 
 
 def rearranged(

@@ -6,10 +6,11 @@ from math import prod
 
 from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
 from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
-from tinysweep.kernels.cpu.source import FLOAT_BYTES, ceil_div, lanes, source, threaded
-from tinysweep.kernels.cpu.stage import Staging, conv_defines, span
+from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, source, threaded
+from tinysweep.kernels.cpu.stage import Staging, conv_defines
 from tinysweep.kernels.cpu.tiling import tilings
 from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.rounding import ceil_div
 from tinysweep.problem import Conv, Matmul, Operand
 from tinysweep.program import Limits, Program
 
@@ -29,7 +30,7 @@ def conv_product(conv: Conv, image: Factor) -> Product:
 
 
 def _staged_image(conv: Conv, staging: Staging, buffer: int) -> Factor:
-    channel = span(conv, 0, conv.out_size[0]) * staging.row
+    channel = conv.span(0, conv.out_size[0]) * staging.row
     group, pitch = conv.in_channels * channel, conv.stride[0] * staging.row
     taps = tuple(
         y * staging.row + x % conv.stride[1] * staging.pitch + x // conv.stride[1]
@@ -48,7 +49,7 @@ def _original_image(conv: Conv) -> Factor:
 
 
 def _needs_staging(conv: Conv, params: Params) -> bool:
-    padded = any(conv.padding[axis] or span(conv, axis, conv.out_size[axis]) > conv.in_size[axis] for axis in (0, 1))
+    padded = any(conv.padding[axis] or conv.span(axis, conv.out_size[axis]) > conv.in_size[axis] for axis in (0, 1))
     return padded or conv.image.dtype != "float32" or not params["SWAP"] or bool(params["PACK_A"])
 
 
@@ -69,7 +70,7 @@ def _weights(conv: Conv) -> Factor:
 def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     if not isinstance(problem, Conv):
         raise Declined("not a convolution")
-    if problem.in_channels == problem.out_channels == 1 and span(problem, 0, 1) <= TALLEST_SPAN:
+    if problem.in_channels == problem.out_channels == 1 and problem.span(0, 1) <= TALLEST_SPAN:
         raise Declined("a depthwise convolution reuses nothing that is packed")
     return tilings(conv_product(problem, _staged_image(problem, Staging.of(problem, limits), buffer=0)), limits)
 
@@ -79,7 +80,7 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     if not _needs_staging(problem, params):
         return conv_product(problem, _original_image(problem)).oriented(params["SWAP"]).program(limits, params, buffers)
     staged, workspace = buffers, buffers + 1
-    staging, height = Staging.of(problem, limits), span(problem, 0, problem.out_size[0])
+    staging, height = Staging.of(problem, limits), problem.span(0, problem.out_size[0])
     product = conv_product(problem, _staged_image(problem, staging, staged)).oriented(params["SWAP"])
     # The last vector of pixels reads on into lines that do not exist, and drops what it finds there.
     spare = (ceil_div(lanes(limits), problem.out_size[1]) + 2) * problem.stride[0]

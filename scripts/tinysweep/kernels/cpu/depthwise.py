@@ -8,19 +8,18 @@ from tinysweep.kernels.cpu.source import (
     LINE_FLOATS,
     PIPES,
     cache_floats,
-    ceil_div,
     distinct,
     even_step,
     lanes,
     output_buffers,
     pieces,
     registers,
-    round_up,
     source,
     threaded,
 )
-from tinysweep.kernels.cpu.stage import Staging, conv_defines, span
+from tinysweep.kernels.cpu.stage import Staging, conv_defines
 from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.rounding import ceil_div, round_up
 from tinysweep.problem import Conv, Matmul
 from tinysweep.program import Limits, Program
 
@@ -35,7 +34,7 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
         raise Declined("not a convolution")
     if problem.out_channels > MOST_OUT_CHANNELS:
         raise Declined(f"more than {MOST_OUT_CHANNELS} output channels in a group")
-    if span(problem, 0, 1) > TALLEST_SPAN:
+    if problem.span(0, 1) > TALLEST_SPAN:
         raise Declined(f"the window spans more than {TALLEST_SPAN} rows")
     directions = [0]
     if problem.in_channels == 1 and problem.groups > 1 and prod(problem.window) <= LARGEST_WINDOW:
@@ -58,7 +57,7 @@ def _tiles(conv: Conv, limits: Limits, by_channel: int) -> list[tuple[int, int]]
 
     def column_cycles(y: int, x: int) -> float:
         taps = conv.window[0]
-        loads = min(span(conv, 0, y), y * taps) * x + taps
+        loads = min(conv.span(0, y), y * taps) * x + taps
         return max(y * x * taps / PIPES, loads / PIPES, LATENCY * taps) + loads / 4
 
     def cycles(tile: tuple[int, int]) -> float:
@@ -72,13 +71,13 @@ def _tiles(conv: Conv, limits: Limits, by_channel: int) -> list[tuple[int, int]]
 
 
 def _staged_row(conv: Conv, limits: Limits, by_channel: int) -> int:
-    return span(conv, 1, conv.out_size[1]) * lanes(limits) if by_channel else Staging.of(conv, limits).row
+    return conv.span(1, conv.out_size[1]) * lanes(limits) if by_channel else Staging.of(conv, limits).row
 
 
 def _band(conv: Conv, limits: Limits, by_channel: int, tile_y: int, room: int) -> int:
     """Output rows whose staged image fits in `room` floats, and few enough to give every thread work."""
     staged_rows = room // (_staged_row(conv, limits, by_channel) * conv.in_channels)
-    fitting = (staged_rows - span(conv, 0, 1)) // conv.stride[0] + 1
+    fitting = (staged_rows - conv.span(0, 1)) // conv.stride[0] + 1
     planes = conv.batch * ceil_div(conv.groups, lanes(limits) if by_channel else 1)
     shared = (
         conv.out_size[0]
@@ -93,10 +92,10 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     by_channel = params["BY_CHANNEL"]
     # The spare line is for the unused lanes of a row's last vector.
     band = (
-        round_up(span(problem, 0, params["BAND"]) * _staged_row(problem, limits, by_channel), LINE_FLOATS) + LINE_FLOATS
+        round_up(problem.span(0, params["BAND"]) * _staged_row(problem, limits, by_channel), LINE_FLOATS) + LINE_FLOATS
     )
     layout = (
-        {"STAGED_WIDTH": span(problem, 1, problem.out_size[1])} if by_channel else Staging.of(problem, limits).defines
+        {"STAGED_WIDTH": problem.span(1, problem.out_size[1])} if by_channel else Staging.of(problem, limits).defines
     )
     defines = {**params, **conv_defines(problem), **layout, "BAND_FLOATS": band}
     args = (*output_buffers(problem), problem.image.buffer, problem.weight.buffer, buffers)

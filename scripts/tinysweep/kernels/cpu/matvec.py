@@ -6,15 +6,14 @@ from tinysweep.kernels.cpu.source import (
     FLOAT_BYTES,
     LINE_FLOATS,
     cache_floats,
-    ceil_div,
     distinct,
     output_buffers,
     registers,
-    round_up,
     source,
     threaded,
 )
 from tinysweep.kernels.family import Declined, Family, Params, operand_defines
+from tinysweep.kernels.rounding import ceil_div, round_up
 from tinysweep.problem import Conv, Matmul
 from tinysweep.program import Limits, Program
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from tinysweep.kernels.family import ELEMENT_TYPES, Params, epilogue_defines, specialise
+from tinysweep.kernels.rounding import ceil_div, round_up
 from tinysweep.problem import Fused
 from tinysweep.program import Launch, Limits
 
@@ -12,14 +13,6 @@ FLOAT_BYTES = 4
 LINE_FLOATS = 16
 PIPES, LATENCY = 2, 4  # multiply-adds or loads that start in a cycle, and the cycles that a multiply-add takes
 USUAL_CACHE_BYTES = (32 << 10, 512 << 10)
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, b: int) -> int:
-    return ceil_div(a, b) * b
 
 
 def even_step(total: int, most: int, multiple: int = 1) -> int:

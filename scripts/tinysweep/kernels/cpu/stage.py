@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from tinysweep.kernels.cpu.source import Defines, lanes, round_up
+from tinysweep.kernels.cpu.source import Defines, lanes
 from tinysweep.kernels.family import operand_defines
+from tinysweep.kernels.rounding import round_up
 from tinysweep.problem import Conv
 from tinysweep.program import Limits
 
@@ -25,11 +26,6 @@ class Staging:
     @property
     def defines(self) -> Defines:
         return {"PHASES": self.phases, "PITCH": self.pitch}
-
-
-def span(conv: Conv, axis: int, outputs: int) -> int:
-    """How many rows (axis 0) or columns (axis 1) of the padded image a run of outputs reads."""
-    return (outputs - 1) * conv.stride[axis] + (conv.window[axis] - 1) * conv.dilation[axis] + 1
 
 
 def conv_defines(conv: Conv) -> Defines:

@@ -4,18 +4,9 @@ from collections.abc import Iterator
 from itertools import product as combinations
 
 from tinysweep.kernels.cpu.product import Factor, Product
-from tinysweep.kernels.cpu.source import (
-    LATENCY,
-    PIPES,
-    cache_floats,
-    ceil_div,
-    distinct,
-    even_step,
-    lanes,
-    pieces,
-    registers,
-)
+from tinysweep.kernels.cpu.source import LATENCY, PIPES, cache_floats, distinct, even_step, lanes, pieces, registers
 from tinysweep.kernels.family import Params
+from tinysweep.kernels.rounding import ceil_div
 from tinysweep.program import Limits
 
 IN_PLACE, PACKED, PACKED_AHEAD = range(3)

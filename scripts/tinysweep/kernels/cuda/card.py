@@ -27,14 +27,6 @@ def require_hopper(limits: Limits) -> None:
         raise Declined(f"wgmma exists only on sm_90, and this card is {limits.arch}")
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
-
-
 def resident_blocks(limits: Limits, threads: int, registers: int, shared_bytes: int) -> int:
     """How many such blocks one multiprocessor holds at a time."""
     by_memory = (limits.local_bytes + RESERVED_BYTES) // (shared_bytes + RESERVED_BYTES)

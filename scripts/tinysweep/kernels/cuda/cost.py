@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.access import Defines
-from tinysweep.kernels.cuda.card import WARP, ceil_div
+from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pipeline import Stage, tiles_per_block
 from tinysweep.kernels.cuda.product import Product
 from tinysweep.kernels.family import Params
+from tinysweep.kernels.rounding import ceil_div
 from tinysweep.program import Limits
 
 SCHEDULERS = 4

@@ -7,8 +7,9 @@ from math import gcd, prod
 from pathlib import Path
 
 from tinysweep.kernels.cuda import access, card
-from tinysweep.kernels.cuda.card import WARP, ceil_div, round_up
+from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.family import Declined, Family, Params, specialise
+from tinysweep.kernels.rounding import ceil_div, round_up
 from tinysweep.problem import Conv, Matmul
 from tinysweep.program import Launch, Limits, Program
 
@@ -19,11 +20,6 @@ MOST_UNROLLED = 2000  # multiply-adds
 RESIDENT_THREADS = 512  # leaves 128 registers each
 LINE, SECTOR = 32, 8  # elements that are read, and written, together
 CANDIDATES = 20
-
-
-def _extent(conv: Conv, axis: int, pixels: int) -> int:
-    """How many input pixels lie under so many neighbouring output pixels."""
-    return (pixels - 1) * conv.stride[axis] + (conv.window[axis] - 1) * conv.dilation[axis] + 1
 
 
 def _tiles(conv: Conv, params: Params) -> int:
@@ -48,13 +44,13 @@ def _options(conv: Conv) -> Iterator[Params]:
     for to, ty, tx, inner, threads in combinations(channels, heights, widths, lanes, (64, 128, 256)):
         params = {"TO": to, "TY": ty, "TX": tx, "CHANNEL_LANES": inner, "THREADS": threads}
         even = all(size != 7 or extent % 7 == 0 for size, extent in zip((ty, tx), conv.out_size, strict=True))
-        unrolls = ty == 1 or (_products(conv, params) <= MOST_UNROLLED and _extent(conv, 0, ty) <= WIDEST_ROW)
+        unrolls = ty == 1 or (_products(conv, params) <= MOST_UNROLLED and conv.span(0, ty) <= WIDEST_ROW)
         if (
             even
             and unrolls
             and inner * to < 2 * conv.groups * conv.out_channels
             and to * ty * tx <= 64
-            and _extent(conv, 1, tx) <= WIDEST_ROW
+            and conv.span(1, tx) <= WIDEST_ROW
         ):
             yield params
 
@@ -70,7 +66,7 @@ def _cycles(conv: Conv, limits: Limits, params: Params) -> float:
     to, ty, tx, threads = (params[name] for name in ("TO", "TY", "TX", "THREADS"))
     warps = ceil_div(ceil_div(_tiles(conv, params), threads), limits.units) * threads // WARP
     width = _image_width(conv, params)
-    loads = min(_extent(conv, 0, ty), ty * conv.window[0]) * ceil_div(_extent(conv, 1, tx) + width - 1, width)
+    loads = min(conv.span(0, ty), ty * conv.window[0]) * ceil_div(conv.span(1, tx) + width - 1, width)
     weights = to * prod(conv.window)
 
     lanes, image, out = params["CHANNEL_LANES"], conv.image.strides, conv.out.strides
@@ -98,7 +94,7 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     assert isinstance(problem, Conv)
     blocks = ceil_div(_tiles(problem, params), params["THREADS"])
     along_x = problem.out.strides[2] != 1
-    rows, fitting = _extent(problem, 0, params["TY"]), MOST_UNROLLED // _products(problem, params)
+    rows, fitting = problem.span(0, params["TY"]), MOST_UNROLLED // _products(problem, params)
     defines = {
         **access.conv_defines(problem),
         **access.output_defines(problem, along=(4,) if along_x else (2,)),

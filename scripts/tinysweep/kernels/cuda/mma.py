@@ -5,11 +5,12 @@ from itertools import product as combinations
 
 from tinysweep.kernels.cuda import card, cost, reduce
 from tinysweep.kernels.cuda.access import require_dtype
-from tinysweep.kernels.cuda.card import WARP, ceil_div
+from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.cost import Block
 from tinysweep.kernels.cuda.pipeline import Stage, ring_size, tile_sizes
 from tinysweep.kernels.cuda.product import Product, as_product
 from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.rounding import ceil_div
 from tinysweep.problem import Conv, Matmul
 from tinysweep.program import Limits, Program
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from math import prod
 
 from tinysweep.kernels.cuda.access import ELEMENT_BYTES, VECTOR_BYTES
-from tinysweep.kernels.cuda.card import WARP, ceil_div, round_up
+from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.product import Source
+from tinysweep.kernels.rounding import ceil_div, round_up
 from tinysweep.problem import Operand
 from tinysweep.program import TensorMap
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from tinysweep.kernels.cuda.access import Defines
-from tinysweep.kernels.cuda.card import ceil_div
 from tinysweep.kernels.cuda.product import Product, Source
 from tinysweep.kernels.family import Params
+from tinysweep.kernels.rounding import ceil_div
 
 
 @dataclass(frozen=True)

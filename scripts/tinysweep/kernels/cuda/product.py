@@ -15,8 +15,8 @@ from tinysweep.kernels.cuda.access import (
     require_int_offsets,
     vector_width,
 )
-from tinysweep.kernels.cuda.card import ceil_div
 from tinysweep.kernels.family import operand_defines
+from tinysweep.kernels.rounding import ceil_div
 from tinysweep.problem import Conv, Matmul, Operand
 
 FEWEST_INNER_CHANNELS = 4

@@ -5,9 +5,10 @@ from math import gcd
 from pathlib import Path
 
 from tinysweep.kernels.cuda.access import Defines
-from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, ceil_div, has_clusters
+from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, has_clusters
 from tinysweep.kernels.cuda.product import Product
 from tinysweep.kernels.family import Params, specialise
+from tinysweep.kernels.rounding import ceil_div
 from tinysweep.program import Launch, Limits, Program
 
 COMBINE_THREADS = 64

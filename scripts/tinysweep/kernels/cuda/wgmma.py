@@ -6,10 +6,11 @@ from math import prod
 from pathlib import Path
 
 from tinysweep.kernels.cuda import access, card, pack
-from tinysweep.kernels.cuda.card import WARP, ceil_div
+from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pack import BOX, Packed
 from tinysweep.kernels.cuda.product import Product, as_product
 from tinysweep.kernels.family import Declined, Family, Params, specialise
+from tinysweep.kernels.rounding import ceil_div
 from tinysweep.problem import Conv, Matmul
 from tinysweep.program import Launch, Limits, Program, TensorMap
 
