@@ -131,7 +131,7 @@ class Plan:
         probe, (definition, series) = self.probe(device), self.workloads[workload]
         files = [f for path in definition.user_files for f in (local_modules(path) if path.suffix == ".py" else [path])]
         code = code_digest("workloads/built.py", "workloads/conv2d.py", f"workloads/{definition.kind}.py")
-        code += code_digest("playback" if definition.RECORDED else "playback/inputs.py")
+        code += code_digest("playback") if definition.RECORDED else ""
         depends_on = digest(probe.recipe, code, *map(file_digest, files))
         return probe.model_copy(
             update={"workload": workload, "workload_def": definition, "series": series, "depends_on": depends_on}

@@ -1,30 +1,13 @@
-"""What a recording is played on: arrays from an .npz file, and seeded values for the rest."""
+"""What a recording is played on: the arrays that were given, and seeded values for the rest."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tinysweep.errors import UserError
-from tinysweep.graph.bounded import Array
 from tinysweep.playback.header import Input
 from tinysweep.playback.player import Player, Setup
 from tinysweep.playback.recording import Recording
-
-
-def read_arrays(path: Path | None) -> dict[str, Array]:
-    if path is None:
-        return {}
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise UserError(f"{path} is not an .npz file of numbers: write it with numpy.savez") from None
 
 
 def _unnamed_inputs(recording: Recording) -> list[Input]:

@@ -18,6 +18,7 @@ from tinysweep.config.workloads import ThneedDef
 from tinysweep.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.model import ModelFile
+from tinysweep.graph.npz import read_arrays
 from tinysweep.jobs.on_demand import scheduled
 from tinysweep.jobs.stages.crews import in_clean_process
 from tinysweep.layout import Layout
@@ -25,7 +26,6 @@ from tinysweep.measure.comparison import relative_error
 from tinysweep.measure.walk import chain_bound, load_outputs
 from tinysweep.pipeline.spec import Spec
 from tinysweep.playback.header import Binary
-from tinysweep.playback.inputs import read_arrays
 from tinysweep.playback.player import Player, Setup
 from tinysweep.playback.recording import Recording
 from tinysweep.program import Program

@@ -14,9 +14,9 @@ from tinysweep.config.section import nearest
 from tinysweep.config.workloads import OnnxDef
 from tinysweep.errors import UserError
 from tinysweep.graph.bounded import Array
+from tinysweep.graph.npz import read_arrays
 from tinysweep.peers.onnx_file import reference_outputs
 from tinysweep.peers.tail import Unsuited
-from tinysweep.playback.inputs import read_arrays
 from tinysweep.workloads.built import Built
 
 UNNAMED = "?"

@@ -13,8 +13,9 @@ from tinysweep.config.workloads import ThneedDef
 from tinysweep.graph.ast import Buffer
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import Replayed, View, writing_model
+from tinysweep.graph.npz import read_arrays
 from tinysweep.measure.worker import deadline
-from tinysweep.playback.inputs import read_arrays, seeded_player
+from tinysweep.playback.inputs import seeded_player
 from tinysweep.playback.player import Bound, Player, Setup
 from tinysweep.playback.recording import Recording
 from tinysweep.program import Launch, Program
