@@ -76,6 +76,16 @@ class Model(Record):
                 raise ValueError("a buffer lies outside its storage")
         return self
 
+    @property
+    def overwritten(self) -> set[int]:
+        """The storages that are written before anything reads them."""
+        first_is_read: dict[int, bool] = {}
+        for call in self.calls:
+            ast = self.asts[call.ast]
+            for slot in (*ast.inputs, *ast.outputs):
+                first_is_read.setdefault(call.views[slot].storage, slot in ast.inputs)
+        return {storage for storage, is_read in first_is_read.items() if not is_read}
+
 
 class ModelWriter:
     """Takes arrays one at a time, by these names:

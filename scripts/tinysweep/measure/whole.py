@@ -47,14 +47,9 @@ class _Connected:
         self._storages = [launcher.allocate(size) for size in self._model.storages]
         self._expected, self.bound = load_outputs(cases), chain_bound(cases)
         self.buffers = [[self._memory(view) for view in call.views] for call in self._model.calls]
-        read_first: dict[int, bool] = {}
-        written = set()
-        for call in self._model.calls:
-            ast = self._model.asts[call.ast]
-            for slot in (*ast.inputs, *ast.outputs):
-                read_first.setdefault(call.views[slot].storage, slot in ast.inputs)
-            written |= {call.views[slot].storage for slot in ast.outputs}
-        self.state = {number: file.storage(number) for number in written if read_first[number]}
+        model = self._model
+        written = {call.views[slot].storage for call in model.calls for slot in model.asts[call.ast].outputs}
+        self.state = {number: file.storage(number) for number in written - model.overwritten}
 
     def _memory(self, view: View) -> Memory:
         return self._storages[view.storage].view(view.offset, view.buffer.bytes)

@@ -48,15 +48,11 @@ class Recorder:
         self._programs: dict[str, str] = {}
         self._launches: list[Launch] = []
         self._storages = [_Storage(size) for size in model.storages]
-        named, first_read = {view.storage for view in model.inputs.values()}, dict[int, bool]()
-        for call in model.calls:
-            ast = model.asts[call.ast]
-            for slot in (*ast.inputs, *ast.outputs):
-                first_read.setdefault(call.views[slot].storage, slot in ast.inputs)
+        named, overwritten = {view.storage for view in model.inputs.values()}, model.overwritten
         for number, storage in enumerate(self._storages):
             if number in named:
                 storage.current = [None]
-            elif (start := file.storage(number)).any() or first_read.get(number, True):
+            elif (start := file.storage(number)).any() or number not in overwritten:
                 storage.start = start
 
     def _object(self, storage: _Storage, shape: Shape | None) -> bytes:
