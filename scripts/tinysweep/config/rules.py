@@ -1,7 +1,7 @@
 """A rule file: "when the shape looks like this, apply these"."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
@@ -12,7 +12,8 @@ from tinysweep.opts import expand
 from tinysweep.records import Kernel
 
 SHIPPED = Path(__file__).parent.parent / "strategies/rule_sets"
-SPLITS = ("UPCAST", "UNROLL", "LOCAL", "GROUP", "GROUPTOP", "THREAD")
+Split = Literal["UPCAST", "UNROLL", "LOCAL", "GROUP", "GROUPTOP", "THREAD"]
+SPLITS = get_args(Split)
 
 
 def _one_list(text: str) -> str:
@@ -50,9 +51,7 @@ class When(Section):
 class Choice(Section):
     """Splits an axis by the first amount that divides what is left of it, or leaves it alone."""
 
-    op: Annotated[
-        Literal["UPCAST", "UNROLL", "LOCAL", "GROUP", "GROUPTOP", "THREAD"], BeforeValidator(lambda op: str(op).upper())
-    ]
+    op: Annotated[Split, BeforeValidator(lambda op: str(op).upper())]
     axis: int
     first_of: Annotated[Many[Count], Field(min_length=1)]
 
