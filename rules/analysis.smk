@@ -23,7 +23,7 @@ rule tables:
     message:
         "Writing the tables"
     shell:
-        "python3 -P -m tinysweep.jobs tables --log={log:q} -- {params.out:q} {params.plan:q}"
+        "printf %s {params.plan:q} | python3 -P -m tinysweep.jobs --log={log:q} -- tables {params.out:q}"
 
 
 rule figures:
@@ -44,7 +44,7 @@ rule figures:
     message:
         "Drawing the figures"
     shell:
-        "python3 -P -m tinysweep.jobs figures --log={log:q} -- {params.out:q} {params.style:q}"
+        "python3 -P -m tinysweep.jobs --log={log:q} -- figures {params.out:q} {params.style:q}"
 
 
 rule report_page:
@@ -66,7 +66,7 @@ rule report_page:
     message:
         "Writing the report and the exports"
     shell:
-        "python3 -P -m tinysweep.jobs report --log={log:q} -- {params.out:q}"
+        "python3 -P -m tinysweep.jobs --log={log:q} -- report {params.out:q}"
 
 
 rule paper:
@@ -90,4 +90,4 @@ rule paper:
     message:
         "Drawing the published results"
     shell:
-        "python3 -P -m tinysweep.jobs paper --log={log:q} -- {params.out:q} {params.style:q} {params.published:q}"
+        "python3 -P -m tinysweep.jobs --log={log:q} -- paper {params.out:q} {params.style:q} {params.published:q}"

@@ -15,4 +15,4 @@ rule probe:
     message:
         "Probing {wildcards.device}"
     shell:
-        "python3 -P -m tinysweep.jobs probe --log={log:q} {params.spec:q}"
+        "printf %s {params.spec:q} | python3 -P -m tinysweep.jobs --log={log:q} probe"

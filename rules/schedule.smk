@@ -16,7 +16,7 @@ rule build:
     message:
         "Building {wildcards.workload} for {wildcards.device}"
     shell:
-        "python3 -P -m tinysweep.jobs build --log={log:q} {params.spec:q}"
+        "printf %s {params.spec:q} | python3 -P -m tinysweep.jobs --log={log:q} build"
 
 
 rule schedule:
@@ -38,4 +38,4 @@ rule schedule:
     message:
         "Scheduling {wildcards.workload} for {wildcards.device}"
     shell:
-        "python3 -P -m tinysweep.jobs schedule --log={log:q} {params.spec:q}"
+        "printf %s {params.spec:q} | python3 -P -m tinysweep.jobs --log={log:q} schedule"

@@ -19,4 +19,4 @@ rule sweep:
     message:
         "Sweeping {wildcards.workload} on {wildcards.device} with {wildcards.strategy}"
     shell:
-        "python3 -P -m tinysweep.jobs sweep --log={log:q} {params.spec:q}"
+        "printf %s {params.spec:q} | python3 -P -m tinysweep.jobs --log={log:q} sweep"

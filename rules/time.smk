@@ -20,7 +20,7 @@ rule time:
     message:
         "Timing the finalists of {wildcards.workload} on {wildcards.device}"
     shell:
-        "python3 -P -m tinysweep.jobs time --log={log:q} {params.spec:q}"
+        "printf %s {params.spec:q} | python3 -P -m tinysweep.jobs --log={log:q} time"
 
 
 for device in wiring.settings.device_defs:

@@ -17,4 +17,4 @@ rule winners:
     message:
         "Gathering the winners"
     shell:
-        "python3 -P -m tinysweep.jobs winners --log={log:q} -- {params.out:q}"
+        "python3 -P -m tinysweep.jobs --log={log:q} -- winners {params.out:q}"

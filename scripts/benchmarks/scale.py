@@ -19,10 +19,14 @@ SAMPLE = Layout(WORKFLOW / "tests/samples/results_v1")
 WORKLOADS, SEARCHES, SAMPLES = 20, 4, 9
 
 
-def measure(label: str, folder: Path, *arguments: str) -> None:
+def measure(label: str, folder: Path, *arguments: str, piped: bytes = b"") -> None:
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, stdout=output, stderr=output)
+        command = [sys.executable, "-m", *arguments]
+        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=output, stderr=output)
+        assert process.stdin is not None
+        with process.stdin:
+            process.stdin.write(piped)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             output.seek(0)
@@ -70,9 +74,9 @@ def write_records(layout: Layout, rows: int) -> Run:
 
 def aggregation(folder: Path, rows: int) -> None:
     run = write_records(Layout(folder / "out"), rows)
-    orders = {"tables": [run.dumps().decode()], "figures": [FigureSettings().model_dump_json()], "report": []}
-    for stage, more in orders.items():
-        measure(f"{stage} of {rows:,} rows", folder, "tinysweep.jobs", stage, f"--log={stage}.log", "out", *more)
+    for stage, more in {"tables": [], "figures": [FigureSettings().model_dump_json()], "report": []}.items():
+        job = ("tinysweep.jobs", f"--log={stage}.log", stage, "out", *more)
+        measure(f"{stage} of {rows:,} rows", folder, *job, piped=run.dumps() if stage == "tables" else b"")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,10 @@ def two_devices(lab):
     lab.workload("normal(16, 8).max(1)", "mine", only={"devices": "cpu"})
     lab.configure(devices=list(devices), device_defs=devices, workloads=["mm", "mine"], workload_defs={"mm": SMALL})
     only = {"devices": "cpu", "workloads": "mm"}
-    return lab.strategy("tiles", kind="opts", configs={"=a & b": "UPCAST 0 2", "bad": "UPCAST 0 5"}, only=only)
+    # These take the sweep's spec and the run's plan beyond the 128 KB that Linux allows one argument.
+    elsewhere = {f"list {n} {'x' * 1000}": {"opts": "UPCAST 0 4", "only": {"devices": "single"}} for n in range(130)}
+    configs = {"=a & b": "UPCAST 0 2", "bad": "UPCAST 0 5", **elsewhere}
+    return lab.strategy("tiles", kind="opts", configs=configs, only=only)
 
 
 def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices):

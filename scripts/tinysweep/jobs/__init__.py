@@ -1,1 +1,1 @@
-"""What Snakemake's rules run: `python -m tinysweep.jobs STAGE`."""
+"""What Snakemake's rules run: `python -m tinysweep.jobs --log=FILE STAGE`."""

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import logging
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +15,7 @@ from tinysweep.pipeline.failures import note_failure
 from tinysweep.pipeline.spec import TIMED, UNSEEN, Spec
 
 ON_A_DEVICE = (*TIMED, "build", "schedule")
+PIPED = (*ON_A_DEVICE, "tables")  # a spec or a plan can outgrow an argument, which Linux limits to 128 KB
 log = logging.getLogger("tinysweep")
 
 
@@ -31,11 +33,12 @@ def _start_log(path: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tinysweep.jobs")
     parser.add_argument("stage", choices=(*ON_A_DEVICE, "tables", "figures", "report", "winners", "paper"))
-    parser.add_argument("orders", nargs="+", help="a spec; or the results folder, then what the stage needs")
+    parser.add_argument("orders", nargs="*", help="the results folder, then what the stage needs")
     parser.add_argument("--log", type=Path, required=True)
     arguments = parser.parse_args()
-    spec = Spec.model_validate_json(arguments.orders[0]) if arguments.stage in ON_A_DEVICE else None
-    layout = spec.layout if spec else Layout(Path(arguments.orders[0]))
+    orders = [*arguments.orders, *([os.fsdecode(sys.stdin.buffer.read())] if arguments.stage in PIPED else [])]
+    spec = Spec.model_validate_json(orders[0]) if arguments.stage in ON_A_DEVICE else None
+    layout = spec.layout if spec else Layout(Path(orders[0]))
     try:
         locks.end_with_owner()
         _start_log(arguments.log)
@@ -46,7 +49,7 @@ def main() -> int:
                 import_module(f"tinysweep.jobs.stages.{arguments.stage}").run(spec)
             else:
                 gc.set_threshold(100_000)  # a million rows would be searched for cycles again and again
-                getattr(import_module("tinysweep.jobs.drawing"), arguments.stage)(layout.out, *arguments.orders[1:])
+                getattr(import_module("tinysweep.jobs.drawing"), arguments.stage)(layout.out, *orders[1:])
     except KeyboardInterrupt:
         return 130
     except (UserError, OSError) as error:
