@@ -163,7 +163,8 @@ class Wiring:
         return [path for device in self.plan.sweeps for path in self.timings_of(device)(wildcards)]
 
     def published_records(self, wildcards: Wildcards) -> list[Path]:
-        return sorted(self.published.glob("*/run.json")) + sorted(self.published.glob("*/records/**/*.json"))
+        patterns = ("*/run.json", "*/records/**/*.json", "*/records/**/*.json.gz")
+        return sorted(path for pattern in patterns for path in self.published.glob(pattern))
 
     def out(self, wildcards: Wildcards) -> str:
         return str(self.layout.out)
