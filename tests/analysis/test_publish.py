@@ -5,7 +5,7 @@ import pytest
 
 from analysis.factories import SOURCE, Workload, failed, probe, read_rows, simple, timed, write_results
 from tinysweep.analysis.anonymity import Anonymiser
-from tinysweep.analysis.paper import BEGIN, END, update_readme, write_paper
+from tinysweep.analysis.paper import BEGIN, END, draw_headline, update_readme, write_paper
 from tinysweep.analysis.publish import publish
 from tinysweep.analysis.results import load_results
 from tinysweep.config.figures import FigureSettings
@@ -135,6 +135,16 @@ def test_the_readme_changes_only_between_its_markers(tmp_path, published):
     assert text.startswith(f"before\n{BEGIN}\n\n**laptop/cpu")
     assert text.endswith(f"\n\n{END}\nafter\n")
     assert ("stale" in text, "| 10.0 ± 0.2 |" in text) == (False, True)
+
+
+def test_the_readmes_figure_has_the_chosen_workloads_of_every_machine(published):
+    write_results(published / "desk", Workload("w", [simple()]), Workload("other", [simple()]))
+    draw_headline(published, ["w"])
+    drawn = {(row["device"], row["workload"]) for row in read_rows(published / "headline.csv")}
+    assert drawn == {(f"{machine}+cpu", "w") for machine in ("desk", "laptop", "server")}
+    assert {path.name for path in published.glob("*.*")} == {"headline.csv", "headline.png"}
+    with pytest.raises(UserError, match=r"no published run has the workload 'othre'.*'other'"):
+        draw_headline(published, ["othre"])
 
 
 def test_missing_markers_or_publications_are_errors(tmp_path, published):

@@ -2,6 +2,10 @@
 
 import re
 from argparse import ArgumentParser
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from tinysweep.analysis import printed
@@ -9,6 +13,7 @@ from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.tables import write_winner_tables
 from tinysweep.analysis.templating import render
 from tinysweep.config.figures import FigureSettings
+from tinysweep.config.section import nearest
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
 from tinysweep.records import write_atomically
@@ -25,11 +30,25 @@ def _published_devices(published: Path) -> list[DeviceResult]:
 
 def write_paper(published: Path, into: Path, settings: FigureSettings) -> None:
     """Writes into/tables/ and into/figures/. Each machine's measurements.csv stays in its own folder."""
-    from tinysweep.analysis.figures import draw_figures  # slow to import, and the README needs none
+    from tinysweep.analysis.figures import draw_figures  # slow to import, and the README's numbers need none
 
     devices, layout = _published_devices(published), Layout(into)
     write_winner_tables(devices, layout.tables)
     draw_figures(devices, layout.figures, settings)
+
+
+def draw_headline(published: Path, workloads: Collection[str]) -> None:
+    """Writes published/headline.png and its CSV, of these workloads or else of all."""
+    from tinysweep.analysis.figures import sheets
+
+    devices = _published_devices(published)
+    known = sorted({workload.name for device in devices for workload in device.workloads})
+    if unknown := [name for name in workloads if name not in known]:
+        raise UserError(f"no published run has the workload {unknown[0]!r}: {nearest(unknown[0], known)}")
+    chosen = [replace(d, workloads=tuple(w for w in d.workloads if w.name in (workloads or known))) for d in devices]
+    with closing(sheets(chosen, FigureSettings(formats=("png",)))) as drawn:
+        for sheet in takewhile(lambda sheet: sheet.name.startswith("headline"), drawn):
+            sheet.save(published)
 
 
 def with_headline(readme: str, published: Path) -> str:
@@ -54,11 +73,13 @@ def update_readme(readme: Path, published: Path) -> bool:
 
 
 if __name__ == "__main__":
-    parser = ArgumentParser(description="Writes the published numbers into a README, between its headline markers.")
+    parser = ArgumentParser(description="Writes the published numbers into a README, and draws its headline figure.")
     parser.add_argument("readme", type=Path)
     parser.add_argument("published", type=Path)
+    parser.add_argument("workloads", nargs="*", help="those in the figure (default: all)")
     arguments = parser.parse_args()
     try:
         update_readme(arguments.readme, arguments.published)
+        draw_headline(arguments.published, arguments.workloads)
     except UserError as error:
         parser.exit(2, f"{error}\n")

@@ -144,22 +144,23 @@ def _workload_line(workload: WorkloadResult, any_relaxed: bool) -> Line:
     }
 
 
+def _workload_lines(device: DeviceResult) -> list[Line]:
+    any_relaxed = any(workload.timing.relaxed for workload in device.workloads)
+    return [_workload_line(workload, any_relaxed) for workload in device.workloads]
+
+
 def best_table(device: DeviceResult) -> Table:
     lines = [line for workload in device.workloads for line in _kernel_lines(device, workload)]
     return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
 
 
 def summary_table(device: DeviceResult) -> Table:
-    any_relaxed = any(workload.timing.relaxed for workload in device.workloads)
-    lines = [_workload_line(workload, any_relaxed) for workload in device.workloads]
-    return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
+    return _table(device.title, _workload_lines(device), INTERVALS * (device.probe.unit == "time"))
 
 
 def headline_table(device: DeviceResult) -> Table:
     """The summary, narrow enough for a README."""
-    kept = (WORKLOAD, UNIT, DEFAULT, BEAM, TUNED, PEER, VS_DEFAULT, VS_PEER)
-    lines = [_workload_line(workload, any_relaxed=False) for workload in device.workloads]
-    lines = [{column: line[column] for column in kept if column in line} for line in lines]
+    lines = [{column: line[column] for column in line if column.in_print} for line in _workload_lines(device)]
     return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
 
 
