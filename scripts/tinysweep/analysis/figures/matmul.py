@@ -1,49 +1,23 @@
 """The matmul ladder: from the default to the fastest kernel, with the peer and the probed peak as lines."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 
 from tinysweep.analysis import caveats, digits, quantities
 from tinysweep.analysis.figures import marks
+from tinysweep.analysis.figures.candidates import Ladders, Rung
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import FAINT, INK, Style
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
-from tinysweep.records import Measurement
 
-WRITTEN_BY_HAND = ("opts", "rules", "source")  # every such config is a rung, unless there are more than:
-MOST_CONFIGS = 12
 FAR = 2.5  # a peak this far beyond every bar is named but not drawn, since it would squeeze them
 COLUMNS = "workload strategy config status gflops ci_low ci_high arithmetic flags cut_short"
 
 
-@dataclass(frozen=True)
-class Rung:
-    strategy: str
-    measurement: Measurement
-    label: str
-
-
-def _rungs(workload: WorkloadResult) -> list[Rung]:
-    """Failures first, then from the slowest to the fastest."""
-    rungs = []
-    for sweep in workload.sweeps():
-        rows = [pair for pair in workload.published(sweep) if pair[0].status not in ("invalid", "duplicate")]
-        if sweep.kind in WRITTEN_BY_HAND and len(rows) <= MOST_CONFIGS:
-            rungs += [Rung(sweep.strategy, row, row.config) for row, _ in rows]
-            continue
-        # The search's own times are biased towards its lucky runs, so a finalist's is used where there is one.
-        pool = [row for row, stage in rows if stage == "timing"] or [row for row, _ in rows]
-        for arithmetic in dict.fromkeys(row.arithmetic for row in pool):
-            alike = [row for row in pool if row.arithmetic == arithmetic]
-            label = sweep.strategy if arithmetic == "plain" else f"{sweep.strategy}, {arithmetic}"
-            rungs.append(Rung(sweep.strategy, quantities.cheapest(alike) or alike[0], label))
-    return sorted(rungs, key=lambda rung: (quantities.giga_rate(1, rung.measurement) or (0.0,))[0])
-
-
 def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: WorkloadResult, rungs: list[Rung]) -> None:
     style, result = sheet.style, workload.kernels[0]
+    rungs = sorted(rungs, key=lambda rung: (quantities.giga_rate(1, rung.measurement) or (0.0,))[0])  # failures first
     bars = []
     for place, rung in enumerate(rungs):
         row, cut_short = rung.measurement, rung.strategy in workload.cut_short()
@@ -88,11 +62,11 @@ def _matmuls(device: DeviceResult) -> list[WorkloadResult]:
     return [each for each in found if each.schedule.series is None or each.name == largest[each.schedule.series]]
 
 
-def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
+def draw(device: DeviceResult, style: Style, ladders: Ladders) -> Iterator[Sheet]:
     if device.probe.unit != "time":
         return
-    ladders = [(workload, rungs) for workload in _matmuls(device) if (rungs := _rungs(workload))]
-    for name, page in pages(f"matmul_{device.slug}", ladders, 4):
+    shown = [(workload, rungs) for workload in _matmuls(device) if (rungs := ladders.get(workload.name))]
+    for name, page in pages(f"matmul_{device.slug}", shown, 4):
         sheet = Sheet(name, f"Matrix multiplication. {device.title}", style, COLUMNS, notes=[marks.INTERVALS])
         panels = sheet.stack([1.15 * len(rungs) + 0.5 for _, rungs in page], 6 if style.narrow else 4.5)
         for axes, (workload, rungs) in zip(panels, page, strict=True):
