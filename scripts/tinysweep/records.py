@@ -18,6 +18,7 @@ Status = Literal["ok", "invalid", "compile_error", "wrong", "crashed", "timeout"
 Flag = Literal["few_samples", "noisy", "throttled", "impossible_rate"]
 Cache = Literal["warm", "cold"]
 DEFAULT = "default"  # the strategy, and the config, of tinygrad's own heuristic
+NEAREST = "nearest equivalent"  # starts the detail of a peer that could not take the operands' types
 
 
 def write_atomically(path: Path, data: bytes) -> None:

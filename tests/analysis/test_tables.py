@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -145,6 +146,17 @@ def test_printed_tables_show_means_caveats_cold_times_and_quoted_figures(tmp_pat
     assert summary.index("Reference figures from other hardware") < summary.index("Adreno 640")
     assert r"| 50.0 ± 0.8 †\*= | 300 ± 4 |" in best
     assert "† search cut short by its budget" in best
+
+
+def test_a_peer_that_took_other_types_is_marked_wherever_its_name_is_left_out(tmp_path):
+    converted = replace(
+        simple(), peer=timed("OpenBLAS", 20, detail="nearest equivalent: all operands were made float32")
+    )
+    tables_of(tmp_path, Workload("mixed", [converted]), Workload("plain", [simple()]))
+    for text, mark in (((tmp_path / "tables/summary.tex").read_text(), r"\P{}"), (summary_text(tmp_path), "¶")):
+        rows = [line for line in text.splitlines() if line.strip().startswith(("mixed", "plain"))]
+        assert [mark in row for row in rows] == [True, False]
+        assert "converted beforehand" in text
 
 
 @pytest.fixture(scope="module")

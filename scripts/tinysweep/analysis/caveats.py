@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from tinysweep.records import Measurement
+from tinysweep.records import NEAREST, Measurement
 
-CUT_SHORT, TIE, RELAXED = "†", "=", "r"
+CUT_SHORT, TIE, RELAXED, OTHER_TYPES = "†", "=", "r", "¶"
 FLAGS = {"few_samples": "‡", "noisy": "*", "throttled": "§", "impossible_rate": "!"}
 MEANINGS = {
     CUT_SHORT: "search cut short by its budget",
@@ -14,12 +14,14 @@ MEANINGS = {
     FLAGS["impossible_rate"]: "above the probed peak",
     TIE: "tied with another candidate",
     RELAXED: "relaxed arithmetic",
+    OTHER_TYPES: "the peer's operands were converted beforehand, since no library takes their types",
 }
 
 
 def marks(*measurements: Measurement | None, cut_short: bool = False, tie: bool = False) -> str:
     known = [each for each in measurements if each and each.status == "ok"]
     found = {FLAGS[flag] for each in known for flag in each.flags}
+    found |= {OTHER_TYPES for each in known if each.detail.startswith(NEAREST)}
     relaxed = any(each.arithmetic != "plain" for each in known)
     found |= {mark for mark, applies in ((CUT_SHORT, cut_short), (TIE, tie), (RELAXED, relaxed)) if applies}
     return "".join(mark for mark in MEANINGS if mark in found)

@@ -9,6 +9,7 @@ from tinysweep.analysis.spreadsheet import read_csv
 from tinysweep.analysis.text import aligned, one_line, shorten
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
+from tinysweep.records import NEAREST
 
 HEADINGS = ("workload", "default", "tuned", "peer", "vs default", "vs peer", "", "")
 
@@ -21,7 +22,9 @@ def _cost(time_us: str, instructions: str = "", status: str = "") -> str:
 
 def _marks(row: Mapping[str, str]) -> str:
     flags = f"{row['flags']} {row['default_flags']} {row['peer_flags']}".split()
-    return caveats.CUT_SHORT * bool(row["cut_short"]) + "".join(caveats.FLAGS[f] for f in caveats.FLAGS if f in flags)
+    found = "".join(caveats.FLAGS[flag] for flag in caveats.FLAGS if flag in flags)
+    other_types = caveats.OTHER_TYPES * row["peer_detail"].startswith(NEAREST)
+    return caveats.CUT_SHORT * bool(row["cut_short"]) + found + other_types
 
 
 def _line(row: Mapping[str, str]) -> tuple[str, ...]:

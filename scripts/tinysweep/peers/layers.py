@@ -10,6 +10,7 @@ import numpy as np
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.tail import Unsuited, read_tail
 from tinysweep.problem import Conv, Matmul, Operand
+from tinysweep.records import NEAREST
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
@@ -136,7 +137,7 @@ def _of_one_type(layer: Layer, problem: Matmul | Conv, dtype: str) -> Layer:
         right=converted(layer.right),
         bias=None if layer.bias is None else layer.bias.astype(dtype),
         tail=tuple((op, converted(arg)) for op, arg in layer.tail),
-        note=f"nearest equivalent: all operands were made {dtype} beforehand",
+        note=f"{NEAREST}: all operands were made {dtype} beforehand",
     )
 
 
