@@ -1,5 +1,7 @@
 """Each vendor method is held against the same reference as our kernels, so `ok` means that it did the same job."""
 
+import os
+
 import pytest
 
 from harness import CPU, CUDA
@@ -51,6 +53,12 @@ def test_a_whole_model_gets_one_peer_that_runs_all_of_it(lab, device):
     assert len(timing.kernels) == 3
     assert (timing.peer.status, timing.tuned.status) == ("ok", "ok")
     assert timing.peer.error < 1e-5
+
+
+def test_openblas_says_whether_its_kernels_were_its_own_choice(lab):
+    lab.workload("normal(16, 16) @ normal(16, 16)").sweep()
+    (row,) = [row for row in lab.time().kernels[0].peers if row.config == "OpenBLAS"]
+    assert ("kernels forced by OPENBLAS_CORETYPE" in row.detail) == ("OPENBLAS_CORETYPE" in os.environ)
 
 
 def test_a_kernel_that_no_library_computes_has_no_peer(lab):
