@@ -42,9 +42,11 @@ def test_devices_says_what_works_and_what_is_missing(lab, capsys):
     assert "'[b]x' was not found: install it" in lines["far"]
 
 
-def test_kernels_lists_a_workload_without_writing_results(lab, capsys):
+@pytest.mark.parametrize("by_file", [False, True])
+def test_kernels_lists_a_workload_without_writing_results(lab, capsys, by_file):
     config = lab.write("c.yaml", yaml.safe_dump(lab.workload("(normal(6, 10) @ normal(10, 8)).max(1)").config))
-    assert main(["kernels", "w", "--configfile", config]) == 0
+    workload = str(lab.config["workload_defs"]["w"]["path"]) if by_file else "w"
+    assert main(["kernels", workload, "--configfile", config]) == 0
     assert capsys.readouterr().out.splitlines()[1].split()[:9] == [
         "0",
         "6",

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
+from tinysweep.cli.models import split_models
 from tinysweep.cli.printing import print_table
 from tinysweep.cli.selection import add_config_options, chosen_settings
 from tinysweep.jobs.on_demand import scheduled
@@ -11,13 +12,15 @@ from tinysweep.records import Schedule
 
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tinysweep kernels", description="Lists a workload's kernels as Opts see them.")
-    parser.add_argument("workload")
+    parser.add_argument("workload", help="a name from the config, or a model's file as for `tinysweep run`")
     parser.add_argument("--device", help="the config's first, or else cpu")
     add_config_options(parser)
-    options = parser.parse_args(arguments)
+    models, rest = split_models(arguments)
+    options = parser.parse_args([*models, *rest])
     settings = chosen_settings(options)
     device = options.device or ("cpu" if settings.auto_devices else settings.devices[0])
-    with scheduled(chosen_settings(options, devices=[device], workloads=[options.workload], strategies=[])) as spec:
+    chosen = {"devices": [device], "workloads": [options.workload], "workload_defs": models, "strategies": []}
+    with scheduled(chosen_settings(options, **chosen)) as spec:
         kernels = Schedule.load(spec.layout.schedule(spec.device, spec.workload)).kernels
     print_table(
         ("kernel", "shape", "axis types", "FLOPs", "bytes", "operations", "same as"),
