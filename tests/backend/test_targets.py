@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 from harness import CL, CPU, CUDA
 from tinysweep.backend.ceilings import ceilings
+from tinysweep.backend.compilers.c import FLAGS, command, run_tool
 from tinysweep.backend.compilers.cuda import compile_cuda, find_nvrtc
 from tinysweep.errors import UserError
 from tinysweep.measure.cases import load_data_set
@@ -24,6 +27,22 @@ def test_the_probe_records_provenance_and_ceilings(lab, device):
 def test_the_cuda_probes_compile(arch):
     [source] = {c.program.source for c in ceilings(Limits(language="cuda", arch=arch, memory_bytes=1 << 33))}
     assert compile_cuda(source, arch).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("processor", ["skylake-avx512", "znver4"])
+def test_the_cpu_probes_use_whole_vectors(processor):
+    [source] = {c.program.source for c in ceilings(Limits(language="c", vector_bytes=64, memory_bytes=1 << 33))}
+    target = ("--target=x86_64-none-unknown-elf", f"-march={processor}")
+    assembly = run_tool([*command(None), "-S", "-x", "c", *FLAGS, *target, "-", "-o", "-"], source).decode()
+    assert re.search(r"vfmadd\w+\s.*zmm", assembly)
+    assert "ymm" not in assembly
+
+
+def test_opencl_probes_on_a_cpu_read_in_order_with_whole_vectors():
+    limits = Limits(language="opencl", units=2, vector_bytes=64, local_threads=4096, memory_bytes=1 << 33)
+    for ceiling in ceilings(limits):
+        assert ceiling.program.launches[0].local_size == (1, 1, 1)
+        assert "#define LANES 16" in ceiling.program.source
 
 
 @pytest.mark.parametrize("device", [CPU, CL, CUDA])

@@ -1,5 +1,6 @@
 """The service that owns the device. It runs in a worker, since any kernel may crash, hang or spoil the driver."""
 
+import time
 from functools import cached_property
 from pathlib import Path
 
@@ -21,7 +22,8 @@ from tinysweep.program import Limits
 from tinysweep.records import Cache, KernelTiming, Measurement
 from tinysweep.stats import median
 
-CEILING_SAMPLES = 15
+CEILING_SAMPLES = 15  # in a row
+PROBE_SECONDS = 2  # a busy neighbour can outlast one row of samples, so the ceilings take turns for this long
 
 
 class Runner:
@@ -49,16 +51,23 @@ class Runner:
 
     def probe(self) -> tuple[dict[str, float], Limits, float]:
         """Each ceiling's best rate, in billions a second, but the median time of "empty"."""
-        launcher, found = self._launcher, {}
+        launcher, samplers = self._launcher, {}
         if programs := list(ceilings(launcher.limits)):
             buffers = [launcher.allocate(OUTPUT_BYTES), launcher.allocate(stream_bytes(launcher.limits))]
             launcher.write(buffers[1], np.full(buffers[1].size // 4, 0.5, np.float32).view(np.uint8))
-        for name, program, work in programs:
+        for name, program, _ in programs:
             loaded = load(launcher, program, self._target.compile(program, launcher.limits))
             sampler, rule = Sampler(launcher.batch(loaded.calls(buffers)), "warm"), final_rule(0, 0)
             sampler.calibrate(rule, min(sampler.once(), sampler.once()))
-            samples = [sampler.once() for _ in range(CEILING_SAMPLES)]
-            found[name] = work / min(samples) / 1e3 if work else median(samples).value
+            samplers[name] = sampler
+        started = time.monotonic()
+        while samplers and time.monotonic() - started < PROBE_SECONDS:
+            for sampler in samplers.values():
+                sampler.samples += [sampler.once() for _ in range(CEILING_SAMPLES)]
+        found = {
+            name: work / min(samplers[name].samples) / 1e3 if work else median(samplers[name].samples).value
+            for name, _, work in programs
+        }
         return found, launcher.limits, launcher.resolution
 
     def preview(self, case: Path, config: str, built: Binary, conditions: Conditions) -> float | Measurement:

@@ -32,13 +32,14 @@ def stream_bytes(limits: Limits) -> int:
 def ceilings(limits: Limits) -> Iterator[Ceiling]:
     if limits.language not in SUFFIXES:
         return
-    on_cpu, stream = limits.language == "c", stream_bytes(limits)
-    groups = limits.units * (1 if on_cpu else GROUPS_PER_UNIT)
+    # A CPU's OpenCL driver runs a group's work-items one after another, so several would read with a stride.
+    in_c, on_cpu, stream = limits.language == "c", limits.vector_bytes > 0, stream_bytes(limits)
+    groups = limits.units * (1 if in_c else GROUPS_PER_UNIT)
     threads = 1 if on_cpu else min(THREADS, limits.local_threads)
-    lanes = {"c": limits.vector_bytes // 4, "cuda": 1, "opencl": 8}[limits.language]
-    rounds = ROUNDS * 64 if on_cpu else ROUNDS // lanes
+    lanes = max(limits.vector_bytes // 4, 8 if limits.language == "opencl" else 1)
+    rounds = ROUNDS * 64 * limits.units // groups if on_cpu else ROUNDS // lanes
     defines = {"LANES": lanes, "CHAINS": CHAINS, "ROUNDS": rounds, "STREAM_BYTES": f"{stream}L"}
-    defines |= {"NEAR_BYTES": NEAR_BYTES, "NEAR_PASSES": NEAR_PASSES}
+    defines |= {"NEAR_BYTES": NEAR_BYTES, "NEAR_PASSES": NEAR_PASSES, "NEAR_LANES": lanes if on_cpu else 4}
     source = specialise(Path(__file__).with_name(f"ceilings.{SUFFIXES[limits.language]}"), defines)  # type: ignore[arg-type]
 
     def ceiling(name: str, entry: str, work: float, groups: int = groups, threads: int = threads) -> Ceiling:
@@ -47,11 +48,11 @@ def ceilings(limits: Limits) -> Iterator[Ceiling]:
             args=(0, 1),
             global_size=(groups, 1, 1),
             local_size=(threads, 1, 1),
-            call="thread_and_count" if on_cpu else "once",
+            call="thread_and_count" if in_c else "once",
         )
         return Ceiling(name, Program(source=source, launches=(launch,)), work)
 
-    yield ceiling("empty", "nothing", 0, limits.units if on_cpu else 1, 1)
+    yield ceiling("empty", "nothing", 0, limits.units if in_c else 1, 1)
     yield ceiling("float32", "multiply_add", 2 * groups * threads * lanes * CHAINS * rounds)
     yield ceiling("memory", "read_far", stream)
     yield ceiling("cache", "read_near", groups * NEAR_BYTES * NEAR_PASSES)

@@ -1,17 +1,22 @@
-// An OpenCL device's ceilings. Each work-item keeps CHAINS sums of 8 lanes for ROUNDS steps; the grid streams
-// STREAM_BYTES once; each group reads NEAR_BYTES NEAR_PASSES times. Results are stored only if they are a value
-// that they never are, which keeps the work without adding traffic.
+// An OpenCL device's ceilings. Each work-item keeps CHAINS sums of LANES lanes for ROUNDS steps; the grid streams
+// STREAM_BYTES once; each group reads NEAR_BYTES NEAR_PASSES times, in vectors of NEAR_LANES. Results are stored only
+// if they are a value that they never are, which keeps the work without adding traffic.
+
+#define JOINED(type, count) type##count
+#define VECTOR(type, count) JOINED(type, count)
+typedef VECTOR(float, LANES) floats;
+typedef VECTOR(uint, NEAR_LANES) words;
 
 __kernel void nothing(__global float *out, __global const float *data) {}
 
-__kernel void multiply_add(__global float *out, __global const float8 *data) {
-  float8 sums[CHAINS], factor = data[0], term = data[1], total = 0;
+__kernel void multiply_add(__global float *out, __global const floats *data) {
+  floats sums[CHAINS], factor = data[0], term = data[1], total = 0;
   for (int chain = 0; chain < CHAINS; chain++) sums[chain] = data[chain + 2] + (float)get_global_id(0);
   for (int round = 0; round < ROUNDS; round++)
 #pragma unroll
     for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * factor + term;
   for (int chain = 0; chain < CHAINS; chain++) total += sums[chain];
-  if (dot(total.lo, total.hi) == -1) out[0] = 0;
+  if (any(total == -1)) out[0] = 0;
 }
 
 // Each group has a run of its own, and its work-items take 64 bytes each in turn.
@@ -27,9 +32,9 @@ __kernel void read_far(__global uint *out, __global const uint16 *data) {
   if (read_all(data + get_group_id(0) * share, share) == 1) out[0] = 0;
 }
 
-__kernel void read_near(__global uint *out, __global const uint4 *data) {
-  uint4 seen = 0;
+__kernel void read_near(__global uint *out, __global const words *data) {
+  words seen = 0;
   for (uint pass = 0; pass < NEAR_PASSES; pass++)
-    for (uint i = get_local_id(0); i < NEAR_BYTES / 16; i += get_local_size(0)) seen ^= data[i ^ pass % 64];
-  if ((seen.x | seen.y | seen.z | seen.w) == 1) out[0] = 0;
+    for (uint i = get_local_id(0); i < NEAR_BYTES / sizeof(words); i += get_local_size(0)) seen ^= data[i ^ pass % 64];
+  if (any(seen == 1)) out[0] = 0;
 }
