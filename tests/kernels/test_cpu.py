@@ -143,6 +143,13 @@ def test_partial_sums_survive_every_way_of_packing(pack_a, pack_b):
     check("matmul", problem, SWAP=0, MR=6, NV=2, PACK_A=pack_a, PACK_B=pack_b, **blocks)
 
 
+@pytest.mark.parametrize("depth", [403, 477, 800])
+def test_a_deep_product_with_paced_prefetches_takes_every_step_once(depth):
+    """The last step of the depth is shorter than one pace, shorter than all of them, or whole."""
+    blocks = {"KC": 400, "PANELS": 2, "ROW_BLOCKS": 1, "COLUMN_BLOCKS": 1}
+    check("matmul", matmul(20, 131, depth, bias="n"), limits_for(64), SWAP=0, MR=9, NV=3, PACK_A=1, PACK_B=1, **blocks)
+
+
 @pytest.mark.parametrize(
     ("name", "problem"),
     [

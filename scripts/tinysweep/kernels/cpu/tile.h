@@ -14,6 +14,12 @@ enum {
   // Steps of a tile between two rows of packing ahead, so that the next panels are ready when these are used up.
   SPACING = MIN(ROW_TILES / ROW_BLOCKS * PANELS, 8),
   ROWS_AHEAD = MAX(4, 32 / SPACING),
+  // With vectors of a whole line, a tile has more lines of sums than a core has fill buffers, and reads B from L2
+  // faster than the hardware prefetches it. A deep product then fetches them a few at a time, between its steps.
+  PACED = LANES == LINE_FLOATS && PACK_A && PACK_B == 1 && DEPTH > KC && KC * NC >= 1 << 15,
+  PACE = 8,  // steps between two lines of sums
+  B_BYTES_AHEAD = 1024,
+  A_LINES = CEIL_DIV(A_PANEL_SIZE, LINE_FLOATS * PANELS),  // of the next rows, for each tile to fetch
 };
 
 INLINE factor factor_a(const job *j);
@@ -48,6 +54,7 @@ typedef struct {
   const void *b;
   vec *sums;
   const long *offsets;  // of each depth from the first, for an image in place
+  const f32 *next_a;    // this tile's share of the next rows
 } tile;
 
 // Adds one depth to a tile: A from `offset` along each of its rows, and B from `b`, which moves on.
@@ -58,6 +65,7 @@ INLINE void multiply_step(const job *j, vec acc[MR][NV], const f32 *const a[MR],
     across[v] = load(advance(*b, v * LANES), 1, PACK_B ? LANES : columns - v * LANES);
   UNROLLED for (int r = 0; r < rows; r++)
     UNROLLED for (int v = 0; v * LANES < columns; v++) acc[r][v] += a[r][offset] * across[v];
+  if (PACED) UNROLLED for (int v = 0; v < NV; v++) __builtin_prefetch(b->bytes + B_BYTES_AHEAD + v * LINE_BYTES);
   *b = advance(*b, PACK_B ? NR : factor_b(j).depth_step);
 }
 
@@ -87,6 +95,12 @@ INLINE void multiply_depths(const job *j, tile t, backlog *next, vec acc[MR][NV]
       UNROLLED for (int i = 0; i < SPACING; i++, k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
     }
   }
+  ROLLED for (long line = 0; PACED && line < MIN(MR * NV, depth / PACE); line++) {
+    const int each = CEIL_DIV(A_LINES, MR * NV);
+    __builtin_prefetch(t.sums + line);
+    UNROLLED for (int i = 0; i < each; i++) __builtin_prefetch(t.next_a + (line * each + i) * LINE_FLOATS, 0, 2);
+    UNROLLED for (int i = 0; i < PACE; i++, k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
+  }
   UNROLLED_BY(4) for (; k < depth; k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
 }
 
@@ -94,7 +108,8 @@ INLINE void multiply_tile(const job *j, tile t, backlog *next, const int rows, c
   const int vectors = CEIL_DIV(columns, LANES);
   const int first = DEPTH <= KC || t.k == 0, last = DEPTH <= KC || t.k + KC >= DEPTH;
   if (last) prefetch_tile(j, t.row, t.column, rows, columns);
-  if (DEPTH > KC) UNROLLED for (int i = 0; i < MR * NR; i += LINE_FLOATS) __builtin_prefetch((f32 *)t.sums + i, 1);
+  if (DEPTH > KC && !PACED)
+    UNROLLED for (int i = 0; i < MR * NR; i += LINE_FLOATS) __builtin_prefetch((f32 *)t.sums + i, 1);
 
   vec acc[MR][NV];
   UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = 0;
@@ -111,13 +126,13 @@ INLINE void multiply_strip(const job *j, tile t, backlog *shared, const int rows
   backlog next = *shared;  // a copy, which can live in registers
   const factor fb = factor_b(j);
   const long panel_bytes = PACK_B ? B_PANEL_SIZE * sizeof(f32) : NR * fb.data.size;
-  const char *next_a = (const char *)(t.a + A_PANEL_SIZE);
+  t.next_a = t.a + A_PANEL_SIZE;
   ROLLED for (; COLUMNS >= NR && columns >= NR; columns -= NR) {
-    if (PACK_A && PANELS >= 8)  // the next rows, a few lines for each tile
-      UNROLLED for (int i = 0; i < CEIL_DIV(A_PANEL_SIZE, LINE_FLOATS * PANELS); i++, next_a += LINE_BYTES)
-        __builtin_prefetch(next_a, 0, 2);
+    if (PACK_A && PANELS >= 8 && !PACED)
+      UNROLLED for (int i = 0; i < A_LINES; i++) __builtin_prefetch(t.next_a + i * LINE_FLOATS, 0, 2);
     multiply_tile(j, t, &next, rows, NR);
     t.column += NR, t.b = (const char *)t.b + panel_bytes, t.sums += MR * NV;
+    t.next_a += A_LINES * LINE_FLOATS;
   }
   if (COLUMNS % NR && columns) multiply_tile(j, t, &next, rows, COLUMNS % NR);
   if (PACK_B == 2) *shared = next;
