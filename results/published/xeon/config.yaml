@@ -21,7 +21,7 @@ strategies:
 timing:
   timeout_s: 120.0
   cache: warm
-  final_seconds: 2.0
+  final_seconds: 6.0
   memory_gb: null
 figures:
   width: double
