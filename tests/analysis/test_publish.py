@@ -1,17 +1,19 @@
 import gzip
 import shutil
+from pathlib import Path
 
 import pytest
 
 from analysis.factories import SOURCE, Workload, failed, probe, read_rows, simple, timed, write_results
 from tinysweep.analysis.anonymity import Anonymiser
-from tinysweep.analysis.paper import BEGIN, END, draw_headline, update_readme, write_paper
+from tinysweep.analysis.paper import BEGIN, END, draw_headline, update_readme, with_headline, write_paper
 from tinysweep.analysis.publish import publish
 from tinysweep.analysis.results import load_results
 from tinysweep.config.figures import FigureSettings
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
 
+ROOT = Path(__file__).parents[2]
 CSV_ONLY = {"figures": {"formats": []}}
 
 
@@ -145,6 +147,15 @@ def test_the_readmes_figure_has_the_chosen_workloads_of_every_machine(published)
     assert {path.name for path in published.glob("*.*")} == {"headline.csv", "headline.png"}
     with pytest.raises(UserError, match=r"no published run has the workload 'othre'.*'other'"):
         draw_headline(published, ["othre"])
+
+
+def test_our_readme_and_its_figure_are_those_of_the_published_records(tmp_path):
+    ours, readme = ROOT / "results/published", (ROOT / "README.md").read_text()
+    assert with_headline(readme, ours) == readme
+    copy = shutil.copytree(ours, tmp_path / "published", ignore=shutil.ignore_patterns("headline.*"))
+    drawn = read_rows(ours / "headline.csv")
+    draw_headline(copy, {row["workload"] for row in drawn})
+    assert read_rows(copy / "headline.csv") == drawn
 
 
 def test_missing_markers_or_publications_are_errors(tmp_path, published):

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from analysis.factories import Workload, simple, write_results
+from tinysweep.analysis.publish import publish
 from tinysweep.records import Probe
 
 COLUMNS = {
@@ -118,6 +120,16 @@ def test_paper_needs_no_device_and_a_sweep_target_only_its_own(lab):
     assert "Drawing the published results" in lab.run("-n", "paper")
     assert "Probing cpu" in planned(lab, "sweep_cpu")
     assert "'far' does not work here" in lab.run("-n", "sweep_far", status=2)
+
+
+def test_the_paper_is_redrawn_when_a_published_sweep_changes(lab):
+    lab.workload("normal(4) + 1").configure(figures={"formats": []})
+    results = write_results(lab.folder / "run", Workload("w", [simple()]), config={"figures": {"formats": []}})
+    folder = publish(results, "m", lab.folder / "results/published")
+    lab.run("paper")
+    assert "Nothing to be done" in lab.run("-n", "paper")
+    (folder / "records/cpu/w/sweeps/search.json.gz").write_bytes(b"changed")
+    assert "Drawing the published results" in lab.run("-n", "paper")
 
 
 def test_a_workload_that_raises_is_reported_by_its_line(lab):

@@ -36,6 +36,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: Worklo
         axes.axvline(rate.value, color=INK, linestyle="--", linewidth=0.8)
         axes.axvspan(rate.low or rate.value, rate.high or rate.value, color=INK, alpha=0.1, linewidth=0)
         sheet.key_line("the peer", INK, "--")
+        sheet.notes.append("The grey band is the peer's interval.")
         named = (workload.name, "the peer", peer.config, peer.status)
         sheet.rows.append((*named, *rate, peer.arithmetic, " ".join(peer.flags), None))
         facts.append(sheet.marked(f"{style.label(peer.config)} {digits.significant(rate.value)}", caveats.marks(peer)))

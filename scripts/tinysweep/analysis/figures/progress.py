@@ -41,7 +41,8 @@ def _draw_panel(sheet: Sheet, axes: Axes, kernel: Placed, tried: Sequence[Candid
         marks.draw_points(axes, look, [step[:2] for step in steps], "y", size=3.2)
         if strategy in workload.cut_short(result.kernel):
             mark = sheet.marked("", caveats.CUT_SHORT)
-            axes.annotate(mark, (end, costs[-1]), (3, 0), textcoords="offset points", va="center", in_layout=False)
+            label = axes.annotate(mark, (end, costs[-1]), (3, 0), textcoords="offset points", va="center")
+            label.set(color=look.colour, in_layout=False)  # in black, it would pass for a whisker
         sheet.key_point(strategy, look)
         # A first candidate far behind the default would flatten the rest, so it may lie above the axis.
         reach += [costs[-1], *(cost for cost in costs if not default or cost < 3 * default.value)]
