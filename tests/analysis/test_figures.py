@@ -64,6 +64,23 @@ def test_the_ladder_has_the_peer_and_the_peak_for_the_largest_size(figures):
     assert [(row["strategy"], round(row["gflops"])) for row in rows[-2:]] == [("the peer", 112), ("probed peak", 200)]
 
 
+@pytest.mark.parametrize("arithmetic", ["plain", "split"])
+def test_the_ladder_says_that_the_peak_does_not_bound_relaxed_arithmetic(tmp_path, arithmetic):
+    tried = Tried({"default": [timed("default", 100)], "library": [timed("tile", 12, arithmetic=arithmetic)]})
+    notes = {}
+    folder = write_results(tmp_path, Workload("w", [tried], kind="matmul"))
+    drawn(folder, lambda sheet: notes.update({sheet.name: " ".join(sheet.notes)}))
+    assert ("the peak does not bound it" in notes["matmul_cpu"]) == (arithmetic == "split")
+
+
+def test_the_rooflines_numbers_keep_off_its_ceilings(tmp_path):
+    at_the_peak = simple(tuned_us=10, bytes=2_000)
+    folder = write_results(tmp_path, Workload("w", [at_the_peak]))
+    (sheet,) = (each for each in sheets(load_results(folder).devices, FigureSettings()) if "roofline" in each.name)
+    (number,) = (text for text in sheet.figure.axes[0].texts if text.get_text() == "1")
+    assert abs(number.xyann[1]) > sheet.style.small / 2
+
+
 def test_best_so_far_follows_the_searchs_own_times(tmp_path):
     found = [timed(name, time, elapsed_s=i) for i, (name, time) in enumerate([("a", 50), ("b", 70), ("c", 30)], 1)]
     tried = Tried({"default": [timed("default", 100)], "search": found}, retimed={"search": timed("c", 44)})

@@ -14,6 +14,7 @@ from tinysweep.analysis.results import KernelResult, WorkloadResult
 from tinysweep.records import Measurement
 from tinysweep.stats import Interval
 
+BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}  # for text that a line may cross
 INTERVALS = "Whiskers are 95% intervals."
 
 
@@ -86,7 +87,7 @@ def draw_bars(axes: Axes, style: Style, bars: Sequence[Bar], reach: float = 0.0,
     for bar, tip in zip(bars, tips, strict=True):
         text = axes.annotate(bar.text, (tip, bar.place), (3, 0), textcoords="offset points", va="center_baseline")
         text.set(size=style.small, color=INK if bar.length else FAINT, in_layout=False)
-        text.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0.4})
+        text.set_bbox(BACKING)
     axes.xaxis.set_major_locator(MaxNLocator(4 if style.narrow or tight else 7, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: plain(value)))
     axes.grid(axis="x")

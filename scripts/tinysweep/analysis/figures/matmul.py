@@ -48,6 +48,8 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: Worklo
             sheet.key_line("probed peak", FAINT, ":")
         sheet.rows.append((workload.name, "probed peak", result.kernel.dtype, None, peak, *[None] * 5))
         facts.append(f"peak {digits.significant(peak)}" + " (off the scale)" * (not near))
+        if any(rung.measurement.arithmetic != "plain" and rung.measurement.time_us for rung in rungs):
+            sheet.notes.append("Relaxed arithmetic does fewer or cheaper operations, so the peak does not bound it.")
     marks.draw_bars(axes, style, bars, reach)
     marks.label_rows(axes, range(len(rungs)), [style.label(rung.label) for rung in rungs], -0.7, len(rungs) - 0.3)
     title = style.label(workload.name, 0.5) + (f": {', '.join(facts)}" if facts else "")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import log10
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from tinysweep.analysis import caveats, digits, quantities
@@ -28,25 +29,48 @@ def _intensity(result: KernelResult) -> float:
     return result.kernel.flops / result.kernel.bytes
 
 
-def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, float]) -> None:
+def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, float]) -> list[Spot]:
+    """Returns spots all along the lines, for the numbers to keep clear of."""
     (left, right), top = axes.get_xlim(), max(peaks.values())
+    spots: list[Spot] = []
+
+    def line(start: Spot, end: Spot, linestyle: str = "-") -> None:
+        axes.plot(*zip(start, end, strict=True), color=INK, linestyle=linestyle, linewidth=0.8)
+        spots.extend((x, y) for x, y in np.geomspace(start, end, 100))
+
     slopes = {"memory": (probe.bandwidth_gbps, "-"), "nearest cache": (probe.cache_gbps, ":")}
     for name, (gbps, linestyle) in slopes.items():
         if gbps and top / gbps > left:
-            axes.plot([left, top / gbps], [left * gbps, top], color=INK, linestyle=linestyle, linewidth=0.8)
+            line((left, left * gbps), (top / gbps, top), linestyle)
             sheet.key_line(f"{name} {digits.significant(gbps)} GB/s", INK, linestyle)
         if gbps:
             sheet.rows.append((None, None, f"{name} ceiling", *[None] * 4, gbps, None))
     steepest = max(probe.cache_gbps or 0, probe.bandwidth_gbps or 0)
     for dtype, peak in peaks.items():
         start = max(left, peak / steepest if steepest else left)
-        axes.plot([start, right], [peak, peak], color=INK, linewidth=0.8)
+        line((start, peak), (right, peak))
         text = f"{dtype} peak {digits.significant(peak)}"
-        axes.annotate(text, (start, peak), (3, 2), textcoords="offset points", size=sheet.style.small)
+        label = axes.annotate(text, (start, peak), (3, 2.5), textcoords="offset points", size=sheet.style.small)
+        label.set_bbox(marks.BACKING)  # the slopes run through all but the highest peak's
         sheet.rows.append((None, None, f"{dtype} ceiling", None, peak, *[None] * 4))
+    return spots
 
 
-def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence[Spot]) -> None:
+def _room(place: complex, side: complex, taken: Sequence[complex], lines: Sequence[complex]) -> float:
+    """How free a number would be at `place + side`, up to CLEARANCE. A line is thin, and needs half the gap."""
+    others = [other for other in taken if other != place]
+    leader = [place + side * reach / abs(side) for reach in range(8, round(abs(side)), 4)]
+    return min(
+        [
+            CLEARANCE,
+            *(abs(place + side - other) for other in others),
+            *(2 * abs(place + side - spot) for spot in lines),
+            *(2 * abs(spot - other) for spot in leader for other in others),
+        ]
+    )
+
+
+def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence[Spot], lines: Sequence[Spot]) -> None:
     """Writes each spot's number at the nearest free place, with a line to the spot if that is not right beside it."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     width, height = 72 * style.width * (0.8 if style.narrow else 0.62), 72 * style.line * 17  # in points, roughly
@@ -54,11 +78,10 @@ def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence
     def on_paper(spot: Spot) -> complex:
         return complex(width * log10(spot[0]) / log10(right / left), height * log10(spot[1]) / log10(top / bottom))
 
-    taken = [*map(on_paper, (*spots, *obstacles))]
+    taken, ruled = [*map(on_paper, (*spots, *obstacles))], [*map(on_paper, lines)]
     for number, spot in enumerate(spots, 1):
         place = on_paper(spot)
-        others = [other for other in taken if other != place]
-        side = max(SIDES, key=lambda side: min([CLEARANCE, *(abs(place + side - other) for other in others)]))
+        side = max(SIDES, key=lambda side: _room(place, side, taken, ruled))
         taken.append(place + side)
         line = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.3, "shrinkA": 0, "shrinkB": 2}
         leader = line if abs(side) > CLEARANCE else None
@@ -113,9 +136,10 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
         axes, "y", [*(rate for each in rates for rate in each), min(peaks.values()), 1.4 * max(peaks.values())]
     )
     _draw_kernels(sheet, axes, shown)
-    _draw_ceilings(sheet, axes, probe, peaks)
+    ceilings = _draw_ceilings(sheet, axes, probe, peaks)
     columns = [[(_intensity(result), rate) for rate in each] for (_, result), each in zip(shown, rates, strict=True)]
-    _number(axes, style, [each[-1] for each in columns], [spot for each in columns for spot in each[:-1]])
+    obstacles = [spot for each in columns for spot in each[:-1]]
+    _number(axes, style, [each[-1] for each in columns], obstacles, ceilings)
     axes.set(xlabel="Arithmetic intensity (FLOP per byte)", ylabel="GFLOPS")
 
     lines = []
