@@ -10,8 +10,10 @@ typedef VECTOR(uint, NEAR_LANES) words;
 __kernel void nothing(__global float *out, __global const float *data) {}
 
 __kernel void multiply_add(__global float *out, __global const floats *data) {
-  floats sums[CHAINS], factor = data[0], term = data[1], total = 0;
+  floats sums[CHAINS], total = 0;
+  float factor = data[0].x, term = data[1].x;  // as vectors of 8, these cost an H200 a third of its rate
   for (int chain = 0; chain < CHAINS; chain++) sums[chain] = data[chain + 2] + (float)get_global_id(0);
+#pragma unroll 4
   for (int round = 0; round < ROUNDS; round++)
 #pragma unroll
     for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * factor + term;
