@@ -6,7 +6,7 @@ from html import unescape
 import pytest
 from PIL import Image
 
-from analysis.factories import Workload, awkward, simple, write_results
+from analysis.factories import Workload, awkward, simple, timed, write_results
 from tinysweep.analysis.report import write_report
 
 SORT_TWICE = """<script>
@@ -44,13 +44,31 @@ def test_users_text_never_becomes_html(page):
     assert "<b>" not in page
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+
+
+def browsed(folder, script):
+    """The report's page, once a browser has run the script in it."""
+    write_report(folder, folder)
+    report = folder / "report.html"
+    report.write_text(report.read_text().replace("</body>", script + "</body>"))
+    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    options += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder / 'profile'}"]
+    options += ["--window-size=600,600", "--dump-dom"]
+    return subprocess.run(["chromium", *options, report.as_uri()], capture_output=True, timeout=120).stdout
+
+
+@needs_browser
 def test_a_browser_sorts_times_by_value_with_missing_ones_last(tmp_path):
     workloads = [("none", simple(peer_us=None)), ("ms", simple(9000, 3000, 2000)), ("us", simple(peer_us=30))]
-    write_report(write_results(tmp_path, *(Workload(name, [tried]) for name, tried in workloads)), tmp_path)
-    report = tmp_path / "report.html"
-    report.write_text(report.read_text().replace("</body>", SORT_TWICE + "</body>"))
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    options += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    run = subprocess.run(["chromium", *options, "--dump-dom", report.as_uri()], capture_output=True, timeout=120)
-    assert b"<title>us,ms,none ms,us,none</title>" in run.stdout
+    folder = write_results(tmp_path, *(Workload(name, [tried]) for name, tried in workloads))
+    assert b"<title>us,ms,none ms,us,none</title>" in browsed(folder, SORT_TWICE)
+
+
+@needs_browser
+def test_long_text_keeps_its_row_low_in_a_table_wider_than_the_window(tmp_path):
+    tried = simple()
+    tried.rows["default"] = [timed("tile of 4 " * 10, 1)]
+    tallest = "Math.max(...[...document.querySelectorAll('.sortable tr')].map(row => row.offsetHeight))"
+    script = f"<script>document.title = {tallest} < 100</script>"
+    assert b"<title>true</title>" in browsed(write_results(tmp_path, Workload("w", [tried])), script)
