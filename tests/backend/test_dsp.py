@@ -9,10 +9,10 @@ from tinysweep.analysis.tables import write_tables
 from tinysweep.backend.targets import target_of
 from tinysweep.backend.targets.dsp import LIMITS
 from tinysweep.config.devices import DeviceDef
+from tinysweep.graph.model import ModelFile
 from tinysweep.measure.cases import load_data_set
 from tinysweep.measure.rig import load
 from tinysweep.measure.verdict import judge
-from tinysweep.measure.walk import load_outputs
 from tinysweep.program import Launch, Program
 from tinysweep.records import Entry, Measurement
 from tinysweep.strategies import rules
@@ -26,7 +26,8 @@ def test_each_rule_by_shape_matches_a_kernel_of_the_blocked_mobilenet(lab):
     notes = rules.notes(lab.planned.settings.strategy_defs["dsp_rules"], schedule.kernels)
     assert [note.partition(" matched ")[2] for note in notes[2:]] == ["1 of 5 kernels"] * 4
     cases = lab.layout.cases("dsp_sim", "mobilenet_blocked")
-    [reference], scheduled = load_outputs(cases), load_data_set(cases / "4", "real").expected[0].values
+    reference = ModelFile(lab.layout.model(lab.device, lab.name)).outside(0).ravel()
+    scheduled = load_data_set(cases / "4", "real").expected[0].values
     assert np.array_equal(scheduled, reference)
     assert len(np.unique(reference)) > 200
 

@@ -11,7 +11,8 @@ from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import JitDef
 from tinysweep.errors import UserError
 from tinysweep.graph.model import ModelFile
-from tinysweep.measure.walk import load_outputs, walk
+from tinysweep.measure.outputs import ModelOutputs
+from tinysweep.measure.walk import walk
 from tinysweep.workloads.jit import convert
 
 SAMPLE = Path(__file__).with_name("capture_version_1.zip")  # of (x @ w).relu(), with arange(6) as 2×3 and 3×2
@@ -37,7 +38,7 @@ def walked(capture, folder):
     capture.save(folder / "step.pkl")
     file = ModelFile(folder / "step.pkl")
     walk(file, list(file.model.asts), (), folder, None)
-    return load_outputs(folder)
+    return [each.values for each in ModelOutputs.load(folder).expected]
 
 
 def pickled(path, function, *inputs):
@@ -113,7 +114,7 @@ def test_a_function_without_kernels_is_refused():
 def test_a_stored_capture_still_loads_and_has_todays_key(tmp_path):
     file, values = ModelFile(SAMPLE), np.arange(6, dtype=np.float32)
     walk(file, list(file.model.asts), (), tmp_path, None)
-    assert load_outputs(tmp_path)[0].tolist() == [10, 13, 28, 40]
+    assert ModelOutputs.load(tmp_path).expected[0].values.tolist() == [10, 13, 28, 40]
     today = tinysweep.capture(lambda x, w: (x @ w).relu(), Tensor(values.reshape(2, 3)), Tensor(values.reshape(3, 2)))
     assert today.model.asts[0].key == file.model.asts[0].key
 

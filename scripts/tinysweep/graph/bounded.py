@@ -24,6 +24,9 @@ class Bounded(NamedTuple):
     error: Array | None = None  # None where it is exact
 
 
+Rounding = Callable[[Array, Array | None, str, float], Bounded]  # as `rounded`
+
+
 def epsilon(dtype: str) -> float:
     return float(float_info(dtype).eps)
 
@@ -45,12 +48,16 @@ def scaled(error: Array | None, factor: Array | None) -> Array | None:
     return np.where(np.isnan(product), 0, product) if np.isnan(product).any() else product
 
 
+def is_exact(value: Array, narrow: Array) -> Array:
+    """Whether rounding to `narrow` lost nothing. float64 cannot see its own rounding, so only whole numbers count."""
+    return np.asarray(narrow == value if narrow.itemsize < 8 else (np.rint(value) == value) & (np.abs(value) < 2.0**53))
+
+
 def rounded(value: Array, error: Array | None, dtype: str, ulps: float = 1) -> Bounded:
     info = float_info(dtype)
     value = np.asarray(value, np.float64)
-    narrow = value.astype(numpy_dtype(dtype)).astype(np.float64)
-    exact = (narrow == value) if dtype != "float64" else (np.rint(value) == value) & (np.abs(value) < 2.0**53)
-    exact = exact & (ulps <= 1) & (error is None or error == 0)
+    narrow = value.astype(numpy_dtype(dtype))
+    exact = is_exact(value, narrow) & (error is None or error == 0) if ulps <= 1 else np.asarray(False)
     if exact.all():
         return Bounded(value)
     size = magnitude(value)
@@ -59,7 +66,7 @@ def rounded(value: Array, error: Array | None, dtype: str, ulps: float = 1) -> B
     error = np.where(exact, 0, size * (ulps * float(info.eps)) + smallest + (0 if error is None else error))
     if (size + error > float(info.max)).any():
         error = np.where(size - error > float(info.max), 0, np.where(size + error > float(info.max), np.inf, error))
-        value = np.where(np.isinf(narrow), narrow, value)
+        value = np.where(np.isinf(narrow), narrow.astype(np.float64), value)
     return Bounded(value, error)
 
 
@@ -81,9 +88,9 @@ def _unsure(*operands: Bounded, size: float = np.inf) -> Array | None:
     return None if error is None else np.where(error > 0, size, 0.0)
 
 
-def convert(x: Bounded, dtype: str) -> Bounded:
+def convert(x: Bounded, dtype: str, rounding: Rounding = rounded) -> Bounded:
     if is_float(dtype):
-        return rounded(x.value, x.error, dtype, ulps=0.5)  # conversions round to nearest everywhere
+        return rounding(x.value, x.error, dtype, 0.5)  # conversions round to nearest everywhere
     if dtype == "bool":
         return _compare(np.not_equal, x, Bounded(np.zeros((), x.value.dtype)))
     if x.value.dtype != np.float64:
@@ -209,7 +216,7 @@ INTEGER: dict[str, Callable[..., Array]] = {
 COMPARISONS = {"CMPLT": np.less, "CMPNE": np.not_equal, "CMPEQ": np.equal}
 
 
-def apply(op: str, dtype: str, operands: list[Bounded]) -> Bounded:
+def apply(op: str, dtype: str, operands: list[Bounded], rounding: Rounding = rounded) -> Bounded:
     """The operands already have the operation's type, but for a WHERE's condition."""
     if op in COMPARISONS:
         return _compare(COMPARISONS[op], *operands)
@@ -219,7 +226,7 @@ def apply(op: str, dtype: str, operands: list[Bounded]) -> Bounded:
         return _maximum(*operands)
     if is_float(dtype):
         value, error = _float(op, dtype, operands)
-        return Bounded(value, error) if op in ("NEG", "TRUNC") else rounded(value, error, dtype, ULPS.get(op, 1))
+        return Bounded(value, error) if op in ("NEG", "TRUNC") else rounding(value, error, dtype, ULPS.get(op, 1))
     if op == "TRUNC":
         return operands[0]
     if op not in INTEGER:

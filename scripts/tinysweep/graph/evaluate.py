@@ -1,6 +1,6 @@
 """Runs an AST in NumPy: the reference that every candidate is held against. It shares nothing with a compiler."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -17,6 +17,10 @@ MASKED = np.int64(-(2**62))
 
 class Evaluation:
     """Values of nodes, given an array for each RANGE. The arrays broadcast against one another."""
+
+    rounding: bounded.Rounding = staticmethod(bounded.rounded)
+    reduce_rows: Callable[[str, Bounded, str], Bounded] = staticmethod(sums.reduce_rows)
+    contract: Callable[[Bounded, Bounded, str, str], Bounded] = staticmethod(sums.contract)
 
     def __init__(self, ast: Ast, buffers: Sequence[Array], ranges: Mapping[int, Array]) -> None:
         self._ast, self._buffers = ast, buffers
@@ -47,7 +51,7 @@ class Evaluation:
         """An operand. Literals take the type of what they meet."""
         node = self._ast.nodes[place]
         same = (node.dtype == dtype and node.op != "CONST") or node.arg == INVALID
-        return self._known[place] if same else bounded.convert(self._known[place], dtype)
+        return self._known[place] if same else bounded.convert(self._known[place], dtype, self.rounding)
 
     def _compute(self, place: int) -> Bounded:
         node = self._ast.nodes[place]
@@ -61,7 +65,7 @@ class Evaluation:
             case "REDUCE":
                 return self._reduce(place)
             case "CAST":
-                return bounded.convert(self._known[node.src[0]], node.dtype)
+                return bounded.convert(self._known[node.src[0]], node.dtype, self.rounding)
             case "BITCAST":
                 return bounded.bitcast(self._known[node.src[0]], self._ast.nodes[node.src[0]].dtype, node.dtype)
             case "WHERE":
@@ -71,7 +75,7 @@ class Evaluation:
         if node.op in bounded.COMPARISONS:
             types = [self._ast.nodes[source].dtype for source in node.src]
             dtype = max(types, key=lambda name: (is_float(name), not name.startswith("weak"), name != "bool"))
-        return bounded.apply(node.op, node.dtype, [self._as(source, dtype) for source in node.src])
+        return bounded.apply(node.op, node.dtype, [self._as(source, dtype) for source in node.src], self.rounding)
 
     def _load(self, place: int) -> Bounded:
         data, (index, unsure) = self._buffers[self._ast.slot(place)], self._known[self._ast.nodes[place].src[1]]
@@ -106,7 +110,7 @@ class Evaluation:
         if (term := self._ast.product(place)) is None:
             operands = [self._as(node.src[0], node.dtype)]
             order = kept(operands[0])
-            result = sums.reduce_rows(str(node.arg), arrange(operands[0], order, summed), node.dtype)
+            result = self.reduce_rows(str(node.arg), arrange(operands[0], order, summed), node.dtype)
         else:
             term_dtype = self._ast.nodes[term].dtype
             a, b = operands = [self._as(source, term_dtype) for source in self._ast.nodes[term].src]
@@ -114,7 +118,7 @@ class Evaluation:
             rows, columns = ([axis for axis in kept(x) if axis not in batch] for x in operands)
             order = batch + rows + columns
             left, right = arrange(a, batch, rows, summed), arrange(b, batch, columns, summed)
-            result = sums.contract(left, right, term_dtype, node.dtype)
+            result = self.contract(left, right, term_dtype, node.dtype)
         full = self._shape(*operands)
         shape = [size if axis in order else 1 for axis, size in enumerate(full)]
 
@@ -149,7 +153,7 @@ def _blocks(ast: Ast, store: int) -> Iterator[dict[int, Array]]:
         yield dict(zip(ranges, np.ix_(*spans_of), strict=True))
 
 
-def evaluate(ast: Ast, buffers: Sequence[Array]) -> dict[int, Output]:
+def evaluate(ast: Ast, buffers: Sequence[Array], kind: Callable[..., Evaluation] = Evaluation) -> dict[int, Output]:
     """`buffers` are flat, by slot, and hold what the kernel finds when it starts."""
     outputs = {}
     for slot in ast.outputs:
@@ -160,11 +164,11 @@ def evaluate(ast: Ast, buffers: Sequence[Array]) -> dict[int, Output]:
         target, source = ast.nodes[store].src
         output, dtype = outputs[ast.slot(target)], ast.nodes[target].dtype
         for ranges in _blocks(ast, store):
-            values = Evaluation(ast, buffers, ranges)
+            values = kind(ast, buffers, ranges)
             result = values(source)
             if ast.nodes[source].dtype != dtype or ast.nodes[source].op == "CONST":
                 with np.errstate(all="ignore"):
-                    result = bounded.convert(result, dtype)
+                    result = bounded.convert(result, dtype, values.rounding)
             error = np.zeros(()) if result.error is None else result.error
             index, value, error = np.broadcast_arrays(values(ast.nodes[target].src[1]).value, result.value, error)
             if index.min() < 0:

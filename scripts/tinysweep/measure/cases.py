@@ -71,7 +71,7 @@ def _out_of_domain(outputs: dict[int, Output]) -> int:
     return sum(int((~np.isfinite(out.expected) | ~np.isfinite(out.error)).sum()) for out in outputs.values())
 
 
-def _tolerance(output: Output, dtype: str, rtol: float | None) -> Array:
+def tolerance_of(output: Output, dtype: str, rtol: float | None) -> Array:
     if not is_float(dtype):
         return output.error
     size = magnitude(output.expected)
@@ -92,7 +92,7 @@ def save_data_set(
         narrow = is_float(dtype) and dtype != "float64"
         with np.errstate(over="ignore"):
             np.save(folder / f"expected{slot}.npy", output.expected.astype(np.float32) if narrow else output.expected)
-            if (tolerance := _tolerance(output, dtype, rtol)).any():
+            if (tolerance := tolerance_of(output, dtype, rtol)).any():
                 np.save(folder / f"tolerance{slot}.npy", tolerance.astype(np.float32) if narrow else tolerance)
         if slot in partial:
             np.save(folder / f"written{slot}.npy", output.written)

@@ -48,8 +48,8 @@ def _gap(got: Array, expected: Array) -> Array:
     return np.asarray(np.maximum(np.abs(got.astype(np.float64) - expected), got != expected))
 
 
-def compare(got: Array, expected: Expected, poison: int | None = None) -> Accuracy:
-    """NaN and infinity must be just where the reference has them. Raises Wrong."""
+def compare(got: Array, expected: Expected, poison: int | None = None, strays: int = 0) -> Accuracy:
+    """NaN and infinity must be just where the reference has them. `strays` finite elements may miss. Raises Wrong."""
     worst = widest = scale = 0.0
     misses, first = 0, 0
     with np.errstate(all="ignore"):
@@ -64,10 +64,11 @@ def compare(got: Array, expected: Expected, poison: int | None = None) -> Accura
                 if not misses and not close.all():
                     first = start + int(close.argmin())
                 misses += int((~close).sum())
+                strays = strays if np.isfinite(gap[~close]).all() else 0
             worst, widest = max(worst, _largest(gap)), max(widest, _largest(tolerance))
             scale = max(scale, _largest(np.abs(values if values.dtype.kind == "f" else values.astype(np.float64))))
     accuracy = Accuracy(worst / (scale or 1), widest / (scale or 1))
-    if not misses:
+    if misses <= strays:
         return accuracy
     unwritten = poison is not None and (got[first : first + 1].view(np.uint8) == poison).all()
     found_text = "was never written" if unwritten else f"is {got[first]}"

@@ -1,6 +1,5 @@
 """Cases for kernels that are known only as code. Their reference is what the pickle or the thneed file computed."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,12 +9,14 @@ from tinysweep.graph.ast import is_float, numpy_dtype
 from tinysweep.graph.bounded import magnitude
 from tinysweep.graph.evaluate import Output
 from tinysweep.graph.model import ModelFile, Replayed
-from tinysweep.measure.cases import REAL, Case, save_data_set
+from tinysweep.measure.cases import REAL, Case, Expected, save_data_set
+from tinysweep.measure.outputs import ModelOutputs, stray_count
 from tinysweep.records import Kernel
 
 # Over the largest value: room for another compiler's choice of fused multiply-adds.
 TOLERANCE = {"float64": 1e-12, "float32": 1e-5, "float16": 1e-3}
 COARSEST = 1e-2
+GROWTH = 10  # from one kernel to the whole model
 ADVICE = (
     "a pickled TinyJit has no ASTs, so its kernels are checked and timed but not tuned: "
     "save it with `tinysweep.capture(fn, *inputs).save(path)` to tune them"
@@ -62,10 +63,14 @@ def schedule_replayed(file: ModelFile, selected: Sequence[int], folder: Path) ->
                 bytes=kernel.bytes,
                 unmatched="it has no AST",
             )
-    for number in range(len(model.outputs)):
-        np.save(folder / f"output{number}.npy", file.array(f"outside/{number}"))
-    bound = 0.0 if model.replayed[0].recorded else None
-    (folder / "whole.json").write_text(json.dumps({"outputs": len(model.outputs), "bound": bound}))
+    floats = {buffer.dtype for ast in model.asts for buffer in ast.buffers if is_float(buffer.dtype)}
+    share = GROWTH * max((TOLERANCE.get(dtype, COARSEST) for dtype in floats), default=0)
+    share *= not model.replayed[0].recorded
+    outputs = [file.array(f"outside/{number}") for number in range(len(model.outputs))]
+    expected = [Expected(out, np.full(len(out), share * magnitude(out).max(initial=0)), None) for out in outputs]
+    # Nothing tells which kernels round to whole steps, but an integer output must come from one.
+    strays = [stray_count(out) if share and out.dtype.kind != "f" else 0 for out in outputs]
+    ModelOutputs(expected, strays).save(folder)
     return firsts
 
 

@@ -11,14 +11,14 @@ from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import ModelFile, View
 from tinysweep.measure.builder import Binary, brief
 from tinysweep.measure.cases import REAL
-from tinysweep.measure.comparison import relative_error
+from tinysweep.measure.comparison import Wrong, relative_error
 from tinysweep.measure.contest import STOCK, own_stage
+from tinysweep.measure.outputs import ModelOutputs
 from tinysweep.measure.rig import NAN_BYTES, Loaded, Rig, load
 from tinysweep.measure.rivals import Job, Rival, Shortlist, try_peers
 from tinysweep.measure.rounds import interleave
 from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
-from tinysweep.measure.trial import Watched
-from tinysweep.measure.walk import chain_bound, load_outputs
+from tinysweep.measure.trial import Watched, rejection
 from tinysweep.measure.worker import announce, deadline
 from tinysweep.peers.layers import Stage
 from tinysweep.peers.library import Library
@@ -45,7 +45,7 @@ class _Connected:
     def __init__(self, launcher: Launcher, schedule: Schedule, file: ModelFile, cases: Path) -> None:
         self._launcher, self._schedule, self._file, self._model = launcher, schedule, file, file.model
         self._storages = [launcher.allocate(size) for size in self._model.storages]
-        self._expected, self.bound = load_outputs(cases), chain_bound(cases)
+        self._outputs = ModelOutputs.load(cases)
         self.buffers = [[self._memory(view) for view in call.views] for call in self._model.calls]
         model = self._model
         written = {call.views[slot].storage for call in model.calls for slot in model.asts[call.ast].outputs}
@@ -62,10 +62,10 @@ class _Connected:
         for number, data in self.state.items():
             self._launcher.write(self._storages[number], data)
 
-    def error(self) -> float:
+    def check(self) -> dict[str, float]:
         views = self._model.outputs
         got = (self._launcher.read(self._memory(view)).view(numpy_dtype(view.buffer.dtype)) for view in views)
-        return max(map(relative_error, got, self._expected), default=0.0)
+        return self._outputs.check(got)._asdict()
 
     @property
     def has_own_peer(self) -> bool:
@@ -89,10 +89,15 @@ class _Connected:
         except Unsuited as reason:
             return Rival(Measurement(config=NAME, status="invalid", detail=brief(reason)))
         peer = OnnxRuntime(launcher).peer(run, outputs)
-        error = max(map(relative_error, (outputs[place] for place in source.outputs), self._expected))
-        row = Measurement(config=NAME, status="ok", detail=peer.detail, error=error, bound=self.bound)
-        if self.bound is not None and error > self.bound:
-            return Rival(row.model_copy(update={"status": "wrong"}))
+        got, expected = [outputs[place] for place in source.outputs], self._outputs.expected
+        if self._outputs.jumps:  # its quantised sums may saturate, and it is still the peer to beat
+            accuracy = {"error": max(map(relative_error, got, (each.values for each in expected)))}
+        else:
+            try:
+                accuracy = self._outputs.for_other_formulas().check(got)._asdict()
+            except Wrong as wrong:
+                return Rival(rejection(NAME, wrong))
+        row = Measurement(config=NAME, status="ok", detail=peer.detail).model_copy(update=accuracy)
         return Rival(row, Sampler(Watched(peer.batch, len(self.buffers)), cache))
 
     def job(self) -> Job | None:
@@ -111,14 +116,12 @@ class _Connected:
             assert problem is not None
             makers[call.views[problem.out.buffer].storage] = call.views[problem.out.buffer], len(stages)
             stages.append(Stage(problem, buffers, planes))
-        pairs = zip(self._model.outputs, self._expected, strict=True)
+        pairs = zip(self._model.outputs, (each.values for each in self._outputs.expected), strict=True)
         return Job(stages, {makers[view.storage][1]: values for view, values in pairs if view.storage in makers})
 
 
 class _Apart:
     """Some of a model's kernels, each on the inputs that it really gets. They have been checked one by one."""
-
-    bound = None
 
     def __init__(self, launcher: Launcher, schedule: Schedule, cases: Path) -> None:
         self._schedule = schedule
@@ -134,8 +137,8 @@ class _Apart:
         for rig in self.state:
             rig.reset()
 
-    def error(self) -> None:
-        return None
+    def check(self) -> dict[str, float]:
+        return {}
 
     def job(self) -> Job:
         stages = [own_stage(rig, kernel) for rig, kernel in zip(self._rigs, self._schedule.kernels, strict=True)]
@@ -163,11 +166,11 @@ def run_whole(
             calls += loaded[code].calls(buffers)
         sampler = Sampler(Watched(launcher.batch(calls), len(calls)), cache, ground.reset if ground.state else None)
         ground.prepare()
-        first_us, error = sampler.batch.time(), ground.error()
-        rows[line_up] = Measurement(config="", status="ok", error=error, bound=ground.bound)
-        if error is not None and ground.bound is not None and error > ground.bound:
-            detail = f"run whole, its outputs are {error:.2g} from the reference"
-            rows[line_up] = Measurement(config="", status="wrong", detail=detail, bound=ground.bound)
+        first_us = sampler.batch.time()
+        try:
+            rows[line_up] = Measurement(config="", status="ok").model_copy(update=ground.check())
+        except Wrong as wrong:
+            rows[line_up] = rejection("", Wrong(f"run whole, {wrong}", wrong.accuracy))
             continue
         sampler.samples += [first_us] * (first_us >= SLOW_US or sampler.batch.counts)
         contenders[line_up] = sampler

@@ -22,8 +22,8 @@ from tinysweep.graph.npz import read_arrays
 from tinysweep.jobs.on_demand import scheduled
 from tinysweep.jobs.stages.crews import in_clean_process
 from tinysweep.layout import Layout
-from tinysweep.measure.comparison import relative_error
-from tinysweep.measure.walk import chain_bound, load_outputs
+from tinysweep.measure.comparison import Wrong
+from tinysweep.measure.outputs import ModelOutputs
 from tinysweep.pipeline.spec import Spec
 from tinysweep.playback.header import Binary
 from tinysweep.playback.player import Player, Setup
@@ -79,11 +79,12 @@ class Saving:
         model, cases = file.model, self.spec.layout.cases(self.spec.device, self.spec.workload)
         for port, view in zip(player.recording.header.inputs or (), model.inputs.values(), strict=True):
             player.memory.write(port.buffer_id, view.of(file.storage(view.storage)).view(np.uint8))
-        outputs = zip(player.play().outputs, model.outputs, load_outputs(cases), strict=True)
-        error = max(relative_error(got.view(numpy_dtype(view.buffer.dtype)), wanted) for got, view, wanted in outputs)
-        if (bound := chain_bound(cases)) is not None and error > bound:
+        outputs = zip(player.play().outputs, model.outputs, strict=True)
+        try:
+            error, _ = ModelOutputs.load(cases).check(got.view(numpy_dtype(view.buffer.dtype)) for got, view in outputs)
+        except Wrong as wrong:
             fix = "sweep it again, or save it with --defaults" if self.winners else "sweep it to see which kernel fails"
-            raise UserError(f"played back, its outputs are {error:.2g} from the reference: {fix}")
+            raise UserError(f"played back, {wrong}: {fix}") from None
         return f"played back, its outputs are {error:.2g} from the reference"
 
     def run(self) -> list[str]:
