@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 
 import numpy as np
@@ -28,22 +28,20 @@ SETTLE_STEP_S, SETTLE_LIMIT_S = 0.002, 1.0
 class Library:
     """A shared library loaded from memory, so that no folder has to be writable and executable."""
 
+    _numbers = count()
+
     def __init__(self, binary: bytes, keep: bool = False) -> None:
-        # The loader knows libraries by path, so the descriptor stays open for as long as this one is loaded.
-        descriptor = memory_file("kernel")
-        os.write(descriptor, binary)
-        try:
-            self.symbols = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
-        except OSError as error:
-            os.close(descriptor)
-            raise CompileError(str(error).partition(": ")[2]) from None
+        # The loader knows libraries by path, and descriptors are reused, so each spells its path in its own way.
+        detour = "".join("./" if bit == "1" else "/" for bit in f"{next(self._numbers):b}")
+        with open(memory_file("kernel"), "wb") as file:
+            file.write(binary)
+            file.flush()
+            try:
+                self.symbols = ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
+            except OSError as error:
+                raise CompileError(str(error).partition(": ")[2]) from None
         if not keep:
-            weakref.finalize(self, _unload, self.symbols._handle, descriptor)
-
-
-def _unload(handle: int, descriptor: int) -> None:
-    _ctypes.dlclose(handle)
-    os.close(descriptor)
+            weakref.finalize(self, _ctypes.dlclose, self.symbols._handle)
 
 
 class Step(ctypes.Structure):
