@@ -3,7 +3,7 @@
 from math import prod
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tinysweep.program import Frozen
 
@@ -25,6 +25,12 @@ class Step(Frozen):
 
     op: StepOp
     args: tuple[str | float, ...]
+
+    @field_validator("args")
+    @classmethod
+    def _infinities(cls, args: tuple[str | float, ...]) -> tuple[str | float, ...]:
+        """JSON holds them as text, like the names."""
+        return tuple(float(arg) if arg in ("Infinity", "-Infinity") else arg for arg in args)
 
 
 class Fused(Frozen):
