@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from tinysweep.program import Frozen
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
-StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where"] | MaskOp
+StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where", "half"] | MaskOp
 
 
 class Operand(Frozen):
@@ -21,7 +21,10 @@ class Operand(Frozen):
 
 
 class Step(Frozen):
-    """One float32 operation of an epilogue. Step `i` defines `t<i>`; arguments are `acc`, `e<i>`, `t<i>` or numbers."""
+    """One float32 operation of an epilogue. Step `i` defines `t<i>`; arguments are `acc`, `e<i>`, `t<i>` or numbers.
+
+    `half` rounds to float16, and so gives infinity beyond its range.
+    """
 
     op: StepOp
     args: tuple[str | float, ...]

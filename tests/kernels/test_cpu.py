@@ -237,6 +237,14 @@ def test_exp2_and_log2_are_within_two_ulp_and_keep_special_values(op, values):
     assert (abs(found[finite] - expected[finite]) <= 2 * np.spacing(abs(rounded[finite]))).all()
 
 
+@pytest.mark.parametrize("kernel", ["depthwise rows", "depthwise channels"])
+def test_a_sum_of_negative_zeros_starts_from_a_positive_one(kernel):
+    name, problem, _ = EVERY_KERNEL[kernel]
+    case, family, limits = Case(problem), FAMILIES[name], limits_for()
+    case.buffers[1][:], case.buffers[2][:] = 0, -1
+    assert not np.signbit(case.run(family, limits, family.space(problem, limits)[0])).any()
+
+
 def test_comparisons_and_logic_choose_the_right_branch():
     steps = [
         ("less", "acc", 5.0),

@@ -14,6 +14,7 @@ from tinysweep.backend.tracing import schedule
 from tinysweep.config.devices import DeviceDef
 from tinysweep.graph.match import match
 from tinysweep.kernels import families
+from tinysweep.peers.tail import read_tail
 from tinysweep.problem import Matmul
 from tinysweep.program import Limits
 
@@ -24,6 +25,13 @@ RIGHT = np.array([[512, 1, 0.125, 0]] * 8)
 TAILS = {
     "masked": ("float32", lambda y: (y > 0).where(y, -np.inf), lambda y: np.where(y > 0, y, -np.inf)),
     "isinf": ("float32", lambda y: (y * 1e35).isinf().float(), lambda y: np.isinf(y * 1e35)),
+    "constant past float32": ("float32", lambda y: y + 1e40),
+    "sum past float16": ("float16", lambda y: y * 0.125),
+    "step past float16": ("float16", lambda y: y * 128 - 60000),
+    "constant past float16": ("float16", lambda y: y * 1e5),
+    "rounded sum": ("float16", lambda y: y - 1),
+    "rounded constant": ("float16", lambda y: (y < 1.0001).where(y, 0), lambda y: np.where(y < 1.0001, y, 0)),
+    "cast and back": ("float32", lambda y: y.half().float(), lambda y: y.astype("float16")),
 }
 
 
@@ -69,3 +77,15 @@ def test_an_epilogue_compiles_for_cuda(name):
     limits = Limits(language="cuda", arch="sm_90", units=132, local_threads=1024, local_bytes=227 << 10)
     program = first_program(stored_problem(*TAILS[name][:2]), limits)
     assert program.launches[0].entry.encode() in compile_cuda(program.source, limits.arch)
+
+
+def test_a_rounding_that_changes_nothing_is_no_step():
+    assert stored_problem("float16", lambda y: y).epilogue == ()
+    assert [step.op for step in stored_problem("float16", lambda y: y + 2).epilogue] == ["half", "add"]
+    assert [step.op for step in stored_problem("float16", lambda y: y.minimum(6)).epilogue].count("half") == 1
+
+
+@pytest.mark.parametrize(("method", "name"), [("relu", "relu"), ("silu", "silu"), ("gelu", "gelu_tanh")])
+def test_peers_see_through_the_roundings(method, name):
+    steps = stored_problem("float16", lambda y: getattr(y, method)() + 0.1).epilogue
+    assert read_tail(steps) == [(name, None), ("add", pytest.approx(0.1))]

@@ -64,7 +64,20 @@ def _activation(steps: Sequence[Step], start: int, argument: str) -> tuple[str, 
     return found
 
 
+def _unrounded(steps: Sequence[Step]) -> list[Step]:
+    """A library rounds where it likes, and is held to the same reference as our kernels."""
+    kept: list[Step] = []
+    names: dict[str | float, str | float] = {}
+    for place, step in enumerate(steps):
+        args = tuple(names.get(arg, arg) for arg in step.args)
+        names[f"t{place}"] = args[0] if step.op == "half" else f"t{len(kept)}"
+        if step.op != "half":
+            kept.append(Step(op=step.op, args=args))
+    return kept
+
+
 def read_tail(steps: Sequence[Step]) -> list[Operation]:
+    steps = _unrounded(steps)
     operations: list[Operation] = []
     current, place = "acc", 0
     while place < len(steps):

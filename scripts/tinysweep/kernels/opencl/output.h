@@ -24,6 +24,12 @@
 #define op_or(x, y) ((x) + (y) != 0.0f)
 #define op_where(condition, x, y) ((condition) != 0.0f ? (x) : (y))
 
+float op_half(float x) {
+  ushort bits;
+  store_f16((half *)&bits, x);
+  return load_f16((half *)&bits);
+}
+
 #define EXTRA_PARAMETER(name, type, ...) , __global const ELEMENT(type) *name##_data
 #define EXTRA_ARGUMENT(name, ...) , name##_data
 #define EXTRA_VALUE(name, type, offset, P_STRIDE, Q_STRIDE, M_STRIDE, N_STRIDE) \
