@@ -58,8 +58,8 @@ class Launch(Frozen):
     """One call of one function. A launch ends before the next one starts.
 
     `args` number the scheduled kernel's buffers first, then the program's scratch buffers.
-    On the CPU, `global_size[0]` calls are shared among the threads, and `call` says what follows the buffers:
-    nothing, `int thread`, or `int thread, int threads`.
+    On the CPU, `global_size[0]` calls are shared among the threads, in any order, and `call` says what follows the
+    buffers: nothing, `int thread`, or `int thread, int threads`.
     """
 
     entry: str

@@ -19,9 +19,15 @@ from tinysweep.winners import DeviceWinners, Winner, Winners
 # It stands for x * 2 on 8 floats. It adds MARK, so that a test can tell who ran, and notes each part's thread.
 SOURCE = """
 unsigned long pthread_self(void);
+int usleep(unsigned);
+static volatile int started[2];
 void first(float *x, float *doubled, unsigned long *who, int part) {
   for (int i = 4 * part; i < 4 * part + 4; i++) doubled[i] = 2 * x[i];
   who[part] = pthread_self();
+  started[part] = 1;
+#ifdef MEET
+  for (int tries = 0; tries < 20000 && !started[1 - part]; tries++) usleep(1000);
+#endif
 }
 void second(float *out, float *doubled, unsigned long *who) {
   for (int i = 0; i < 8; i++) out[i] = doubled[i] + MARK;
@@ -88,7 +94,7 @@ def test_an_exception_restores_tinygrad_too(winners):
 
 @pytest.mark.skipif(host.all_threads() < 2, reason="one processor")
 def test_parts_run_on_real_threads(winners):
-    with tinysweep.tuned(winners("(who[0] != who[1])")):
+    with tinysweep.tuned(winners("(who[0] != who[1])\n#define MEET")):
         assert mark(double(given())) == 1
 
 
@@ -167,7 +173,7 @@ def test_a_file_of_another_version_or_an_empty_folder_is_refused(winners, tmp_pa
         pass
 
 
-def test_the_file_alone_is_enough_without_clang_snakemake_or_pandas_and_after_a_fork(winners, tmp_path):
+def test_the_file_alone_is_enough_without_clang_snakemake_or_pandas_and_after_a_fork(winners):
     script = f"""if True:
         import os, sys, tinysweep
         from tinygrad import Tensor
@@ -179,5 +185,29 @@ def test_the_file_alone_is_enough_without_clang_snakemake_or_pandas_and_after_a_
             assert os.waitstatus_to_exitcode(os.wait()[1]) == 102
         assert not {{"snakemake", "pandas"}} & set(sys.modules)
     """
-    env = {**os.environ, "DEV": "CPU", "PATH": "", "CACHELEVEL": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", script], env=env, cwd=tmp_path, check=True, timeout=120)
+    run_as_user(script, PATH="")
+
+
+def run_as_user(script, **variables):
+    env = {**os.environ, "DEV": "CPU", "CACHELEVEL": "0", "PYTHONPATH": os.pathsep.join(sys.path), **variables}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True, timeout=120)
+
+
+@pytest.mark.skipif(host.all_threads() < 2, reason="one processor")
+def test_a_helper_that_does_not_run_does_not_hold_up_a_winner(winners):
+    source = "int pause(void); volatile int stopped; void stop(int signal) { for (stopped = 1;;) pause(); }"
+    run_as_user(f"""if True:
+        import ctypes, os, signal, time, tinysweep
+        from tinygrad import Tensor
+        from tinysweep.backend.compilers.c import compile_library
+        from tinysweep.backend.launchers.cpu import Library
+        libc, own = ctypes.CDLL(None), Library(compile_library({source!r}, None), keep=True).symbols
+        with tinysweep.tuned({str(winners())!r}):
+            x = Tensor([1.0] * 8).realize()
+            assert (x * 2).tolist()[0] == 102
+            libc.signal(signal.SIGUSR1, own.stop)
+            libc.tgkill(os.getpid(), max(map(int, os.listdir("/proc/self/task"))), signal.SIGUSR1)
+            while not ctypes.c_int.in_dll(own, "stopped").value:
+                time.sleep(0.001)
+            assert (x * 2).tolist()[0] == 102
+    """)

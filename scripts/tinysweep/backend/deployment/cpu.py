@@ -1,34 +1,47 @@
 """Winners on the CPU, on the thread pool that they were timed on."""
 
 import ctypes
-import os
-import threading
+import time
 from functools import cache
 from typing import Any
 
 from tinysweep.backend import host
 from tinysweep.backend.compilers import c
 from tinysweep.backend.deployment.runtimes import Runtime, Runtimes
-from tinysweep.backend.launchers.cpu import CpuLauncher, Library, Step
+from tinysweep.backend.launchers.cpu import CpuLauncher, Library
 from tinysweep.errors import UserError
 from tinysweep.program import Launch, Program
 
+POOL = "void (*tinysweep_pool)(void (*)(void **, int, int), void **, long);\n"
+
 
 @cache
-class _Pool:
-    """Its threads last as long as the process, and sleep between uses."""
+def _pool(threads: int) -> int | None:
+    """The address of `pool_launch`. Its threads last as long as the process, and sleep between uses."""
+    return ctypes.cast(CpuLauncher(threads).pool.pool_launch, ctypes.c_void_p).value
 
-    def __init__(self, threads: int) -> None:
-        self._run, self._lock, self._forked = CpuLauncher(threads).pool.pool_run, threading.Lock(), False
-        os.register_at_fork(after_in_child=self._after_fork)
 
-    def _after_fork(self) -> None:
-        """A child has none of the helpers, so it runs every part itself."""
-        self._lock, self._forked = threading.Lock(), True
+def _name(launch: Launch) -> str:
+    return f"tinysweep_{launch.global_size[0]}_{launch.entry}"
 
-    def run(self, step: Step) -> float:
-        with self._lock:
-            return float(self._run(ctypes.byref(step), 1, 1, self._forked)) / 1e9
+
+def _whole(launch: Launch) -> str:
+    """A C function that runs all the launch's parts, and takes its buffers as tinygrad's own kernels do."""
+    names = [f"b{place}" for place in range(len(launch.args))]
+    call = f"tinysweep_pool({c.adapter_name(launch)}, (void *[]){{{', '.join(names)}}}, {launch.global_size[0]})"
+    return f"void {_name(launch)}({', '.join(f'void *{name}' for name in names)}) {{ {call}; }}\n"
+
+
+class _Runtime:
+    def __init__(self, library: Library, launch: Launch) -> None:
+        self._library, self._run = library, library.symbols[_name(launch)]
+        self._run.argtypes, self._run.restype = [ctypes.c_void_p] * len(launch.args), None
+        self.addr = ctypes.cast(self._run, ctypes.c_void_p).value  # with HCQ2, tinygrad's queue calls this itself
+
+    def __call__(self, *buffers: Any, wait: bool = False, **_: object) -> float | None:
+        start = time.perf_counter()
+        self._run(*[buffer.va_addr for buffer in buffers])
+        return time.perf_counter() - start if wait else None
 
 
 class CpuRuntimes(Runtimes):
@@ -42,19 +55,14 @@ class CpuRuntimes(Runtimes):
             c.command(cc)
         except UserError:  # the run's own clang was left behind on its machine
             cc = None
-        return c.compile_c(program, cc)
+        return c.compile_library(
+            c.with_adapters(program) + POOL + "".join(sorted({*map(_whole, program.launches)})), cc
+        )
 
     def load(self, binary: bytes, launch: Launch) -> Runtime:
-        library, pool = Library(binary), _Pool(min(self.winners.limits.units, host.all_threads()))
-        entry = ctypes.cast(library.symbols[c.adapter_name(launch)], ctypes.c_void_p)
-        pointers, parts = ctypes.c_void_p * len(launch.args), launch.global_size[0]
-
-        def run(*buffers: Any, wait: bool = False, keep: object = library, **_: object) -> float | None:
-            addresses = pointers(*[buffer.va_addr for buffer in buffers])
-            seconds = pool.run(Step(entry, ctypes.addressof(addresses), parts))
-            return seconds if wait else None
-
-        return run
+        library, threads = Library(binary), min(self.winners.limits.units, host.all_threads())
+        ctypes.c_void_p.in_dll(library.symbols, "tinysweep_pool").value = _pool(threads)
+        return _Runtime(library, launch)
 
 
 RUNTIMES = CpuRuntimes
