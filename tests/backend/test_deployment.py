@@ -1,7 +1,9 @@
+import asyncio
 import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 
 import numpy as np
@@ -128,6 +130,64 @@ def test_a_later_block_has_its_own_winners_and_the_inner_of_two_comes_first(winn
         with tinysweep.tuned(second):
             assert mark(double(given())) == 2
     assert (outer.hits, outer.misses) == (1, 0)
+
+
+def test_overlapping_tasks_each_have_their_own_winners_and_restore_tinygrad(winners, tmp_path):
+    paths, marks = [winners(text).rename(tmp_path / text) for text in "12"], []
+
+    async def serve(path, turns):
+        with tinysweep.tuned(path) as applied:
+            for _ in range(turns):
+                await asyncio.sleep(0)
+                marks.append(mark(double(given())))
+        return applied.hits
+
+    async def both():
+        return await asyncio.gather(serve(paths[0], 1), serve(paths[1], 2))
+
+    assert (asyncio.run(both()), marks) == ([1, 2], [1, 2, 2])
+    assert mark(double(given())) == 0
+
+
+def test_a_thread_without_a_block_of_its_own_has_the_open_blocks_winners(winners):
+    with tinysweep.tuned(winners()), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(lambda: mark(double(given()))).result() == 100
+
+
+def test_the_later_of_two_threads_keeps_its_compiler_and_leaves_no_patch(winners):
+    run_as_user(
+        f"""if True:
+        from concurrent.futures import ThreadPoolExecutor
+        import tinysweep
+        from tinygrad import Tensor
+        from tinygrad.engine import jit, realize
+        from tinygrad.helpers import PARALLEL
+        from tinygrad.runtime.support.compiler_cpu import ClangCompiler
+        def state():
+            return realize.lower_and_compile, jit.CapturedJit.__call__, ClangCompiler.compile, PARALLEL.value
+        before, first, other = state(), tinysweep.tuned({str(winners())!r}), ThreadPoolExecutor(1)
+        other.submit(first.__enter__).result()
+        with tinysweep.tuned({str(winners())!r}):
+            other.submit(first.__exit__, None, None, None).result()
+            x = Tensor([1.0] * 8).realize()
+            assert ((x * 2).tolist()[0], (x + 2).tolist()[0]) == (102, 3)
+        assert state() == before
+    """,
+        PATH="",
+    )
+
+
+def test_winners_join_the_queues_of_hcq2(winners):
+    run_as_user(
+        f"""if True:
+        import tinysweep
+        from tinygrad import Tensor, TinyJit
+        with tinysweep.tuned({str(winners())!r}):
+            step = TinyJit(lambda x: ((x + 1).contiguous() * 2).contiguous() + 1)
+            assert [step(Tensor([float(n)] * 8)).tolist()[0] for n in range(4)] == [103, 105, 107, 109]
+    """,
+        HCQ2="1",
+    )
 
 
 def test_other_arithmetic_needs_opting_in(winners):

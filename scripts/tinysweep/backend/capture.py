@@ -1,6 +1,7 @@
 """`tinysweep.capture`: records the kernels of a function while it runs, with their ASTs and their data."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ from tinysweep.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import Model, save_model
+
+_one_at_a_time = threading.RLock()  # two captures' patches would undo each other out of order
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def capture(function: Callable[..., Any], /, *inputs: Any, **named_inputs: Any) 
         function = partial(jit, *function.args, **function.keywords)  # a method, bound to the real __call__
     trace = Trace(running=True)
     given = {f"input{place}": value for place, value in enumerate(inputs)} | named_inputs
-    with compilers_mended(), _without_jits():
+    with _one_at_a_time, compilers_mended(), _without_jits():
         _realised([value for value in given.values() if isinstance(value, Tensor | list | tuple | dict)])
         _realised(function(*inputs, **named_inputs))
         with _recording(trace):

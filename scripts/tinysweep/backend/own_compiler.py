@@ -2,8 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from tinygrad import Context
 
@@ -12,6 +13,29 @@ from tinysweep.backend.targets import target_of
 from tinysweep.config.devices import DeviceDef
 
 
+def shared(patches: Callable[[], AbstractContextManager[object]]) -> Callable[[], AbstractContextManager[None]]:
+    """Patches that last from their first user to their last, since threads and tasks leave in any order."""
+    lock, stack, users = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    def use() -> Iterator[None]:
+        nonlocal users
+        with lock:
+            if not users:
+                stack.enter_context(patches())
+            users += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users -= 1
+                if not users:
+                    stack.close()
+
+    return use
+
+
+@shared
 @contextmanager
 def compilers_mended() -> Iterator[None]:
     """A clang or an NVRTC that tinygrad can find for itself is left alone."""

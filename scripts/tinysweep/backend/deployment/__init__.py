@@ -4,7 +4,8 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,7 +16,7 @@ from tinygrad.uop.ops import Ops, UOp
 
 from tinysweep.backend.deployment.choice import choose
 from tinysweep.backend.deployment.substitution import Substitution, is_winner
-from tinysweep.backend.own_compiler import compilers_mended
+from tinysweep.backend.own_compiler import compilers_mended, shared
 from tinysweep.winners import load_winners
 
 _captured_inside: WeakSet[UOp] = WeakSet()  # TinyJits' programs, from any block
@@ -30,44 +31,62 @@ class Applied:
     misses: int = 0
 
 
+@dataclass(eq=False)
+class _Block:
+    substitution: Substitution
+    applied: Applied
+    reported: WeakSet[UOp] = field(default_factory=WeakSet)
+
+
+_open: list[_Block] = []
+_entered: ContextVar[tuple[_Block, ...]] = ContextVar("entered", default=())
+
+
+def _blocks() -> list[_Block]:
+    """This thread's or task's own, the innermost first. One that has none, such as a worker, is served by all."""
+    return [block for block in _entered.get() if block in _open][::-1] or _open[::-1]
+
+
 def _kernels(linear: UOp) -> list[UOp]:
     calls = (uop for uop in linear.toposort(enter_calls=True) if uop.op is Ops.CALL)
     return [call for call in calls if call.src[0].op is Ops.PROGRAM and not is_winner(call.src[0])]
 
 
+@shared
 @contextmanager
-def _substituting(substitution: Substitution, applied: Applied) -> Iterator[None]:
+def _hooked() -> Iterator[None]:
     """tinygrad has no hook between scheduling and lowering, where a kernel is still an AST."""
-    lower = realize.lower_and_compile
+    lower, lower_jit, replay = realize.lower_and_compile, jit.jit_lower, jit.CapturedJit.__call__
 
     def lower_the_rest(linear: UOp) -> UOp:
-        linear, hits, misses = substitution.apply(linear)
-        applied.hits, applied.misses = applied.hits + hits, applied.misses + misses
+        for block in _blocks():
+            linear, hits, misses = block.substitution.apply(linear)
+            block.applied.hits += hits
+            block.applied.misses += misses
         return lower(linear)
 
-    with patch.object(realize, "lower_and_compile", lower_the_rest):
-        yield
-
-
-@contextmanager
-def _watching_jits(applied: Applied) -> Iterator[None]:
-    """A TinyJit that was captured earlier has no ASTs left, and would run its old kernels without a word."""
-    lower, replay, reported = jit.jit_lower, jit.CapturedJit.__call__, WeakSet[UOp]()
-
     def lower_and_note(*arguments: Any) -> UOp:
-        linear: UOp = lower(*arguments)
+        linear: UOp = lower_jit(*arguments)
         _captured_inside.add(linear)
         return linear
 
     def check_and_replay(captured: jit.CapturedJit[Any], *arguments: Any) -> Any:
-        if (linear := captured._linear) not in _captured_inside and linear not in reported:
-            reported.add(linear)
-            applied.misses += len(_kernels(linear))
-            message = "this TinyJit was captured outside `tinysweep.tuned`, so it has no winners: call its `reset()`"
-            warnings.warn(message, stacklevel=4)
+        """A TinyJit that was captured earlier has no ASTs left, and would run its old kernels without a word."""
+        for block in _blocks():
+            if (linear := captured._linear) not in _captured_inside and linear not in block.reported:
+                block.reported.add(linear)
+                block.applied.misses += len(_kernels(linear))
+                message = (
+                    "this TinyJit was captured outside `tinysweep.tuned`, so it has no winners: call its `reset()`"
+                )
+                warnings.warn(message, stacklevel=4)
         return replay(captured, *arguments)
 
-    with patch.object(jit, "jit_lower", lower_and_note), patch.object(jit.CapturedJit, "__call__", check_and_replay):
+    with (
+        patch.object(realize, "lower_and_compile", lower_the_rest),
+        patch.object(jit, "jit_lower", lower_and_note),
+        patch.object(jit.CapturedJit, "__call__", check_and_replay),
+    ):
         yield
 
 
@@ -82,7 +101,13 @@ def tuned(path: str | os.PathLike[str], *, device: str | None = None, relaxed: b
     winners = load_winners(Path(path).expanduser())
     with compilers_mended():
         name, runtimes = choose(winners, device, path)
-        chosen, applied = winners.devices[name], Applied(name)
-        substitution = Substitution(chosen.plain | (chosen.relaxed if relaxed else {}), runtimes)
-        with _substituting(substitution, applied), _watching_jits(applied), runtimes.installed():
-            yield applied
+        chosen = winners.devices[name]
+        block = _Block(Substitution(chosen.plain | (chosen.relaxed if relaxed else {}), runtimes), Applied(name))
+        with _hooked(), runtimes.installed():
+            _open.append(block)
+            _entered.set((*_entered.get(), block))
+            try:
+                yield block.applied
+            finally:
+                _open.remove(block)
+                _entered.set(tuple(each for each in _entered.get() if each in _open))

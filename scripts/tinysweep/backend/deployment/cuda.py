@@ -15,6 +15,7 @@ from tinysweep.backend.deployment.runtimes import Runtime, Runtimes
 from tinysweep.backend.deployment.substitution import is_winner
 from tinysweep.backend.launchers.cuda import NON_PORTABLE_CLUSTERS
 from tinysweep.backend.launchers.cuda_driver import Gpu, call, encode_tensor_map
+from tinysweep.backend.own_compiler import shared
 from tinysweep.program import Launch, Program, TensorMap
 
 
@@ -47,18 +48,23 @@ def _with_tensor_maps(program: CUDAProgram, launch: Launch) -> Runtime:
     return run
 
 
+@shared
+def _between_graphs() -> AbstractContextManager[object]:
+    """tinygrad's graphs cannot hold a tensor map either, so those launches stay between its graphs."""
+    supports = CUDAGraph.supports_uop
+
+    def can_graph(devices: Any, new: UOp) -> bool:
+        return supports(devices, new) and not (is_winner(new.src[0]) and _has_tensor_maps(new.src[0].arg.launch))
+
+    return patch.object(CUDAGraph, "supports_uop", staticmethod(can_graph))
+
+
 class CudaRuntimes(Runtimes):
     def hardware(self) -> str:
         return Gpu(self.device.device_id).name
 
     def installed(self) -> AbstractContextManager[object]:
-        """tinygrad's graphs cannot hold a tensor map either, so those launches stay between its graphs."""
-        supports = CUDAGraph.supports_uop
-
-        def can_graph(devices: Any, new: UOp) -> bool:
-            return supports(devices, new) and not (is_winner(new.src[0]) and _has_tensor_maps(new.src[0].arg.launch))
-
-        return patch.object(CUDAGraph, "supports_uop", staticmethod(can_graph))
+        return _between_graphs()
 
     def compile(self, program: Program) -> bytes:
         return compile_cuda(program.source, self.winners.limits.arch)

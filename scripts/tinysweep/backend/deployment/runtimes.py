@@ -6,6 +6,7 @@ from typing import Any
 
 from tinygrad import dtypes
 from tinygrad.device import Compiled, TinyELF
+from tinygrad.helpers import getenv
 
 from tinysweep.backend import host
 from tinysweep.program import Launch, Program
@@ -35,6 +36,8 @@ class Runtimes:
         """What else keeps the winners from running here."""
         if self.winners.definition.image:
             return "are image kernels, which are deployed with `tinysweep thneed`"
+        if getenv("HCQ2") and self.winners.definition.family in ("CPU", "AMD"):
+            return "cannot join the queues of HCQ2=1: unset it"
         own = type(self.device.compiler).__name__
         if self.winners.limits.language == "other" and own != self.winners.compiler:
             return f"are code for {self.winners.compiler} (DEV={self.winners.definition.target}), not for {own}"
