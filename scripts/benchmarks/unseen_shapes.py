@@ -39,7 +39,7 @@ class Shapes:
         bias = self.tensor(weight[0]) if self._rng.random() < 0.5 else None
         out = image.conv2d(self.tensor(*weight), bias, channels // weight[1], stride, padding=weight[2] // 2)
         out = out.relu() if self._rng.random() < 0.3 else out
-        return out.permute(0, 2, 3, 1) if self._rng.random() < 0.3 else out
+        return out.permute(0, 2, 3, 1).contiguous() if self._rng.random() < 0.3 else out
 
     def pointwise(self) -> Tensor:
         channels = self.size(24, 512)

@@ -13,9 +13,9 @@ LAYERS = """
             (normal(12, 20) @ normal(16, 20).T + normal(16)).gelu(),
             normal(3, 5, 7) @ normal(3, 7, 4) * 0.5,
             normal(1, 24) @ normal(8, 24, dtype="float16").T,
-            image.conv2d(normal(8, 6, 1, 1), normal(8)).relu().permute(0, 2, 3, 1),
+            image.conv2d(normal(8, 6, 1, 1), normal(8)).relu().permute(0, 2, 3, 1).contiguous(),
             image.conv2d(normal(4, 6, 3, 3), normal(4), stride=2, padding=(0, 1, 1, 0)).relu(),
-            image.conv2d(normal(4, 6, 3, 3), stride=2, padding=1).permute(0, 2, 3, 1),
+            image.conv2d(normal(4, 6, 3, 3), stride=2, padding=1).permute(0, 2, 3, 1).contiguous(),
             image.conv2d(normal(6, 1, 3, 3), groups=6, padding=2, dilation=2).silu(),
             image.conv2d(normal(4, 3, 2, 2), groups=2).relu6(),
         ]

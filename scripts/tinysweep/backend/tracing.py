@@ -1,12 +1,13 @@
 """Schedules Tensors and writes down what tinygrad would run, without running it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from tinygrad import Tensor
 from tinygrad.codegen.simplify import pm_flatten_range
 from tinygrad.device import Buffer as DeviceBuffer
 from tinygrad.engine.realize import get_call_arg_uops
+from tinygrad.helpers import IMAGE
 from tinygrad.schedule.rangeify import pm_mops
 from tinygrad.uop.ops import Ops, UOp, graph_rewrite
 
@@ -117,15 +118,24 @@ class Trace:
                 yield f"storage/{number}", data
 
 
+def _has_data(tensor: Tensor) -> bool:
+    return not tensor.uop.is_virtual and 0 not in tensor.shape
+
+
 def storable(tensors: Sequence[Tensor]) -> dict[int, Tensor]:
     """By their places, each as a whole buffer. Constants and empty tensors have none, and are left out."""
-    real = {place: t for place, t in enumerate(tensors) if not t.uop.is_virtual and 0 not in t.shape}
-    return {place: tensor.contiguous() for place, tensor in real.items()}
+    return {place: tensor.contiguous() for place, tensor in enumerate(tensors) if _has_data(tensor)}
 
 
 def schedule(tensors: Sequence[Tensor]) -> tuple[Trace, dict[int, Tensor]]:
-    """Also returns the storable outputs."""
-    trace, outputs = Trace(), storable(tensors)
-    if outputs:
-        trace.add(*Tensor.linear_with_vars(*outputs.values()))
+    """As `realize` would, so a view at the end is not fused into the last kernel. Also returns the storable outputs."""
+    trace = Trace()
+
+    def add(tensors: Iterable[Tensor]) -> None:
+        if lazy := [tensor for tensor in tensors if _has_data(tensor) and not tensor.uop.has_buffer_identity()]:
+            trace.add(*Tensor.linear_with_vars(*lazy))
+
+    if not IMAGE:  # image convolutions all end in a view, and are deployed as thneed files, whose outputs are buffers
+        add(tensors)
+    add((outputs := storable(tensors)).values())
     return trace, outputs

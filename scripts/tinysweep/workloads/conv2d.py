@@ -31,7 +31,7 @@ def build(definition: ConvDef) -> Built:
     order = (0, 2, 3, 1) if definition.output_layout == "nhwc" else (0, 1, 2, 3)
     out = image.conv2d(weight, groups=definition.groups, stride=stride, dilation=dilation, padding=padding)
     return Built(
-        [out.permute(order)],
+        [out.permute(order).contiguous() if definition.output_layout == "nhwc" else out],
         lambda: [convolve(image_values, weight_values, padding, stride, dilation).transpose(order)],
         {"input": image},
     )

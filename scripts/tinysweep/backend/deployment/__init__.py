@@ -11,6 +11,7 @@ from typing import Any
 from unittest.mock import patch
 from weakref import WeakSet
 
+from tinygrad import Tensor
 from tinygrad.engine import jit, realize
 from tinygrad.uop.ops import Ops, UOp
 
@@ -57,6 +58,7 @@ def _kernels(linear: UOp) -> list[UOp]:
 def _hooked() -> Iterator[None]:
     """tinygrad has no hook between scheduling and lowering, where a kernel is still an AST."""
     lower, lower_jit, replay = realize.lower_and_compile, jit.jit_lower, jit.CapturedJit.__call__
+    read = Tensor._buffer
 
     def lower_the_rest(linear: UOp) -> UOp:
         for block in _blocks():
@@ -82,7 +84,21 @@ def _hooked() -> Iterator[None]:
                 warnings.warn(message, stacklevel=4)
         return replay(captured, *arguments)
 
+    def realize_and_read(tensor: Tensor) -> Any:
+        """`numpy()` fuses a view into the kernel before it, and `realize()`, which is what was swept, does not."""
+        view, base = tensor.uop, tensor.uop.base
+        lazy = view is not base and not (base.is_virtual or base.has_buffer_identity() or realize.capturing)
+        # Reading a part computes only that part, which a winner for the whole would not beat.
+        if (
+            lazy
+            and view.max_numel() >= base.max_numel()
+            and any(b.substitution.ends_in_winner(tensor) for b in _blocks())
+        ):
+            tensor.realize()
+        return read(tensor)
+
     with (
+        patch.object(Tensor, "_buffer", realize_and_read),
         patch.object(realize, "lower_and_compile", lower_the_rest),
         patch.object(jit, "jit_lower", lower_and_note),
         patch.object(jit.CapturedJit, "__call__", check_and_replay),

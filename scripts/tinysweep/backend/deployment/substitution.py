@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NoReturn
 
-from tinygrad import dtypes
+from tinygrad import Tensor, dtypes
 from tinygrad.engine.realize import get_call_arg_uops, runtime_cache
 from tinygrad.renderer import Estimates
+from tinygrad.schedule import create_linear_with_vars
+from tinygrad.tensor import transform_to_call
 from tinygrad.uop.ops import KernelInfo, Ops, ProgramInfo, UOp
 
 from tinysweep.backend import host
@@ -67,6 +69,11 @@ class Substitution:
                 if not sink.variables() and (ast := plain_ast(call, {})).key in self._winners:
                     self._asts[seen] = ast
         return self._asts[seen] if self._asts[seen] and all(map(_is_aligned, arguments)) else None
+
+    def ends_in_winner(self, tensor: Tensor) -> bool:
+        """Whether the last kernel of `tensor.realize()` would be a hit. The tensor stays as it is."""
+        linear, _ = create_linear_with_vars(transform_to_call(UOp.sink(tensor.uop))[0])
+        return any(self._match(call) for call in linear.src[-1:])
 
     def _program(self, ast: Ast, place: int, binary: bytes | None) -> UOp:
         """With a binary, its runtime is loaded too."""
