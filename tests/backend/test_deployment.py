@@ -198,15 +198,47 @@ def test_other_arithmetic_needs_opting_in(winners):
 
 
 def test_a_symbolic_size_is_a_miss(winners):
-    with tinysweep.tuned(winners()) as applied:
-        assert double(given()[: Variable("n", 1, 8).bind(8)]).sum().item() == 2 * VALUES.sum()
+    with pytest.warns(UserWarning, match="E_n: it has a symbolic size"), tinysweep.tuned(winners()) as applied:
+        double(given()[: Variable("n", 1, 8).bind(8)]).realize()
     assert applied.hits == 0
 
 
 def test_a_slice_that_is_not_aligned_is_a_miss(winners):
     long = Tensor(np.arange(16, dtype=np.float32)).realize()
-    with tinysweep.tuned(winners()), Context(NOOPT=1):  # tinygrad's own vector loads would fault on it too
+    # tinygrad's own vector loads would fault on it too.
+    with pytest.warns(UserWarning, match="not aligned"), tinysweep.tuned(winners()), Context(NOOPT=1):
         assert mark(double(long[1:9].contiguous()), 1) == 0
+
+
+def test_a_block_without_hits_warns_and_its_misses_tell_weights_from_the_model(winners):
+    weight, x = Tensor.ones(3, 5).contiguous(), Tensor(np.ones((2, 3), np.float32)).realize()
+    with pytest.warns(UserWarning, match="no winner.*r_2_5_3") as warned, tinysweep.tuned(winners()) as applied:
+        assert [(x @ weight).tolist() for _ in range(2)] == [[[3] * 5] * 2] * 2
+    assert [each.filename for each in warned] == [__file__]
+    assert [(miss.name, miss.once) for miss in applied.missed] == [("E_3_5", True), *[("r_2_5_3", False)] * 2]
+    assert [("shapes" in miss.reason, "once" in miss.reason) for miss in applied.missed[:2]] == [(1, 1), (1, 0)]
+
+
+def test_a_kernel_that_a_tinyjit_replays_did_not_run_once(winners):
+    step = TinyJit(lambda x: x + 1)
+    step(given())
+    with pytest.warns(UserWarning, match="no winner"), tinysweep.tuned(winners()) as applied:
+        step(given()), step(given())
+    assert [miss.once for miss in applied.missed] == [False]
+
+
+def test_a_block_that_realises_nothing_warns(winners):
+    with pytest.warns(UserWarning, match="realise the outputs"), tinysweep.tuned(winners()):
+        double(given())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_block_that_only_replays_winners_does_not_warn(winners):
+    step, path = TinyJit(double), winners()
+    for _ in range(3):
+        with tinysweep.tuned(path) as applied:
+            assert mark(step(given())) == 100
+    assert applied.hits == 0
 
 
 @pytest.mark.parametrize(

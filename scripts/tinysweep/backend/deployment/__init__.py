@@ -9,27 +9,32 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from tinygrad import Tensor
 from tinygrad.engine import jit, realize
 from tinygrad.uop.ops import Ops, UOp
 
 from tinysweep.backend.deployment.choice import choose
-from tinysweep.backend.deployment.substitution import Substitution, is_winner
+from tinysweep.backend.deployment.substitution import Miss, Substitution, is_winner, kernel_name
 from tinysweep.backend.own_compiler import compilers_mended, shared
 from tinysweep.winners import load_winners
 
-_captured_inside: WeakSet[UOp] = WeakSet()  # TinyJits' programs, from any block
+_captured_inside: WeakKeyDictionary[UOp, bool] = WeakKeyDictionary()  # TinyJits' programs: whether they have winners
+CAPTURED_OUTSIDE = "its TinyJit was captured outside `tinysweep.tuned`, so it has no winners: call its `reset()`"
 
 
 @dataclass
 class Applied:
-    """Counts of kernels, as tinygrad schedules them. Replaying a TinyJit schedules none."""
+    """Kernels, as tinygrad schedules them. Replaying a TinyJit schedules none."""
 
     device: str
     hits: int = 0
-    misses: int = 0
+    missed: list[Miss] = field(default_factory=list, repr=False)
+
+    @property
+    def misses(self) -> int:
+        return len(self.missed)
 
 
 @dataclass(eq=False)
@@ -37,6 +42,7 @@ class _Block:
     substitution: Substitution
     applied: Applied
     reported: WeakSet[UOp] = field(default_factory=WeakSet)
+    replayed_winners: bool = False
 
 
 _open: list[_Block] = []
@@ -62,26 +68,27 @@ def _hooked() -> Iterator[None]:
 
     def lower_the_rest(linear: UOp) -> UOp:
         for block in _blocks():
-            linear, hits, misses = block.substitution.apply(linear)
+            linear, hits, missed = block.substitution.apply(linear)
             block.applied.hits += hits
-            block.applied.misses += misses
+            block.applied.missed += missed
         return lower(linear)
 
     def lower_and_note(*arguments: Any) -> UOp:
+        before = [(block.applied, block.applied.hits, block.applied.misses) for block in _blocks()]
         linear: UOp = lower_jit(*arguments)
-        _captured_inside.add(linear)
+        _captured_inside[linear] = any(applied.hits > hits for applied, hits, _ in before)
+        for miss in (miss for applied, _, misses in before for miss in applied.missed[misses:]):
+            miss.once = False
         return linear
 
     def check_and_replay(captured: jit.CapturedJit[Any], *arguments: Any) -> Any:
         """A TinyJit that was captured earlier has no ASTs left, and would run its old kernels without a word."""
         for block in _blocks():
-            if (linear := captured._linear) not in _captured_inside and linear not in block.reported:
+            block.replayed_winners |= _captured_inside.get(linear := captured._linear, False)
+            if linear not in _captured_inside and linear not in block.reported:
                 block.reported.add(linear)
-                block.applied.misses += len(_kernels(linear))
-                message = (
-                    "this TinyJit was captured outside `tinysweep.tuned`, so it has no winners: call its `reset()`"
-                )
-                warnings.warn(message, stacklevel=4)
+                block.applied.missed += [Miss(kernel_name(call), CAPTURED_OUTSIDE) for call in _kernels(linear)]
+                warnings.warn(f"this call is not tuned: {CAPTURED_OUTSIDE}", stacklevel=4)
         return replay(captured, *arguments)
 
     def realize_and_read(tensor: Tensor) -> Any:
@@ -106,13 +113,20 @@ def _hooked() -> Iterator[None]:
         yield
 
 
+def _why_no_hits(missed: list[Miss]) -> str:
+    if not missed:
+        return "no kernel was scheduled inside it, so realise the outputs there"
+    miss = min(reversed(missed), key=lambda miss: miss.once)  # weights are made first, and once
+    return f"it has {len(missed)} in `missed`, such as {miss.name}: {miss.cause}"
+
+
 @contextmanager
 def tuned(path: str | os.PathLike[str], *, device: str | None = None, relaxed: bool = False) -> Iterator[Applied]:
     """Inside the block, each kernel that has a winner runs as that winner.
 
     `path` is a results folder or its winners.json. `device` names one of the run's devices; by default it is the
     one that suits tinygrad's default device. `relaxed` admits winners that round differently, such as Strassen's.
-    Raises UserError if the winners are for other hardware or another tinygrad.
+    Raises UserError if the winners are for other hardware or another tinygrad. Warns if no winner was used.
     """
     winners = load_winners(Path(path).expanduser())
     with compilers_mended():
@@ -127,3 +141,5 @@ def tuned(path: str | os.PathLike[str], *, device: str | None = None, relaxed: b
             finally:
                 _open.remove(block)
                 _entered.set(tuple(each for each in _entered.get() if each in _open))
+    if not (block.applied.hits or block.replayed_winners or block.reported):
+        warnings.warn(f"`tinysweep.tuned` used no winner of {path}: {_why_no_hits(block.applied.missed)}", stacklevel=3)

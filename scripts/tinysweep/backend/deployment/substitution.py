@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NoReturn
@@ -13,7 +12,7 @@ from tinygrad.engine.realize import get_call_arg_uops, runtime_cache
 from tinygrad.renderer import Estimates
 from tinygrad.schedule import create_linear_with_vars
 from tinygrad.tensor import transform_to_call
-from tinygrad.uop.ops import KernelInfo, Ops, ProgramInfo, UOp
+from tinygrad.uop.ops import AxisType, KernelInfo, Ops, ProgramInfo, UOp
 
 from tinysweep.backend import host
 from tinysweep.backend.compilers import CompileError
@@ -25,6 +24,18 @@ from tinysweep.program import Launch
 from tinysweep.winners import Winner
 
 ALIGNMENT = 16  # bytes: the widest access that needs it
+CUSTOM = "it is a custom kernel"
+
+
+@dataclass
+class Miss:
+    name: str
+    cause: str
+    once: bool = False  # so far, only one schedule has had it, and no TinyJit replays it
+
+    @property
+    def reason(self) -> str:
+        return self.cause + "; it ran only once, as kernels that make weights do" * self.once
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,19 @@ class _WinnerInfo(ProgramInfo):
 
 def is_winner(program: UOp) -> bool:
     return isinstance(program.arg, _WinnerInfo)
+
+
+def kernel_name(call: UOp) -> str:
+    """In tinygrad's style, before any Opts."""
+    if isinstance(info := call.src[0].arg, ProgramInfo):
+        return str(info.function_name)
+    uops = call.src[0].toposort()
+    ranges = sorted((u for u in uops if u.op is Ops.RANGE), key=lambda u: (u.arg[-1] is AxisType.REDUCE, u.arg[:-1]))
+    return "_".join(["r" if any(uop.op is Ops.REDUCE for uop in uops) else "E", *(r.src[0].render() for r in ranges)])
+
+
+def _identity(call: UOp) -> object:
+    return call.src[0], *((argument.max_numel(), argument.dtype) for argument in get_call_arg_uops(call))
 
 
 def _numbers(launch: Launch) -> list[int]:
@@ -55,25 +79,46 @@ def _is_aligned(argument: UOp) -> bool:
 class Substitution:
     def __init__(self, winners: Mapping[str, Winner], runtimes: Runtimes) -> None:
         self._winners, self._runtimes, self._device = winners, runtimes, runtimes.device.device
-        self._asts: dict[object, Ast | None] = {}
+        self._found: dict[object, Ast | str] = {}
+        self._misses: dict[object, Miss] = {}
         self._programs: dict[str, list[UOp]] = {}  # by key: one for each launch
 
-    def _match(self, call: UOp) -> Ast | None:
-        """The call's AST, if it has a winner. A winner suits only one value of a symbolic size."""
-        sink, arguments = call.src[0], get_call_arg_uops(call)
-        if sink.op is not Ops.SINK or any(argument.device != self._device for argument in arguments):
-            return None
-        if (seen := (sink, *((argument.max_numel(), argument.dtype) for argument in arguments))) not in self._asts:
-            self._asts[seen] = None
-            with suppress(UserError):  # a custom kernel
-                if not sink.variables() and (ast := plain_ast(call, {})).key in self._winners:
-                    self._asts[seen] = ast
-        return self._asts[seen] if self._asts[seen] and all(map(_is_aligned, arguments)) else None
+    def _find(self, call: UOp) -> Ast | str:
+        if call.src[0].variables():
+            return "it has a symbolic size or offset, and a winner is for fixed ones"
+        try:
+            ast = plain_ast(call, {})
+        except UserError:
+            return CUSTOM
+        return ast if ast.key in self._winners else "no swept kernel has its operations, shapes, dtypes and constants"
+
+    def _match(self, call: UOp) -> Ast | str:
+        """The call's AST if it has a winner, or else the reason."""
+        arguments = get_call_arg_uops(call)
+        if call.src[0].op is not Ops.SINK:
+            return CUSTOM
+        if any(argument.device != self._device for argument in arguments):
+            return f"it is sharded, or is not on {self._device}"
+        if (identity := _identity(call)) not in self._found:
+            self._found[identity] = self._find(call)
+        if isinstance(self._found[identity], Ast) and not all(map(_is_aligned, arguments)):
+            return f"a buffer is a slice that is not aligned to {ALIGNMENT} bytes"
+        return self._found[identity]
+
+    def _missed(self, reasons: Sequence[tuple[UOp, str]]) -> list[Miss]:
+        """A kernel has one Miss for each reason, which learns when a later schedule has that kernel too."""
+        keys = [(_identity(call), reason) for call, reason in reasons]
+        for key, (call, reason) in dict(zip(keys, reasons, strict=True)).items():
+            if key in self._misses:
+                self._misses[key].once = False
+            else:
+                self._misses[key] = Miss(kernel_name(call), reason, once=True)
+        return [self._misses[key] for key in keys]
 
     def ends_in_winner(self, tensor: Tensor) -> bool:
         """Whether the last kernel of `tensor.realize()` would be a hit. The tensor stays as it is."""
         linear, _ = create_linear_with_vars(transform_to_call(UOp.sink(tensor.uop))[0])
-        return any(self._match(call) for call in linear.src[-1:])
+        return any(isinstance(self._match(call), Ast) for call in linear.src[-1:])
 
     def _program(self, ast: Ast, place: int, binary: bytes | None) -> UOp:
         """With a binary, its runtime is loaded too."""
@@ -116,13 +161,15 @@ class Substitution:
             places = range(len(self._winners[key].program.launches))
             self._programs[key] = [self._program(ast, place, binaries.get(key)) for place in places]
 
-    def apply(self, linear: UOp) -> tuple[UOp, int, int]:
-        """Also gives the numbers of hits and misses."""
+    def apply(self, linear: UOp) -> tuple[UOp, int, list[Miss]]:
+        """Also gives the number of hits, and the misses."""
         kernels = [call for call in linear.src if call.src[0].op in (Ops.SINK, Ops.PROGRAM)]
         kernels = [call for call in kernels if not is_winner(call.src[0])]  # an inner block's
-        matched = {call: ast for call in kernels if (ast := self._match(call))}
+        found = [(call, self._match(call)) for call in kernels]
+        matched = {call: ast for call, ast in found if isinstance(ast, Ast)}
+        missed = self._missed([(call, reason) for call, reason in found if isinstance(reason, str)])
         if not matched:
-            return linear, 0, len(kernels)
+            return linear, 0, missed
         self._load(list(matched.values()))
         # Kernels run one after another, so they can share their scratch.
         sizes = zip_longest(*(self._winners[ast.key].program.scratch for ast in matched.values()), fillvalue=1)
@@ -135,5 +182,4 @@ class Substitution:
             buffers = [*get_call_arg_uops(call), *scratch]
             for program in self._programs[matched[call].key]:
                 calls.append(program.call(*(buffers[number] for number in _numbers(program.arg.launch))))
-        hits = sum(call in matched for call in kernels)
-        return linear.replace(src=tuple(calls)), hits, len(kernels) - hits
+        return linear.replace(src=tuple(calls)), len(kernels) - len(missed), missed
