@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from harness import CL, CPU, CUDA
+from tinysweep.analysis.console import summary_text
+from tinysweep.analysis.tables import write_tables
 from tinysweep.kernels import families
 from tinysweep.kernels.family import Declined
 from tinysweep.winners import gather_winners
@@ -77,3 +79,17 @@ def test_tensor_maps_scratch_and_dynamic_shared_memory_are_deployed(lab, family,
     finish(lab.workload(MODEL.format(size=1024, dtype=dtype)).configure(devices=["cuda"]))
     use_family(lab, family)
     run_as_user(lab)
+
+
+def test_a_kernel_with_a_symbolic_size_is_no_winner_and_the_tables_say_so(lab):
+    lab.workload("""
+        from tinygrad import Variable
+        def build(): return normal(8, 4)[: Variable("n", 1, 8).bind(5)].sum(0).contiguous() + normal(4)
+    """)
+    finish(lab)
+    assert [kernel.symbolic for kernel in lab.scheduled.kernels] == [True, False]
+    assert list(gather_winners(lab.layout.out).devices["cpu"].plain) == [lab.scheduled.kernels[1].key]
+    write_tables(lab.layout.out, lab.layout.out)
+    assert lab.table("summary")[0]["symbolic"] == "1"
+    assert "cannot be deployed" in summary_text(lab.layout.out)
+    assert "cannot be deployed" in (lab.layout.tables / "summary.md").read_text()

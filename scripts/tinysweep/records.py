@@ -136,6 +136,7 @@ class Kernel(Frozen):
     bytes: int  # each element read or written, once
     problem: Problem | None = None
     unmatched: str = ""  # why there is no problem
+    symbolic: bool = False  # it was swept at one value of its variables, so its winner cannot be deployed
 
 
 class Schedule(Record):

@@ -50,6 +50,8 @@ def _of_device(layout: Layout, run: Run, device: str) -> DeviceWinners:
         kernels = {kernel.index: kernel for kernel in Schedule.load(layout.schedule(device, workload)).kernels}
         for timing in Timing.load(layout.timing(device, workload)).kernels:
             kernel = kernels[timing.kernel]
+            if kernel.symbolic:
+                continue
             if timing.winner is not None:
                 _offer(plain, kernel.key, kernel.name, timing.entries[timing.winner])
             if timing.relaxed_winner is not None and timing.relaxed_winner != timing.winner:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tinysweep.records import NEAREST, Measurement
 
-CUT_SHORT, TIE, RELAXED, OTHER_TYPES = "†", "=", "r", "¶"
+CUT_SHORT, TIE, RELAXED, OTHER_TYPES, SYMBOLIC = "†", "=", "r", "¶", "s"
 FLAGS = {"few_samples": "‡", "noisy": "*", "throttled": "§", "impossible_rate": "!"}
 MEANINGS = {
     CUT_SHORT: "search cut short by its budget",
@@ -15,6 +15,7 @@ MEANINGS = {
     TIE: "tied with another candidate",
     RELAXED: "relaxed arithmetic",
     OTHER_TYPES: "the peer's operands were converted beforehand, since no library takes their types",
+    SYMBOLIC: "kernels with symbolic sizes count here, but cannot be deployed",
 }
 
 

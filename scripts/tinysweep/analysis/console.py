@@ -24,7 +24,9 @@ def _marks(row: Mapping[str, str]) -> str:
     flags = f"{row['flags']} {row['default_flags']} {row['peer_flags']}".split()
     found = "".join(caveats.FLAGS[flag] for flag in caveats.FLAGS if flag in flags)
     other_types = caveats.OTHER_TYPES * row["peer_detail"].startswith(NEAREST)
-    return caveats.CUT_SHORT * bool(row["cut_short"]) + found + other_types
+    return (
+        caveats.CUT_SHORT * bool(row["cut_short"]) + found + other_types + caveats.SYMBOLIC * bool(row.get("symbolic"))
+    )
 
 
 def _line(row: Mapping[str, str]) -> tuple[str, ...]:

@@ -134,10 +134,11 @@ def _workload_line(workload: WorkloadResult, any_relaxed: bool) -> Line:
     timing, cut_short = workload.timing, workload.cut_short()
     beam_name, beam = quantities.best_beam(workload) or ("", None)
     count, total = len(workload.kernels), workload.schedule.total_kernels
+    symbolic = caveats.SYMBOLIC * any(kernel.symbolic for kernel in workload.schedule.kernels)
     cold = workload.kernels[0].timing.cold if count == 1 else None
     measurements = {STOCK: timing.stock, DEFAULT: workload.default, BEAM: beam, TUNED: timing.tuned, COLD: cold}
     return {
-        WORKLOAD: Field(workload.name + f" ({count} of {total} kernels)" * (count != total)),
+        WORKLOAD: Field(workload.name + f" ({count} of {total} kernels)" * (count != total), symbolic),
         **_costs({**measurements, PEER: timing.peer}, {TUNED: bool(cut_short), BEAM: beam_name in cut_short}),
         **_contest(timing.tuned, timing.default, timing.peer),
         VS_PEER_RELAXED: _speedup(timing.peer, timing.relaxed or timing.tuned) if any_relaxed else Field(),

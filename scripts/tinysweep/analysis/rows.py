@@ -44,7 +44,7 @@ SUMMARY = (
     *_names("device workload kernels time_us default_us stock_us peer peer_us speedup_vs_default speedup_vs_peer"),
     *_names("speedup_vs_peer_relaxed relaxed_us beam beam_us gflops instructions default_instructions total_kernels"),
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
-    *_names("image_launches bridge_us"),
+    *_names("image_launches bridge_us symbolic"),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )
@@ -155,6 +155,7 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         "device": device.name,
         "workload": workload.name,
         "kernels": len(workload.kernels),
+        "symbolic": sum(kernel.symbolic for kernel in workload.schedule.kernels) or None,
         "total_kernels": workload.schedule.total_kernels,
         **_contest(timing.tuned, workload.default, timing.peer),
         **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),

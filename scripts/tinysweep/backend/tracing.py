@@ -48,6 +48,7 @@ class Trace:
         """Where the kernels also run, each storage's starting data is copied before they can change it."""
         self._copies: dict[int, Array | None] | None = {} if running else None
         self._asts: dict[Ast, int] = {}
+        self._fixed: set[Ast] = set()  # those that a kernel without variables has
         self._calls: list[KernelCall] = []
         self._storages: list[DeviceBuffer] = []  # where each one's starting data lies
         self._places: dict[DeviceBuffer, tuple[int, int]] = {}  # storage and offset
@@ -91,6 +92,8 @@ class Trace:
                 ast = plain_ast(call, variables)
             except UserError as error:
                 raise UserError(f"kernel {len(self._calls)}: {error}") from None
+            if not call.src[0].variables():
+                self._fixed.add(ast)
             views = tuple(map(self._view, arguments))
             self._written |= {views[slot].storage for slot in ast.outputs}
             self._calls.append(KernelCall(ast=self._asts.setdefault(ast, len(self._asts)), views=views))
@@ -110,7 +113,10 @@ class Trace:
         named = {name: self._view(uop) for name, uop in whole.items() if single_buffer(uop).base in self._places}
         views = tuple([self._view(output.uop) for output in outputs] or self._unread())
         sizes = tuple(buffer.nbytes for buffer in self._storages)
-        return Model(asts=tuple(self._asts), calls=tuple(self._calls), storages=sizes, outputs=views, inputs=named)
+        asts, symbolic = tuple(self._asts), tuple(n for ast, n in self._asts.items() if ast not in self._fixed)
+        return Model(
+            asts=asts, calls=tuple(self._calls), storages=sizes, outputs=views, inputs=named, symbolic=symbolic
+        )
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         for number, buffer in enumerate(self._storages):

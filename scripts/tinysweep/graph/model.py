@@ -63,6 +63,7 @@ class Model(Record):
     outputs: tuple[View, ...]
     inputs: dict[str, View] = {}  # what changes from run to run, by name
     replayed: tuple[Replayed, ...] = ()  # of a pickled TinyJit or a thneed file: one for each AST
+    symbolic: tuple[int, ...] = ()  # the ASTs that come only from kernels with variables, at the values that they had
     onnx: OnnxSource | None = None  # the file that it came from, for the peer
 
     @model_validator(mode="after")

@@ -69,6 +69,7 @@ class Scheduling:
         for index in selected:
             if (number := model.calls[index].ast) not in firsts:
                 firsts[number] = _describe(index, model.asts[number], maths[number], lowerer.axes(model.asts[number]))
+                firsts[number] = firsts[number].model_copy(update={"symbolic": number in model.symbolic})
         walk(file, maths, {kernel.index for kernel in firsts.values()}, cases, rtol)
         return firsts
 
