@@ -1,45 +1,57 @@
-# tinysweep: probe → build → schedule → sweep → time → tables → figures → report, winners.
+# tinysweep: probe → build → schedule → sweep, peers → time → tables → figures, report, winners.
 #
-# Everything up to `time` is per device. config.yaml holds the defaults, and your --configfile is merged over it.
+# Everything up to `time` is per device. `tinysweep` turns the config into each rule's inputs and params.
 
 from snakemake.utils import min_version
 
-from tinysweep.pipeline.wiring import Wiring
+from tinysweep.pipeline.handlers import Handlers
+from tinysweep.pipeline.workflow import Workflow
 
 min_version("9.27")
 
-wiring = Wiring(workflow, config)
-layout = wiring.layout
+
+# The defaults. Your --configfile is merged over them, and config.schema.yaml describes both.
+configfile: workflow.source_path("config.yaml")
+
+
+report: "rules/captions/workflow.rst"
+
+
+tinysweep = Workflow(workflow, config)
+handlers = Handlers(tinysweep)
+paths = tinysweep.paths
 
 
 wildcard_constraints:
-    device=wiring.name_pattern,
-    workload=wiring.name_pattern,
-    strategy=wiring.name_pattern,
+    device="[^/]+",
+    workload="[^/]+",
+    strategy="[^/]+",
 
 
 rule all:
     default_target: True
     input:
-        layout.report,
-        layout.winners,
+        paths.report,
+        paths.winners,
 
 
-include: "rules/probe.smk"
-include: "rules/schedule.smk"
-include: "rules/sweep.smk"
-include: "rules/time.smk"
-include: "rules/analysis.smk"
-include: "rules/winners.smk"
+# Drawing never measures: for the targets `figures` and `paper`, the records are plain files.
+if not tinysweep.only_draws:
+
+    include: "rules/prepare.smk"
+    include: "rules/measure.smk"
+
+
+include: "rules/analyse.smk"
 
 
 onstart:
-    wiring.start()
+    handlers.start()
 
 
 onsuccess:
-    wiring.finish(succeeded=True)
+    handlers.succeed()
 
 
 onerror:
-    wiring.finish(succeeded=False)
+    handlers.fail()

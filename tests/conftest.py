@@ -1,10 +1,9 @@
-import os
-
 import pytest
 from hypothesis import settings
 
 from harness import Lab, why_missing
 from tinysweep.backend import environment
+from tinysweep.measure import server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,9 +35,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(device): skipped where that device is missing")
 
 
-def pytest_pyfunc_call():
-    """Tests share a nursery of workers only while the environment stays the same."""
-    os.environ.pop("PYTEST_CURRENT_TEST", None)
+def pytest_collection_finish():
+    server.start_server(server.RUNNER, server.BUILDER, server.REHEARSAL, "tinysweep.pipeline.direct", server.LOWERING)
 
 
 def pytest_runtest_setup(item):

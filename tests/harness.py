@@ -13,11 +13,10 @@ import yaml
 
 from tinysweep.backend.environment import tinygrad_settings
 from tinysweep.config.files import load_settings, merged
-from tinysweep.jobs.stages import build, probe, schedule, sweep, time
 from tinysweep.layout import Layout
+from tinysweep.pipeline.direct import Jobs
 from tinysweep.pipeline.discovery import discover
-from tinysweep.pipeline.plan import Plan
-from tinysweep.records import Probe, Schedule, Sweep, Timing
+from tinysweep.pipeline.experiment import Experiment
 
 CPU = "cpu"
 CL = pytest.param("cl", marks=pytest.mark.needs("cl"))
@@ -86,30 +85,22 @@ class Lab:
         return self.strategy(name, kind="source", path=path, entry="k", params={"CASE": list(bodies)}, **fields)
 
     def plan(self):
-        return Plan(load_settings([], self.config))
+        return Experiment(load_settings([], self.config))
 
     def schedule(self):
         """Probes (once for each device in a test session), builds and schedules the one workload on the one device."""
-        self.planned = plan = self.plan()
-        [(self.device, workloads)] = plan.sweeps.items()
-        [self.name] = workloads
-        spec = plan.probe(self.device)
-        if spec.digest not in _probes:
-            probe.run(spec)
-            _probes[spec.digest] = Probe.load(self.layout.probe(self.device))
-        _probes[spec.digest].save(self.layout.probe(self.device))
-        build.run(plan.build(self.device, self.name))
-        schedule.run(plan.build(self.device, self.name))
-        self.scheduled = Schedule.load(self.layout.schedule(self.device, self.name))
+        self.jobs = jobs = Jobs(load_settings([], self.config))
+        self.planned, (self.device, self.name) = jobs.experiment, jobs.names
+        if (known := (self.device, self.planned.device(self.device))) not in _probes:
+            _probes[known] = jobs.probe()
+        _probes[known].save(self.layout.probe(self.device))
+        self.scheduled = jobs.schedule()
         return self.scheduled
 
     def sweep(self):
-        """Runs the stages up to the sweeps, and gives each strategy's record."""
+        """Runs the jobs up to the sweeps, and gives each strategy's record."""
         self.schedule()
-        strategies = self.planned.sweeps[self.device][self.name]
-        for strategy in strategies:
-            sweep.run(self.planned.sweep(self.device, self.name, strategy))
-        return {strategy: Sweep.load(self.layout.sweep(self.device, self.name, strategy)) for strategy in strategies}
+        return {strategy: self.jobs.sweep(strategy) for strategy in self.planned.sweeps[self.device][self.name]}
 
     def rows(self):
         """The last strategy's rows on a workload of one kernel, by config without its CASE=."""
@@ -117,12 +108,11 @@ class Lab:
 
     def time(self):
         """After `sweep`."""
-        time.run(self.planned.time(self.device, self.name))
-        return Timing.load(self.layout.timing(self.device, self.name))
+        return self.jobs.time()
 
-    def start(self, *arguments, env=None, **options):
+    def start(self, *arguments, env=None, comment="", **options):
         """`tinysweep run`, in the background."""
-        (self.folder / "config.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
+        (self.folder / "config.yaml").write_text(comment + yaml.safe_dump(self.config, sort_keys=False))
         command = [sys.executable, "-m", "tinysweep", "run", *map(str, arguments), "--configfile", "config.yaml"]
         paths = [str(Path(__file__).parent.parent / "scripts"), os.environ.get("PYTHONPATH")]
         env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths)), **(env or {})}

@@ -19,8 +19,8 @@ LAYERS = [
     "peers",
     "measure",
     "playback",
-    "workloads strategies pipeline",
-    "jobs",
+    "workloads strategies",
+    "pipeline",
     "thneed",
     "cli",
 ]
@@ -52,7 +52,7 @@ def test_only_the_backend_touches_tinygrads_internals():
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
-        ("tinysweep.pipeline.wiring", {"tinygrad", "numpy", "pandas"}),
+        ("tinysweep.pipeline.handlers", {"tinygrad", "numpy", "pandas"}),
         ("tinysweep.analysis.report", {"tinygrad", "snakemake"}),
         ("tinysweep.measure.runner", {"tinygrad", "pandas", "onnxruntime", "ml_dtypes"}),
     ],

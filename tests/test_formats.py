@@ -39,7 +39,7 @@ def test_a_version_1_record_opens_whole(kind):
 
 
 def test_version_1_results_still_give_their_tables(tmp_path):
-    write_tables(V1.out, tmp_path)
+    write_tables(V1.out, tmp_path / "tables")
     with (tmp_path / "tables/summary.csv").open() as file:
         [row] = csv.DictReader(file)
     assert float(row["time_us"]) == pytest.approx(Timing.load(RECORDS[Timing]).tuned.time_us)

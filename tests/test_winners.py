@@ -6,12 +6,13 @@ import sys
 
 import pytest
 
+from analysis.factories import Workload, failed, probe, read_rows, simple, timed, write_results
 from harness import CL, CPU, CUDA
 from tinysweep.analysis.console import summary_text
 from tinysweep.analysis.tables import write_tables
 from tinysweep.kernels import families
 from tinysweep.kernels.family import Declined
-from tinysweep.winners import gather_winners
+from tinysweep.winners import gather_winners, load_winners, update_winners
 
 MODEL = """
 def inputs(): return normal({size}, {size}, dtype="{dtype}") / 8, normal({size}, {size}, dtype="{dtype}") / 8
@@ -89,7 +90,36 @@ def test_a_kernel_with_a_symbolic_size_is_no_winner_and_the_tables_say_so(lab):
     finish(lab)
     assert [kernel.symbolic for kernel in lab.scheduled.kernels] == [True, False]
     assert list(gather_winners(lab.layout.out).devices["cpu"].plain) == [lab.scheduled.kernels[1].key]
-    write_tables(lab.layout.out, lab.layout.out)
+    write_tables(lab.layout.out, lab.layout.tables)
     assert lab.table("summary")[0]["symbolic"] == "1"
     assert "cannot be deployed" in summary_text(lab.layout.out)
     assert "cannot be deployed" in (lab.layout.tables / "summary.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("whole", "note"),
+    [
+        ({"tuned": failed("tuned", "wrong", detail="run whole")}, "together they are wrong (run whole)"),
+        ({"tuned": timed("tuned", 600)}, "together they ran at 0.17× the default's speed"),
+        ({"stock": timed("stock", 20)}, "together they ran at 0.80× the default's speed"),
+    ],
+)
+def test_winners_that_are_wrong_or_slower_as_a_whole_are_withdrawn(tmp_path, whole, note):
+    def gathered(**timing):
+        good, doubted = Workload("good", [simple(key="a")]), Workload("w", [simple(key="b")], timing=timing)
+        device = probe(versions={"tinygrad": "0.14.0"}, definition={"target": "CPU"})
+        notes = update_winners(write_results(tmp_path, good, doubted, device=device), tmp_path / "winners.json")
+        return set(load_winners(tmp_path).devices["cpu"].plain), notes
+
+    assert gathered() == ({"a", "b"}, [])
+    deployed, [said] = gathered(**whole)
+    assert deployed == {"a"}
+    assert said.startswith(f"cpu w: its winners are not deployed: {note}")
+
+
+def test_a_threaded_default_that_is_slower_than_stock_is_not_the_baseline(tmp_path):
+    write_tables(
+        write_results(tmp_path, Workload("w", [simple(500, 25)], timing={"stock": timed("stock", 85)})), tmp_path
+    )
+    [row] = read_rows(tmp_path / "summary.csv")
+    assert (float(row["default_us"]), float(row["speedup_vs_default"])) == (85, 3.4)

@@ -20,12 +20,10 @@ import psutil
 from tinysweep.backend.environment import worker_environment
 from tinysweep.backend.targets import target_of
 from tinysweep.config.files import load_settings, merged
-from tinysweep.jobs.stages import build, probe, schedule, sweep
-from tinysweep.jobs.stages import time as final
 from tinysweep.measure.crew import Crew
+from tinysweep.pipeline.direct import Jobs
 from tinysweep.pipeline.locks import hold_machine
-from tinysweep.pipeline.plan import Plan
-from tinysweep.records import Probe, Sweep, Timing
+from tinysweep.records import Probe, Timing
 from tinysweep.stats import is_faster
 
 HERE = Path(__file__).absolute()
@@ -47,37 +45,31 @@ def small() -> Any:
     return Tensor.randn(1000).realize() * 2
 
 
-class Experiment:
-    def __init__(self, out: Path, device: str, function: str, strategies: dict[str, Any], **changes: Any) -> None:
-        workload = {"kind": "python", "path": HERE, "function": function}
-        config = {"out": out, "devices": device, "workloads": "w", "workload_defs": {"w": workload}}
-        config |= {"strategies": list(strategies), "strategy_defs": strategies}
-        self.plan, self.device = Plan(load_settings([], merged(config, changes))), device
-        probe.run(self.plan.probe(device))
-        build.run(self.plan.build(device, "w"))
-        schedule.run(self.plan.build(device, "w"))
-        self.sweep("default")
+def prepared(out: Path, device: str, function: str, strategies: dict[str, Any], **changes: Any) -> Jobs:
+    workload = {"kind": "python", "path": HERE, "function": function}
+    config = {"out": out, "devices": device, "workloads": "w", "workload_defs": {"w": workload}}
+    config |= {"strategies": list(strategies), "strategy_defs": strategies}
+    jobs = Jobs(load_settings([], merged(config, changes)))
+    jobs.probe()
+    jobs.schedule()
+    jobs.sweep("default")
+    return jobs
 
-    def sweep(self, strategy: str) -> Sweep:
-        sweep.run(self.plan.sweep(self.device, "w", strategy))
-        return Sweep.load(self.plan.layout.sweep(self.device, "w", strategy))
 
-    def time(self) -> Timing:
-        record = self.plan.layout.timing(self.device, "w")
-        self.plan.layout.journal(record).unlink(missing_ok=True)
-        final.run(self.plan.time(self.device, "w"))
-        return Timing.load(record)
+def timed_afresh(jobs: Jobs) -> Timing:
+    jobs.paths.journal(jobs.paths.timing(*jobs.names)).unlink(missing_ok=True)
+    return jobs.time()
 
 
 def entered_twice(out: Path, device: str) -> None:
     share = "THREAD 0 all" if device == "cpu" else "LOCAL 1 8, LOCAL 0 8"
     same, other = ({"kind": "opts", "configs": {"a": f"UPCAST 1 4, UPCAST 0 {rows}, {share}"}} for rows in (4, 2))
-    experiment = Experiment(out, device, "distances", {"first": same, "between": other, "last": same})
+    experiment = prepared(out, device, "distances", {"first": same, "between": other, "last": same})
     for strategy in ("first", "between", "last"):
         experiment.sweep(strategy)
-    resolution, gaps, ties = Probe.load(experiment.plan.layout.probe(device)).resolution, [], 0
+    resolution, gaps, ties = Probe.load(experiment.paths.probe(device)).resolution, [], 0
     for _ in range(RUNS):
-        rows = {entry.strategy: entry.measurement for entry in experiment.time().kernels[0].entries}
+        rows = {entry.strategy: entry.measurement for entry in timed_afresh(experiment).kernels[0].entries}
         a, b = rows["first"].samples_us, rows["last"].samples_us
         gaps.append(abs(statistics.median(a) / statistics.median(b) - 1))
         ties += not (is_faster(a, b, resolution) or is_faster(b, a, resolution))
@@ -109,11 +101,11 @@ def plain_loop(device: str) -> None:
 
 def outside_clock(out: Path, device: str) -> None:
     # tinygrad's own launcher has one thread.
-    experiment = Experiment(out, device, "distances", {}, device_defs={device: {"threads": 1}})
-    environment = worker_environment(experiment.plan.settings.device_defs[device], out)
+    experiment = prepared(out, device, "distances", {}, device_defs={device: {"threads": 1}})
+    environment = worker_environment(experiment.settings.device_defs[device], out)
     ours, theirs = [], []
     for _ in range(3):
-        default = experiment.time().default
+        default = timed_afresh(experiment).default
         ours.append(default.time_us if default and default.time_us else float("nan"))
         loop = psutil.Popen([sys.executable, HERE, device, "--plain-loop"], env=environment, stdout=-1)
         theirs.append(float(loop.communicate()[0]))
@@ -133,7 +125,7 @@ def cost_and_scale(out: Path, device: str) -> None:
     """Padding to another size gives new code at the same cost."""
     counts = {"few": CANDIDATES, "many": 10 * CANDIDATES}
     grids = {name: f"PADTO 0 {{{','.join(str(1001 + i) for i in range(count))}}}" for name, count in counts.items()}
-    experiment = Experiment(
+    experiment = prepared(
         out, device, "small", {name: {"kind": "opts", "configs": {"g": g}} for name, g in grids.items()}
     )
     building, unpatched = [0.0], Crew.build

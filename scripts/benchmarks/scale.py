@@ -10,7 +10,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from tinysweep.config.figures import FigureSettings
 from tinysweep.config.files import WORKFLOW, read_config
 from tinysweep.layout import Layout
 from tinysweep.records import DEFAULT, Measurement, Probe, Run, Schedule, Sweep, Timing
@@ -74,9 +73,14 @@ def write_records(layout: Layout, rows: int) -> Run:
 
 def aggregation(folder: Path, rows: int) -> None:
     run = write_records(Layout(folder / "out"), rows)
-    for stage, more in {"tables": [], "figures": [FigureSettings().model_dump_json()], "report": []}.items():
-        job = ("tinysweep.jobs", f"--log={stage}.log", stage, "out", *more)
-        measure(f"{stage} of {rows:,} rows", folder, *job, piped=run.dumps() if stage == "tables" else b"")
+    options = {
+        "tables": "--tables out/tables --listing -",
+        "figures": "--figures out/figures --style {}",
+        "report": "--figures out/figures --page out/report.html --exports out/exports",
+    }
+    for job, more in options.items():
+        command = ("tinysweep.pipeline.jobs", job, "--run", "out/run.json", *more.split())
+        measure(f"{job} of {rows:,} rows", folder, *command, piped=run.dumps() if job == "tables" else b"")
 
 
 if __name__ == "__main__":

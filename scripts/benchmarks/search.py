@@ -3,6 +3,7 @@
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -48,15 +49,20 @@ def _steps(rows: Sequence[Measurement], default: Measurement) -> list[Measuremen
 
 def _retimed(probe: Probe, case: Path, kernel: Kernel, configs: Sequence[str]) -> dict[str, float]:
     """Interleaved, as in the final timing, and without the peers."""
-    with hold_machine(alone=True), Crew(DeviceDef(target=probe.target), TimingSettings(), probe.limits) as crew:
-        crew.warm_up(case, len(configs), lowering=True)
+    with (
+        hold_machine(alone=True),
+        Crew(DeviceDef(target=probe.target), probe.limits, TimingSettings().timeout_s, inf) as crew,
+    ):
+        crew.warm_up(case, len(crew.builders), lowering=True)
         built = crew.build([(case, Tiling(expand([c])[0][0], says_staged([c])), frozenset()) for c in configs])
         entries = [
             Entry(strategy="", measurement=Measurement(config=config, status="ok"), program=binary.program)
             for config, binary in zip(configs, built, strict=True)
         ]
-        field = Field(kernel.model_copy(update={"problem": None}), entries, dict(enumerate(built)), {}, False, False)
-        timing, _ = crew.runner.call("contest", case, field, Conditions("warm"), RETIMING_S)
+        field = Field(
+            kernel.model_copy(update={"problem": None}), entries, dict(enumerate(built)), {}, (), False, False
+        )
+        timing = crew.runner.call("contest", case, field, Conditions("warm"), RETIMING_S, 1)
     return {entry.measurement.config: cost(entry.measurement) for entry in timing.entries}
 
 

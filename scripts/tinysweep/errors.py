@@ -1,10 +1,23 @@
 """The one kind of error that is shown to users as a message, without a traceback."""
 
 import errno
+import shutil
+import tempfile
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+LEAST_ROOM = 1 << 20
 NO_ROOM_MESSAGE = "the disk is full: make room and run the same command again, and it will carry on from here"
 
 
 class UserError(Exception):
     """Something that the user can put right. The message names the cause and, where it can, the fix."""
+
+
+class Damaged(UserError):
+    """A stored file that is cut short or garbled. One from a later release is not."""
+
+
+def check_room() -> None:
+    """A full disk makes compilers and drivers fail in many ways, and none of those is the cause to report."""
+    if shutil.disk_usage(tempfile.gettempdir()).free < LEAST_ROOM:
+        raise UserError(NO_ROOM_MESSAGE)

@@ -45,6 +45,10 @@ class Layout:
         return self.out / "logs"
 
     @property
+    def benchmarks(self) -> Path:
+        return self.out / "benchmarks"
+
+    @property
     def work(self) -> Path:
         """Large files that can be made again: models, test data and journals."""
         return self.out / "work"
@@ -58,11 +62,6 @@ class Layout:
         """The workers' temporary files."""
         return self.work / "scratch"
 
-    @property
-    def failures(self) -> Path:
-        """The messages of this run's failed jobs, to be repeated at its end."""
-        return self.work / "failures.txt"
-
     def probe(self, device: str) -> Path:
         return self.records / device / "probe.json"
 
@@ -71,6 +70,9 @@ class Layout:
 
     def sweep(self, device: str, workload: str, strategy: str) -> Path:
         return self.records / device / workload / "sweeps" / f"{strategy}.json"
+
+    def peers(self, device: str, workload: str) -> Path:
+        return self.records / device / workload / "peers.json"
 
     def timing(self, device: str, workload: str) -> Path:
         return self.records / device / workload / "timing.json"
@@ -83,6 +85,3 @@ class Layout:
 
     def journal(self, record: Path) -> Path:
         return self.journals / record.relative_to(self.records).with_suffix(".jsonl")
-
-    def record_of(self, journal: Path) -> Path:
-        return self.records / journal.relative_to(self.journals).with_suffix(".json")

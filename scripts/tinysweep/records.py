@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import ValidationError
 
-from tinysweep.errors import UserError
+from tinysweep.errors import Damaged, UserError
 from tinysweep.problem import Problem
 from tinysweep.program import Arithmetic, Frozen, Limits, Program
 
@@ -52,12 +52,20 @@ def read_stored(path: Path) -> bytes:
 
 
 class Record(Frozen):
-    """A stored file. `spec` is a hash of all that its contents depend on: settings, code, hardware and tools."""
+    """A stored file. `spec` joins hashes of all that it depends on: its job's key, the machine and the inputs."""
 
     FORMAT: ClassVar[str]
     VERSION: ClassVar[int] = 1
 
     spec: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.spec.partition("_")[0]
+
+    @property
+    def machine(self) -> str:
+        return f"{self.spec}_".split("_")[1]
 
     @classmethod
     def _opening(cls) -> str:
@@ -66,8 +74,9 @@ class Record(Frozen):
     def dumps(self) -> bytes:
         return f"{self._opening()}{self.model_dump_json()[1:]}\n".encode()
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path) -> Self:
         write_atomically(path, self.dumps())
+        return self
 
     def save_zipped(self, path: Path) -> None:
         write_atomically(_zipped(path), gzip.compress(self.dumps(), mtime=0))
@@ -80,9 +89,9 @@ class Record(Frozen):
         try:
             fields = json.loads(data)
         except ValueError as error:
-            raise UserError(f"{origin} is damaged: it is not JSON ({error})") from None
+            raise Damaged(f"{origin} is damaged: it is not JSON ({error})") from None
         if not isinstance(fields, dict) or fields.get("format") != cls.FORMAT:
-            raise UserError(f"{origin} is not a {cls.FORMAT} file")
+            raise Damaged(f"{origin} is not a {cls.FORMAT} file")
         if fields.get("version") != cls.VERSION:
             raise UserError(
                 f"{origin} has version {fields.get('version')} of {cls.FORMAT}, and this tinysweep reads "
@@ -92,7 +101,7 @@ class Record(Frozen):
             return cls.model_validate(fields)
         except ValidationError as error:
             first = error.errors()[0]
-            raise UserError(f"{origin} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+            raise Damaged(f"{origin} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -113,6 +122,7 @@ class Probe(Record):
     environment: dict[str, str]  # tinygrad's variables, as the workers got them
     date: str  # ISO 8601, UTC
     limits: Limits
+    definition: dict[str, Any] = {}  # from `device_defs`
     unit: Literal["time", "instructions", "none"] = "time"
     peak_gflops: dict[str, float] = {}  # "float32", and "float16" where there are tensor cores
     bandwidth_gbps: float | None = None  # of main memory
@@ -145,11 +155,17 @@ class Schedule(Record):
     device: str
     workload: str
     kind: str
+    definition: dict[str, Any] = {}  # from `workload_defs`
     total_kernels: int
     kernels: tuple[Kernel, ...]  # the selected ones
     series: str | None = None  # for one size of a workload that was given `sizes`: that workload's name
     size: int | None = None
     quoted_gflops: dict[str, float] = {}  # other people's figures from other hardware, by label
+
+    @property
+    def is_its_kernel(self) -> bool:
+        """Whether timing one kernel is timing the whole. An ONNX file has a peer of its own."""
+        return len(self.kernels) == 1 and self.kind != "onnx"
 
 
 class Measurement(Frozen):
@@ -179,6 +195,11 @@ class Measurement(Frozen):
     elapsed_s: float | None = None
 
 
+def baseline(default: Measurement | None, stock: Measurement | None) -> Measurement | None:
+    """What a gain is counted from. Threads that only slow tinygrad's kernels down must not flatter it."""
+    return stock if default and stock and (default.time_us or 0) > (stock.time_us or float("inf")) else default
+
+
 class Entry(Frozen):
     """A strategy's finalist, whole: nothing else is needed to build it again."""
 
@@ -202,6 +223,17 @@ class Sweep(Record):
     notes: tuple[str, ...] = ()  # for the user: why a kernel got no candidates, which rules matched
 
 
+class Peers(Record):
+    """Each way that the vendors' libraries offer, checked and timed briefly. A row's `code` stands for its way."""
+
+    FORMAT = "tinysweep.peers"
+
+    device: str
+    workload: str
+    kernels: dict[int, tuple[Measurement, ...]]
+    whole: tuple[Measurement, ...] = ()
+
+
 class KernelTiming(Frozen):
     """One kernel's finalists and peers, verified again and timed interleaved. Numbers index `entries`."""
 
@@ -213,6 +245,7 @@ class KernelTiming(Frozen):
     peers: tuple[Measurement, ...] = ()  # each way that was tried; `config` names it
     peer: Measurement | None = None  # the best of them, from the interleaved rounds
     cold: Measurement | None = None  # a memory-bound winner again, with a cold cache
+    stock: Measurement | None = None  # CPUs only: the default on one thread, where threads may not pay
 
 
 class Timing(Record):
@@ -229,6 +262,10 @@ class Timing(Record):
     stock: Measurement | None = None  # CPUs only: the default kernels on one thread, as tinygrad runs them
     peer: Measurement | None = None
     by_strategy: dict[str, Measurement] = {}  # run whole too: each strategy's best, or else the default kernel
+
+    @property
+    def baseline(self) -> Measurement | None:
+        return baseline(self.default, self.stock)
 
 
 class Run(Record):

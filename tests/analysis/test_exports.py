@@ -7,7 +7,7 @@ from tinysweep.records import Status
 
 
 def exported(folder, *workloads, **options):
-    write_exports(write_results(folder, *workloads, **options), folder)
+    write_exports(write_results(folder, *workloads, **options), folder / "exports")
     return {path.name: json.loads(path.read_text()) for path in (folder / "exports").iterdir()}
 
 

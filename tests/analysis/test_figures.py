@@ -130,7 +130,7 @@ def saved(tmp_path_factory):
     (folder / "figures").mkdir()
     for name in ("roofline_cpu.png", "notes.txt"):
         (folder / "figures" / name).touch()
-    write_figures(folder, folder, FigureSettings(width="single", font="No Such Font"))
+    write_figures(folder, folder / "figures", FigureSettings(width="single", font="No Such Font"))
     return folder / "figures"
 
 

@@ -23,7 +23,7 @@ def page(tmp_path_factory):
     (folder / "figures").mkdir()
     (folder / "figures/headline.csv").touch()
     Image.new("RGB", (2, 2)).save(folder / "figures/headline.png")
-    write_report(folder, folder)
+    write_report(folder, folder / "figures", folder / "report.html")
     return (folder / "report.html").read_text()
 
 
@@ -49,7 +49,7 @@ needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="needs c
 
 def browsed(folder, script):
     """The report's page, once a browser has run the script in it."""
-    write_report(folder, folder)
+    write_report(folder, folder / "figures", folder / "report.html")
     report = folder / "report.html"
     report.write_text(report.read_text().replace("</body>", script + "</body>"))
     options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]

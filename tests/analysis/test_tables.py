@@ -27,7 +27,7 @@ from tinysweep.records import Run
 
 
 def tables_of(folder, *workloads, **options):
-    write_tables(write_results(folder, *workloads, **options), folder)
+    write_tables(write_results(folder, *workloads, **options), folder / "tables")
     return {path.stem: read_rows(path) for path in (folder / "tables").glob("*.csv")}
 
 
@@ -162,7 +162,7 @@ def test_a_peer_that_took_other_types_is_marked_wherever_its_name_is_left_out(tm
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
     folder = awkward(tmp_path_factory.mktemp("hostile"), kernels=60)
-    write_tables(folder, folder)
+    write_tables(folder, folder / "tables")
     return folder
 
 
@@ -211,11 +211,11 @@ def test_a_damaged_record_is_named_and_leaves_no_partial_table(tmp_path):
     layout = Layout(write_results(tmp_path, Workload("w", [simple()])))
     layout.sweep("cpu", "w", "search").write_text('{"format": "tinysw')
     with pytest.raises(UserError, match=r"search\.json is damaged"):
-        write_tables(tmp_path, tmp_path)
+        write_tables(tmp_path, tmp_path / "tables")
     assert not list(layout.tables.iterdir())
 
 
 def test_a_name_that_leads_out_of_the_folder_is_refused(tmp_path):
     Run(config={}, sweeps={"..": {}}).save(Layout(tmp_path).run)
     with pytest.raises(UserError, match="not a name"):
-        write_tables(tmp_path, tmp_path)
+        write_tables(tmp_path, tmp_path / "tables")

@@ -48,7 +48,7 @@ def test_a_model_is_ranked_by_instructions_and_gets_no_time(lab):
     assert timing.tuned.instructions == sum(fewest) < timing.by_strategy["tiles"].instructions
 
     lab.planned.run().save(lab.layout.run)
-    write_tables(lab.layout.out, lab.layout.out)
+    write_tables(lab.layout.out, lab.layout.tables)
     for name in ("measurements", "best", "summary"):
         for row in lab.table(name):
             assert (row["status"], row["instructions"].isdigit()) == ("ok", True)

@@ -47,10 +47,10 @@ def test_opencl_probes_on_a_cpu_read_in_order_with_whole_vectors():
 
 @pytest.mark.parametrize("device", [CPU, CL, CUDA])
 def test_cold_times_are_labelled_and_kept_apart_from_warm_ones(lab, device):
-    warm = lab.configure(devices=[device]).workload("normal(4096) + 1").plan().sweep(device, "w", "default")
+    warm = lab.configure(devices=[device]).workload("normal(4096) + 1").plan().key("sweep", device, "w", "default")
     [row] = lab.configure(timing={"cache": "cold"}).sweep()["default"].measurements
     assert (row.status, row.cache) == ("ok", "cold")
-    assert lab.planned.sweep(device, "w", "default").digest != warm.digest
+    assert lab.planned.key("sweep", device, "w", "default") != warm
     assert lab.time().tuned.cache == "cold"
 
 

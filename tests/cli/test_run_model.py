@@ -8,6 +8,8 @@ from onnx_models import write_onnx
 from tinysweep.cli.run import snakemake_arguments
 from tinysweep.config.files import load_settings
 from tinysweep.errors import UserError
+from tinysweep.records import Schedule
+from tinysweep.winners import load_winners
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +57,6 @@ def test_arguments_without_a_model_are_left_alone():
     ("arguments", "message"),
     [
         (["lost.onnx"], "no such file"),
-        (["model.py", "model.pkl"], "called 'model'"),
         (["model.py", "--shape", "x=1"], r"goes with an \.onnx file"),
         (["my net.onnx", "--shape", "1x8"], "a name and its sizes"),
     ],
@@ -63,6 +64,31 @@ def test_arguments_without_a_model_are_left_alone():
 def test_a_slip_gets_one_message(arguments, message):
     with pytest.raises(UserError, match=message):
         snakemake_arguments(arguments)
+
+
+def test_files_of_one_name_and_shapes_of_one_file_each_keep_their_winners(lab):
+    for folder, body in (("a", "normal(8) + 1"), ("b", "normal(8) * 3")):
+        (lab.folder / folder).mkdir()
+        lab.workload(body, f"{folder}/model")
+    lab.config = {key: value for key, value in lab.config.items() if not key.startswith("workload")}
+    lab.run("a/model.py", "winners")
+    lab.configure(devices=["cpu", "one"], device_defs={"one": {"target": "CPU", "threads": 1}}).run(
+        "b/model.py", "winners"
+    )
+    assert [row["workload"] for row in lab.table("summary")] == ["model_2"] * 2
+    assert "Sweeping" not in lab.configure(devices=["cpu"]).run("a/model.py", "winners")
+    winners = load_winners(lab.layout.out).devices
+    assert {name: len(each.plain) for name, each in winners.items()} == {"cpu": 2, "one": 1}
+
+    def named(*arguments):
+        return settings_of(lab.folder, "--configfile", "config.yaml", *arguments)[0].workloads
+
+    schedule = Schedule.load(lab.layout.schedule("cpu", "model"))
+    swept = {"kind": "onnx", "path": str(lab.folder / "my net.onnx"), "shapes": {"x": [1, 8]}}
+    schedule.model_copy(update={"definition": swept}).save(lab.layout.schedule("cpu", "my_net"))
+    assert named("my net.onnx", "--shape", "x=1x8") == ("my_net",)
+    assert named("my net.onnx", "--shape", "x=1x16") == ("my_net_2",)
+    assert named("b/model.py", "model.pkl", "a/model.py") == ("model_2", "model_3", "model")
 
 
 def test_an_onnx_file_goes_in_and_winners_for_its_runner_come_out(lab):

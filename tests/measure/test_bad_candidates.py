@@ -1,6 +1,7 @@
 """A bad candidate costs one row."""
 
 import sys
+import time
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ RIGHT = "for (int i = 0; i < 64; i++) out[i] = a[i] * 2;"
 
 def started_in(folder):
     """Forked workers, and processes whose scratch folder lies under `folder`: other workers, and what any started."""
-    found = [worker for nursery in psutil.Process().children() for worker in nursery.children(recursive=True)]
+    found = [worker for server in psutil.Process().children() for worker in server.children(recursive=True)]
     for process in psutil.process_iter(["environ", "status"]):
         if (process.info["environ"] or {}).get("TMPDIR", "").startswith(str(folder)):
             found += [process] * (process.info["status"] != psutil.STATUS_ZOMBIE)
@@ -58,12 +59,12 @@ def test_a_compile_that_hangs_in_a_grandchild_times_out_and_leaves_no_process(la
     assert started_in(lab.folder) == []
 
 
-def test_a_lost_nursery_costs_no_row(lab):
+def test_a_lost_server_costs_no_row(lab):
     lab.workload("normal(64) * 2").strategy("o", kind="opts", configs={"two": "UPCAST 0 2"}).schedule()
-    nurseries = [child for child in psutil.Process().children() if "tinysweep.measure.nursery" in child.cmdline()]
-    for nursery in nurseries:
-        nursery.kill()
-    assert nurseries
+    [server] = [child for child in psutil.Process().children() if "forkserver" in " ".join(child.cmdline())]
+    server.kill()
+    while server.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.01)
     assert lab.rows()["two"].status == "ok"
 
 

@@ -9,11 +9,11 @@ from harness import CL, CPU, CUDA
 from tinysweep.backend.targets import target_of
 from tinysweep.candidate import Tiling
 from tinysweep.graph.model import ModelFile
-from tinysweep.jobs.stages.crews import crew_for
 from tinysweep.measure.builder import Binary
 from tinysweep.measure.rig import load
 from tinysweep.measure.trial import Conditions
 from tinysweep.opts import Opt
+from tinysweep.pipeline.jobs.device import crew_for
 
 MODEL = "normal(6, 17).sum(1), normal(3, 5).sum(1).max(), normal(6, 7) @ normal(7, 12), normal(12, 3).max(0)"
 BY_SHAPE = {
@@ -33,8 +33,8 @@ def opts_for(device):
 @pytest.mark.parametrize("device", [CPU, CL, CUDA])
 def test_no_ok_row_is_wrong(lab, device):
     kernels = lab.configure(devices=[device]).workload(MODEL).schedule().kernels
-    spec, seen = lab.planned.sweep(device, "w", "default"), []
-    launcher, rng = target_of(spec.device_def).launcher(), np.random.default_rng(1)
+    config, seen = lab.jobs.config, []
+    launcher, rng = target_of(config.device_defs[device]).launcher(), np.random.default_rng(1)
 
     def independent_check(kernel, built):
         sizes = [size // 4 for size in sizes_of[kernel.index]]
@@ -48,7 +48,7 @@ def test_no_ok_row_is_wrong(lab, device):
 
     model = ModelFile(lab.layout.model(device, "w")).model
     sizes_of = [[view.buffer.bytes for view in call.views] for call in model.calls]
-    with crew_for(spec) as crew:
+    with crew_for(lab.jobs.inputs()[0], config.timing, 8000) as crew:
 
         @settings(max_examples=40 if device == "cl" else 200)
         @given(st.sampled_from(kernels), opts_for(device))

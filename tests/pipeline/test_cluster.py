@@ -9,9 +9,9 @@ import pytest
 from harness import Lab
 from tinysweep.config.files import load_settings
 from tinysweep.errors import UserError
-from tinysweep.jobs import arrival
-from tinysweep.pipeline.cluster import request
-from tinysweep.pipeline.plan import Plan
+from tinysweep.pipeline.cluster import ON_A_CLUSTER, request
+from tinysweep.pipeline.experiment import Experiment
+from tinysweep.pipeline.jobs import device
 from tinysweep.records import Probe
 
 SMALL = {"workloads": ["mm"], "workload_defs": {"mm": {"kind": "matmul", "m": 32, "n": 48, "k": 16}}}
@@ -19,7 +19,7 @@ SMALL = {"workloads": ["mm"], "workload_defs": {"mm": {"kind": "matmul", "m": 32
 
 def away(lab):
     settings = load_settings([], lab.config)
-    return Plan(settings, away=settings.devices)
+    return Experiment(settings, away=settings.devices)
 
 
 def test_a_job_asks_for_what_its_device_names_and_only_a_timed_one_for_a_whole_node(lab):
@@ -27,36 +27,33 @@ def test_a_job_asks_for_what_its_device_names_and_only_a_timed_one_for_a_whole_n
     lab.configure(devices="cuda", workloads="matmul_4096", device_defs={"cuda": {"index": 99, "slurm": slurm}})
     plan = away(lab.configure(strategy_defs={"search": {"seconds": 3600}}))
     build, sweep = (
-        request(plan, "build", "cuda", "matmul_4096"),
-        request(plan, "sweep", "cuda", "matmul_4096", "search"),
+        request(plan, lab.layout, False, "cuda", "matmul_4096"),
+        request(plan, lab.layout, True, "cuda", "matmul_4096", "search"),
     )
     assert (sweep["slurm_partition"], sweep["gres"], sweep["constraint"]) == ("a,b", "gpu:h100:1", "x&y")
     assert (sweep["slurm_extra"], build["slurm_extra"], build["gres"]) == ("--exclusive", None, "gpu:h100:1")
     assert sweep["runtime"] > build["runtime"] + 60
-    assert sweep["mem_mb"] > request(plan, "probe", "cuda")["mem_mb"] > 4000
+    assert sweep["mem_mb"] > request(plan, lab.layout, True, "cuda")["mem_mb"] > 4000
 
 
 def test_a_result_is_the_same_from_any_queue_and_from_no_other_hardware(lab, monkeypatch):
     scheduled = lab.configure(**SMALL).schedule()
     plan = away(lab.configure(device_defs={"cpu": {"slurm": {"partition": "long", "minutes": 600}}}))
-    spec = plan.build("cpu", "mm")
-    assert plan.expected(spec) == scheduled.spec
-    assert away(lab.configure(workload_defs={"mm": {"k": 8}})).build("cpu", "mm").recipe != spec.recipe
+    assert (plan.key("schedule", "cpu", "mm"), plan.machine("cpu")) == (scheduled.key, "")
+    assert away(lab.configure(workload_defs={"mm": {"k": 8}})).key("schedule", "cpu", "mm") != scheduled.key
+    monkeypatch.setenv(ON_A_CLUSTER, "1")
 
-    def land(stage, units=0, **changes):
+    def land(timed, units=0, **changes):
         here = lab.planned.identities["cpu"]
         limits = here.limits.model_copy(update={"units": here.limits.units + units})
-        monkeypatch.setattr(
-            arrival, "discover", lambda _: {"cpu": here.model_copy(update=changes | {"limits": limits})}
-        )
-        return arrival.arrived(spec, stage).digest
+        monkeypatch.setattr(device, "discover", lambda _: {"cpu": here.model_copy(update=changes | {"limits": limits})})
+        return device.device_of(Probe.load(lab.layout.probe("cpu")), timed).target
 
-    assert land("sweep") == land("build", units=1) == scheduled.spec
-    assert land("probe", hardware="Chip B") != scheduled.spec
+    assert land(timed=True) == land(timed=False, units=1) == "CPU"
     with pytest.raises(UserError, match=r"not what was probed.*hardware is 'Chip B'.*-F sweep_cpu"):
-        land("build", hardware="Chip B")
+        land(timed=False, hardware="Chip B")
     with pytest.raises(UserError, match="units is"):
-        land("sweep", units=1)
+        land(timed=True, units=1)
 
 
 def test_a_clusters_device_is_neither_opened_nor_measured_on_the_login_node(lab):
@@ -100,9 +97,9 @@ def test_two_devices_on_a_real_slurm(tmp_path):
     ]
     assert Probe.load(lab.layout.probe("cpu")).limits.units == len(os.sched_getaffinity(0))
     jobs = submitted()
-    assert len(jobs) == 10
+    assert len(jobs) == 12
     for name, job in jobs.items():
-        assert (job["OverSubscribe"] == "NO") == name.startswith(("probe", "sweep", "time")), name
+        assert (job["OverSubscribe"] == "NO") == name.startswith(("probe", "sweep", "peers", "time")), name
         asked = [job.get(key) for key in ("Partition", "TresPerNode", "Features", "MinMemoryNode", "TimeLimit")]
         if "card" in name:
             assert asked == ["cards", "gres:gpu:pretend:1", "fast&new", "3000M", "00:07:00"]

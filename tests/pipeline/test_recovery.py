@@ -10,9 +10,10 @@ import time
 import psutil
 import pytest
 
+from tinysweep import errors
 from tinysweep.errors import UserError
-from tinysweep.jobs.stages import sweep
 from tinysweep.measure.journal import Journal
+from tinysweep.pipeline.locks import hold_results
 from tinysweep.records import Sweep
 
 RIGHT = "for (int i = 0; i < 64; i++) out[i] = a[i] * 2;"
@@ -45,7 +46,7 @@ def test_a_run_carries_on_after_kill_9_and_ctrl_c_and_refuses_a_live_lock(lab):
 
     first = lab.start(record)
     wait_until((lab.folder / "at_0").exists)
-    assert "cannot be locked" in lab.run(record, status=1)
+    assert "another run is writing to" in lab.run(record, status=2)
     family = psutil.Process(first.pid).children(recursive=True)
     first.kill()  # Snakemake alone: its job and the workers must follow
     first.communicate()
@@ -71,6 +72,40 @@ def test_a_run_carries_on_after_kill_9_and_ctrl_c_and_refuses_a_live_lock(lab):
     assert not journal.exists()
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_run_alone_stops_its_sweep_and_keeps_the_journal(lab, stop):
+    record = with_gates(lab).layout.sweep("cpu", "w", "mine")
+    run = lab.start(record)
+    wait_until((lab.folder / "at_0").exists)
+    run.send_signal(stop)
+    try:
+        run.communicate(timeout=60)  # the gate is still shut
+    finally:
+        run.kill()
+    before = journalled(lab.layout.journal(record))
+    assert (run.returncode, list(before)) == (1, ["CASE=BEFORE_0"])
+    for gate in ("open_0", "open_1"):
+        (lab.folder / gate).touch()
+    lab.run(record)
+    assert list(Sweep.load(record).measurements[0].samples_us) == before["CASE=BEFORE_0"]
+
+
+def test_another_workflows_locks_are_left_alone(lab, monkeypatch):
+    monkeypatch.chdir(lab.folder)
+    lock = lab.folder / ".snakemake/locks/0.output.lock"
+    lock.parent.mkdir(parents=True)
+    lock.write_text("aligned/reads.bam\n")
+    lab.workload("normal(4) + 1").run("-n")
+    hold_results(lab.layout.work).close()
+    assert lock.exists()
+
+
+def test_a_disk_that_is_full_already_is_named_before_any_compiler_dies_of_it(lab, monkeypatch):
+    monkeypatch.setattr(errors, "LEAST_ROOM", 10**18)
+    with pytest.raises(UserError, match="the disk is full"):
+        lab.plan()
+
+
 def test_a_full_disk_ends_the_job_without_blaming_a_candidate(lab):
     full = lab.folder / "full"
     wrapper = f"""\
@@ -94,8 +129,7 @@ def test_a_search_that_is_replayed_from_half_its_journal_keeps_those_rows(lab):
     journal = lab.layout.journal(lab.layout.sweep("cpu", "w", "b"))
     half = len(whole.measurements) // 2
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[: 1 + half]))
-    sweep.run(lab.planned.sweep("cpu", "w", "b"))
-    again = Sweep.load(lab.layout.sweep("cpu", "w", "b"))
+    again = lab.jobs.sweep("b")
     assert again.measurements[:half] == whole.measurements[:half]
     assert again.measurements[half].elapsed_s > whole.measurements[half - 1].elapsed_s
     assert again.finalists

@@ -1,12 +1,16 @@
 """Real runs of Snakemake on small shapes."""
 
+import os
 import re
+import shutil
 
 import pytest
 
 from analysis.factories import Workload, simple, write_results
 from tinysweep.analysis.publish import publish
+from tinysweep.config.files import WORKFLOW
 from tinysweep.records import Probe
+from tinysweep.winners import load_winners
 
 COLUMNS = {
     "measurements": "device workload kernel kernel_name strategy config status detail time_us ci_low_us ci_high_us "
@@ -16,12 +20,15 @@ COLUMNS = {
     "summary": "device workload kernels time_us default_us stock_us peer peer_us speedup_vs_default speedup_vs_peer "
     "speedup_vs_peer_relaxed",
 }
+RIGHT = "for (int i = 0; i < 64; i++) out[i] = a[i] * 2;"
 SMALL = {"kind": "matmul", "m": 32, "n": 48, "k": 16}
 
 
 def planned(lab, *arguments, **options):
     """The jobs of a dry run that work on a device."""
-    return set(re.findall(r"Job \d+: ((?:Prob|Build|Schedul|Sweep|Tim)ing .*)", lab.run("-n", *arguments, **options)))
+    return set(
+        re.findall(r"Job \d+: ((?:Prob|Build|Schedul|Sweep|Try|Tim)ing .*)", lab.run("-n", *arguments, **options))
+    )
 
 
 def stamps(folder):
@@ -73,12 +80,14 @@ def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices)
     assert list(layout.journals.rglob("*.jsonl")) == []
 
     assert "Nothing to be done" in lab.run()
+    assert planned(lab, comment="# a remark\n") == set()
+    assert "max_rss" in (layout.benchmarks / "cpu/mm/build.tsv").read_text()
 
     lab.configure(figures={"width": "single"})
     assert planned(lab) == set()
     lab.workload("normal(16, 8).min(1)", "mine").configure(workloads=["mm", "mine"])
     edited = planned(lab)
-    assert len(edited) == 4
+    assert len(edited) == 5
     assert all("mine" in job for job in edited)
     (lab.folder / ".snakemake").rename(lab.folder / "forgotten")
     assert planned(lab) == edited, "without Snakemake's metadata, the records' own hashes must decide"
@@ -87,6 +96,56 @@ def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices)
     lab.run("-F", "sweep_single")
     changed = {path for path, stamp in stamps(layout.records).items() if stamp != before[path]}
     assert changed == set(stamps(layout.records / "single"))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*.json")}
+
+
+def test_what_has_been_measured_is_measured_again_only_if_it_is_stale_or_damaged(lab):
+    lab.workload("normal(64) * 2").sources({"A": RIGHT}).configure(figures={"formats": []}).run("winners")
+
+    def remade(*arguments):
+        before = contents(lab.layout.records)
+        lab.run(*arguments)
+        return {name for name, data in contents(lab.layout.records).items() if data != before.get(name)}
+
+    shutil.rmtree(lab.layout.work)
+    lab.configure(timing={"final_seconds": 0.02, "memory_gb": 5})
+    assert remade("winners") == {"timing.json"}
+
+    sweep = lab.layout.sweep("cpu", "w", "mine")
+    stamp = sweep.stat().st_mtime_ns
+    sweep.write_bytes(sweep.read_bytes()[:300])
+    os.utime(sweep, ns=(stamp, stamp))
+    assert remade("winners") == {"mine.json", "timing.json"}
+
+    lab.sources({"A": f"{RIGHT} /* edited */"})
+    assert planned(lab) == {"Sweeping w on cpu with mine", "Timing the finalists of w on cpu"}
+    assert remade("figures") == set()
+    assert list(lab.layout.figures.glob("speedup_cpu.csv"))
+
+
+def test_results_of_the_first_release_are_drawn_as_they_are(lab):
+    shutil.copytree(WORKFLOW / "tests/samples/results_v1", lab.layout.out)
+    before = contents(lab.layout.records)
+    lab.configure(figures={"formats": []}).run("figures")
+    assert (contents(lab.layout.records), lab.table("summary")[0]["workload"]) == (before, "mm")
+
+
+def test_drawing_says_so_where_nothing_has_been_measured(lab):
+    assert "has no results to draw" in lab.run("figures", status=2)
+
+
+def test_with_keep_going_the_good_workloads_get_their_tables_and_winners(lab):
+    lab.workload("normal(3).reshape(2, 2)", "bad").workload("normal(64) * 2").sources({"A": "this is not C"})
+    printed = lab.configure(workloads=["bad", "w"], figures={"formats": []}).run("--keep-going", status=1)
+    assert [row["workload"] for row in lab.table("summary")] == ["w"]
+    assert len(load_winners(lab.layout.out).devices["cpu"].plain) == 1
+    last_lines = printed.partition("vs peer")[2]
+    assert re.search(r"tinysweep: cpu bad: .*bad\.py, line \d+: ", last_lines)
+    assert "tinysweep: cpu w mine: kernel 0: every candidate failed. The first, CASE=A, is compile_error" in last_lines
+    assert "Traceback" not in printed
 
 
 def test_timed_jobs_overlap_no_other_job_whatever_the_flags(lab):
@@ -130,9 +189,3 @@ def test_the_paper_is_redrawn_when_a_published_sweep_changes(lab):
     assert "Nothing to be done" in lab.run("-n", "paper")
     (folder / "records/cpu/w/sweeps/search.json.gz").write_bytes(b"changed")
     assert "Drawing the published results" in lab.run("-n", "paper")
-
-
-def test_a_workload_that_raises_is_reported_by_its_line(lab):
-    printed = lab.workload("normal(3).reshape(2, 2)").run(status=1)
-    assert re.search(r"tinysweep: cpu w: .*w\.py, line \d+: ", printed)
-    assert "Traceback" not in printed

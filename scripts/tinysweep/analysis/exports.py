@@ -8,7 +8,6 @@ from pathlib import Path
 from tinysweep import __version__
 from tinysweep.analysis import quantities
 from tinysweep.analysis.results import JOIN, DeviceResult, WorkloadResult, load_results
-from tinysweep.layout import Layout
 from tinysweep.records import Measurement, Status, Sweep, write_atomically
 
 Json = dict[str, object]
@@ -100,8 +99,8 @@ def _documents(device: DeviceResult, workload: WorkloadResult) -> Iterator[tuple
         yield f"{stem}.trace.json", {"displayTimeUnit": "ns", "traceEvents": list(_trace_events(device, workload))}
 
 
-def write_exports(results: Path, into: Path) -> None:
-    devices, folder = load_results(results).devices, Layout(into).exports
+def write_exports(results: Path, folder: Path) -> None:
+    devices = load_results(results).devices
     folder.mkdir(parents=True, exist_ok=True)
     stale = {*folder.glob("*.t4.json"), *folder.glob("*.trace.json")}
     for device in devices:

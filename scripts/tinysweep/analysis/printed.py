@@ -140,7 +140,7 @@ def _workload_line(workload: WorkloadResult, any_relaxed: bool) -> Line:
     return {
         WORKLOAD: Field(workload.name + f" ({count} of {total} kernels)" * (count != total), symbolic),
         **_costs({**measurements, PEER: timing.peer}, {TUNED: bool(cut_short), BEAM: beam_name in cut_short}),
-        **_contest(timing.tuned, timing.default, timing.peer),
+        **_contest(timing.tuned, timing.baseline, timing.peer),
         VS_PEER_RELAXED: _speedup(timing.peer, timing.relaxed or timing.tuned) if any_relaxed else Field(),
     }
 

@@ -81,8 +81,8 @@ def _write_copy(results: Results, source: Layout, copy: Layout) -> None:
     skipped = {device: anonymiser.text(why) for device, why in results.run.skipped.items()}
     results.run.model_copy(update={"config": config, "skipped": skipped}).save(copy.run)
     write_atomically(copy.out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
-    write_tables(copy.out, copy.out)
-    write_figures(copy.out, copy.out, settings)
+    write_tables(copy.out, copy.tables)
+    write_figures(copy.out, copy.figures, settings)
 
 
 def publish(results: Path, name: str, published: Path) -> Path:

@@ -15,24 +15,11 @@ from pygments.lexers import get_lexer_by_name
 
 from tinysweep import __version__
 from tinysweep.analysis import printed, provenance
+from tinysweep.analysis.captions import CAPTIONS
 from tinysweep.analysis.results import DeviceResult, WorkloadResult, load_results
 from tinysweep.analysis.templating import render
-from tinysweep.layout import Layout
 from tinysweep.records import Entry, Measurement, write_atomically
 
-# Each kind of figure, in the order of the report.
-CAPTIONS = {
-    "headline": "Each workload's speed relative to its peer",
-    "devices": "Each workload's time on each device",
-    "speedup": "Each kernel's speed-up over the default",
-    "matmul": "The matmul ladder",
-    "kernels": "Each kernel before and after tuning",
-    "roofline": "The roofline",
-    "sizes": "Throughput against size",
-    "landscape": "Every candidate, and how many ended in each way",
-    "search": "The best so far against search time",
-    "grid": "Parameter grids",
-}
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".pdf": "application/pdf"}  # the first that exists is used
 SERIOUS = ("wrong", "crashed", "timeout", "compile_error")  # the other statuses are a search's daily business
 MOST_EXAMPLES = 10  # of each serious status, for one strategy on one workload
@@ -105,8 +92,8 @@ def _outcomes(workload: WorkloadResult) -> Iterator[Outcomes]:
         yield Outcomes(workload.device, workload.name, sweep.strategy, counts, examples, sweep.cut_short, sweep.notes)
 
 
-def write_report(results: Path, into: Path) -> None:
-    loaded, layout = load_results(results), Layout(into)
+def write_report(results: Path, figures: Path, path: Path) -> None:
+    loaded = load_results(results)
     devices = loaded.devices
     outcomes = [each for device in devices for workload in device.workloads for each in _outcomes(workload)]
     page = render(
@@ -114,7 +101,7 @@ def write_report(results: Path, into: Path) -> None:
         version=__version__,
         summary=printed.summary_tables(devices),
         kernels=printed.best_tables(devices),
-        pictures=list(_pictures(layout.figures)),
+        pictures=list(_pictures(figures)),
         sources=list(_sources(devices)),
         outcomes=outcomes,
         statuses=[status for status, _ in sum((each.counts for each in outcomes), Counter[str]()).most_common()],
@@ -123,4 +110,4 @@ def write_report(results: Path, into: Path) -> None:
         skipped=loaded.run.skipped,
         config=json.dumps(loaded.run.config, indent=2, ensure_ascii=False),
     )
-    write_atomically(layout.report, page.encode(errors="replace"))
+    write_atomically(path, page.encode(errors="replace"))

@@ -11,7 +11,19 @@ from typing import Literal
 
 from tinysweep.errors import UserError
 from tinysweep.layout import Layout
-from tinysweep.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.records import (
+    DEFAULT,
+    Entry,
+    Kernel,
+    KernelTiming,
+    Measurement,
+    Probe,
+    Run,
+    Schedule,
+    Sweep,
+    Timing,
+    baseline,
+)
 
 NAME = re.compile(r"(?!\.+\Z)[\w.-]+")
 JOIN = "+"  # between names in a file's name: no name can hold it, so two files cannot collide
@@ -63,7 +75,8 @@ class KernelResult:
 
     @property
     def default(self) -> Measurement | None:
-        return next((entry.measurement for entry in self.timing.entries if entry.strategy == DEFAULT), None)
+        own = next((entry.measurement for entry in self.timing.entries if entry.strategy == DEFAULT), None)
+        return baseline(own, self.timing.stock)
 
     @property
     def ties(self) -> list[Entry]:
@@ -96,7 +109,7 @@ class WorkloadResult:
     def default(self) -> Measurement | None:
         """The default kernels run whole or, where they could not be, the one that failed."""
         failures = (each.default for each in self.kernels if each.default and each.default.status != "ok")
-        return self.timing.default or next(failures, None)
+        return self.timing.baseline or next(failures, None)
 
     @property
     def flops(self) -> int:

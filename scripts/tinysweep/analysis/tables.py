@@ -7,7 +7,6 @@ from tinysweep.analysis import printed, rows
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.spreadsheet import write_csv
 from tinysweep.analysis.templating import render
-from tinysweep.layout import Layout
 from tinysweep.records import write_atomically
 
 
@@ -31,8 +30,8 @@ def write_winner_tables(devices: Sequence[DeviceResult], folder: Path) -> None:
             write_atomically(folder / f"{name}.{suffix}", render(f"tables.{suffix}", tables=tables).encode())
 
 
-def write_tables(results: Path, into: Path) -> None:
-    devices, folder = load_results(results).devices, Layout(into).tables
+def write_tables(results: Path, folder: Path) -> None:
+    devices = load_results(results).devices
     lines = (line for device in devices for workload in device.workloads for line in rows.measurement_rows(workload))
     write_csv(folder / "measurements.csv", rows.MEASUREMENTS, lines)
     write_winner_tables(devices, folder)

@@ -67,5 +67,4 @@ def worker_environment(device: DeviceDef, scratch: Path) -> dict[str, str]:
         **dict.fromkeys(THREAD_COUNTS, str(threads_of(device))),
         **dict.fromkeys(SCRATCH_VARIABLES, str(scratch)),
         "PYOPENCL_NO_CACHE": "1",
-        "PYTHONHASHSEED": "0",  # tinygrad walks sets while it lowers
     }

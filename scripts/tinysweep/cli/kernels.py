@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from tinysweep.cli.models import split_models
 from tinysweep.cli.printing import print_table
 from tinysweep.cli.selection import add_config_options, chosen_settings
-from tinysweep.jobs.on_demand import scheduled
-from tinysweep.records import Schedule
+from tinysweep.pipeline.direct import scheduled
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -20,8 +19,8 @@ def main(arguments: Sequence[str]) -> int:
     settings = chosen_settings(options)
     device = options.device or ("cpu" if settings.auto_devices else settings.devices[0])
     chosen = {"devices": [device], "workloads": [options.workload], "workload_defs": models, "strategies": []}
-    with scheduled(chosen_settings(options, **chosen)) as spec:
-        kernels = Schedule.load(spec.layout.schedule(spec.device, spec.workload)).kernels
+    with scheduled(chosen_settings(options, **chosen)) as jobs:
+        kernels = jobs.inputs()[1].kernels
     print_table(
         ("kernel", "shape", "axis types", "FLOPs", "bytes", "operations", "same as"),
         [

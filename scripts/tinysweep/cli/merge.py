@@ -9,8 +9,8 @@ from tinysweep.analysis.console import summary_text
 from tinysweep.analysis.merge import merge_records
 from tinysweep.config.files import load_settings
 from tinysweep.errors import UserError
-from tinysweep.jobs import drawing
 from tinysweep.layout import Layout
+from tinysweep.pipeline.jobs.drawing import everything
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -19,17 +19,14 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--into", type=Path, default=Path("results/merged"), help="default results/merged")
     parser.add_argument("--configfile", type=Path, action="append", default=[], help="for its `figures:` section")
     options = parser.parse_args(arguments)
-    style, into = load_settings(options.configfile, {}).figures.model_dump_json(), options.into.expanduser()
+    style, into = load_settings(options.configfile, {}).figures, options.into.expanduser()
     try:
         if into.exists() and any(into.iterdir()):
             raise UserError(f"{into} is not empty: remove it, or choose another with --into")
         into.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".merging-", dir=into.parent) as scratch:
             new = Path(scratch) / "new"
-            drawing.tables(new, merge_records(options.folders, Layout(new)).dumps().decode())
-            drawing.figures(new, style)
-            drawing.report(new)
-            drawing.winners(new)
+            everything(merge_records(options.folders, Layout(new)), style, Layout(new))
             new.rename(into.resolve())
     except OSError as error:
         raise UserError(f"cannot merge into {into}: {error.strerror}") from None

@@ -1,12 +1,18 @@
 """`tinysweep run model.onnx`: the config that a model's file on the command line stands for."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from tinysweep.config.model_files import model_workload
-from tinysweep.errors import UserError
+from tinysweep.config.model_files import model_workload, stem_name
+from tinysweep.config.reading import validated
+from tinysweep.config.settings import Settings
+from tinysweep.errors import Damaged, UserError
+from tinysweep.layout import Layout
+from tinysweep.records import Run, Schedule
 
 OPTIONS = {
     "shapes": (["onnx"], "--shape goes with an .onnx file, as in `tinysweep run model.onnx --shape x=1x64`"),
@@ -27,6 +33,35 @@ RECORDED_TUNING = {
 }
 
 
+def _numbered(name: str) -> Iterator[str]:
+    return chain([name], (f"{name[:90]}_{number}" for number in count(2)))
+
+
+def _origin(definition: Mapping[str, Any]) -> list[object]:
+    return [definition.get(key) or None for key in ("kind", "path", "shapes", "inputs")]
+
+
+def _holders(layout: Layout, name: str) -> Iterator[Mapping[str, Any]]:
+    """The definitions that the results have under this name."""
+    for path in layout.records.glob(f"*/{name}/schedule.json"):
+        with suppress(Damaged):
+            if definition := Schedule.load(path).definition:
+                yield definition
+            elif layout.run.exists():  # a record without one
+                yield Run.load(layout.run).config.get("workload_defs", {}).get(name, {})
+
+
+def named_apart(workloads: Mapping[str, dict[str, Any]], out: object) -> dict[str, dict[str, Any]]:
+    """Another file of the same name, or the same file at another shape, gets a number, and replaces no result."""
+    settings, named = validated(Settings, {"out": out, "workload_defs": workloads}, "the config"), {}
+    for wanted, definition in workloads.items():
+        origin = _origin(settings.workload_defs[wanted].model_dump(mode="json"))
+        free = (name for name in _numbered(stem_name(Path(definition["path"]))) if name not in named)
+        name = next(n for n in free if all(_origin(held) == origin for held in _holders(Layout(settings.out), n)))
+        named[name] = definition
+    return named
+
+
 def split_models(arguments: Sequence[str]) -> tuple[dict[str, dict[str, Any]], list[str]]:
     """The workloads that the arguments name by file, and the arguments that are Snakemake's."""
     parser = argparse.ArgumentParser("tinysweep run MODEL", add_help=False, allow_abbrev=False)
@@ -40,8 +75,7 @@ def split_models(arguments: Sequence[str]) -> tuple[dict[str, dict[str, Any]], l
             rest.append(word)
             continue
         name, definition = named
-        if workloads.setdefault(name, definition) != definition:
-            raise UserError(f"two of the models would be called {name!r}: rename one, or define them in a config file")
+        workloads[next(each for each in _numbered(name) if workloads.get(each, definition) == definition)] = definition
     if slips := [shape for shape in options.shape if "=" not in shape]:
         raise UserError(f"--shape takes a name and its sizes, as in input_ids=1x64, and got {slips[0]!r}")
     given = {

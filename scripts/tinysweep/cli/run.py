@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from tinysweep.cli.config_flags import TARGET, TARGETS, ConfigFlags, read_flags
-from tinysweep.cli.models import model_config, split_models
+from tinysweep.cli.models import model_config, named_apart, split_models
 from tinysweep.config.files import SNAKEFILE, WORKFLOW, merged, read_config
 from tinysweep.config.section import NAME, nearest
 from tinysweep.errors import UserError
@@ -49,6 +49,8 @@ def snakemake_arguments(arguments: Sequence[str]) -> list[str]:
     configs = {file: config for file in flags.files if (config := read_config(file))}
     flags.files = list(configs)
     if workloads:
+        outs = [*(config.get("out") for config in configs.values()), flags.settings.get("out")]
+        workloads = named_apart(workloads, next(filter(None, reversed(outs)), None))
         text = json.dumps(model_config(workloads, list(configs.values())), ensure_ascii=False).encode()
         flags.files.append(Path(f".snakemake/tinysweep-{hashlib.sha256(text).hexdigest()[:12]}.json").absolute())
         write_atomically(flags.files[-1], text)

@@ -16,6 +16,10 @@ LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 ENTRY_TAG = 0x6A
 
 
+def stem_name(path: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", path.stem).lstrip(".-")[:100] or "model"
+
+
 def model_workload(word: str) -> tuple[str, dict[str, Any]] | None:
     """The name and the definition that a word on the command line stands for, if it has a model's suffix."""
     path = Path(word).expanduser()
@@ -23,7 +27,7 @@ def model_workload(word: str) -> tuple[str, dict[str, Any]] | None:
         return None
     if not path.is_file():
         raise UserError(f"there is no such file as {word}")
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", path.stem).lstrip(".-")[:100] or "model"
+    name = stem_name(path)
     return name, {"kind": KINDS[path.suffix.lower()], "path": str(path.resolve())}
 
 

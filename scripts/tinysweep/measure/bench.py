@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinysweep.candidate import Axis, Candidate, Invalid, Tiling
+from tinysweep.errors import check_room
 from tinysweep.measure.builder import Binary, Refusal
 from tinysweep.measure.crew import Crew
 from tinysweep.measure.journal import Journal
@@ -186,7 +187,7 @@ class Bench:
 
     def _record(self, candidate: Candidate, built: Binary | None, row: Measurement) -> None:
         if row.status in ("compile_error", "crashed"):
-            self._crew.check_room()
+            check_room()
         applied = built.detail if built and built.detail != candidate.config else ""
         update = {
             "kernel": self.kernel.index,

@@ -7,11 +7,11 @@ from tinysweep.graph.ast import numpy_dtype
 from tinysweep.measure.builder import Binary
 from tinysweep.measure.cases import REAL
 from tinysweep.measure.rig import NAN_BYTES, Rig
-from tinysweep.measure.rivals import Job, Rival, Shortlist, try_peers
+from tinysweep.measure.rivals import Job, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.rounds import interleave
-from tinysweep.measure.sampling import Rule, Sampler
+from tinysweep.measure.sampling import FAR_BEHIND, LONG_US, Rule, Sampler
 from tinysweep.measure.trial import REJECTIONS, Conditions, Trial, Watched, rejection
-from tinysweep.measure.verdict import judge
+from tinysweep.measure.verdict import cost, judge
 from tinysweep.measure.worker import announce
 from tinysweep.peers.layers import Stage
 from tinysweep.peers.library import Library
@@ -28,6 +28,7 @@ class Field:
     entries: Sequence[Entry]
     binaries: Mapping[int, Binary]
     lost: Mapping[object, Measurement]  # those that failed to build, or cost a worker its life
+    peers: Sequence[Measurement]  # from their tryouts
     with_stock: bool
     with_cold: bool
 
@@ -36,6 +37,11 @@ def own_stage(rig: Rig, kernel: Kernel) -> Stage:
     assert kernel.problem is not None
     start, buffers = rig.data[REAL].start, rig.case.ast.buffers
     return Stage(kernel.problem, {slot: data.view(numpy_dtype(buffers[slot].dtype)) for slot, data in start.items()})
+
+
+def own_job(rig: Rig, kernel: Kernel) -> Job:
+    assert kernel.problem is not None
+    return Job([own_stage(rig, kernel)], {0: rig.data[REAL].expected[kernel.problem.out.buffer].values})
 
 
 class Contest:
@@ -65,14 +71,6 @@ class Contest:
             entries.append(entry.model_copy(update={"measurement": row.model_copy(update=update)}))
         return entries
 
-    def _rivals(self, libraries: Sequence[Library]) -> list[Rival]:
-        kernel = self._field.kernel
-        if kernel.problem is None:
-            return []
-        expected = self._rig.data[REAL].expected[kernel.problem.out.buffer].values
-        job = Job([own_stage(self._rig, kernel)], {0: expected})
-        return list(try_peers(self._rig.launcher, libraries, job, self._conditions.cache, self._field.lost))
-
     def _stock(self) -> Sampler | None:
         trial = self._trials.get(0)
         if (
@@ -94,16 +92,26 @@ class Contest:
         throttled = interleave(self._rig.launcher, {winner: sampler}, replace(self._rule, sample_us=100, most=20))
         return self._entries()[winner].measurement.model_copy(update=sampler.fields(throttled, 0))
 
-    def run(self, libraries: Sequence[Library]) -> tuple[KernelTiming, Measurement | None]:
-        """Also gives the default on one thread, if that was asked for."""
-        for place in sorted(self._field.binaries.keys() - self._failed.keys()):
-            self._check(place, Trial.check_real)
-            if place in self._trials and not self._trials[place].slow:
-                self._check(place, Trial.check_further)
-        rivals, stock = self._rivals(libraries), self._stock()
-        peers = Shortlist(rivals)
+    def _verify(self, place: int) -> None:
+        swept = self._field.entries[place].measurement
+        plain = (entry.measurement for entry in self._field.entries if entry.program.arithmetic == "plain")
+        if (swept.time_us or 0) >= max(LONG_US, FAR_BEHIND * min(map(cost, plain), default=0)):
+            self._check(place, lambda trial: trial.adopt(swept))
+            return
+        self._check(place, Trial.check_real)
+        if place in self._trials and not self._trials[place].slow:
+            self._check(place, Trial.check_further)
+
+    def run(self, libraries: Sequence[Library]) -> KernelTiming:
+        field, rivals = self._field, []
+        for place in sorted(field.binaries.keys() - self._failed.keys()):
+            self._verify(place)
+        if ways := shortlist(field.peers):
+            job = own_job(self._rig, field.kernel)
+            rivals = list(build_peers(self._rig.launcher, libraries, job, self._conditions.cache, field.lost, ways))
+        stock = self._stock()
         contenders: dict[object, Sampler] = {place: trial.sampler for place, trial in self._trials.items()}
-        contenders |= peers.samplers
+        contenders |= samplers_of(rivals)
         contenders |= {STOCK: stock} if stock else {}
         self._rig.prepare((), REAL, NAN_BYTES)
         self._throttled = interleave(self._rig.launcher, contenders, self._rule)
@@ -115,14 +123,13 @@ class Contest:
             unchecked.remove(place := leaders.pop())
             self._check(place, Trial.check_further)
         cold = self._field.with_cold and verdict.winner is not None and not self._trials[verdict.winner].slow
-        timing = KernelTiming(
+        timed = stock and Measurement(config=STOCK, status="ok", **stock.fields(self._throttled, 0))
+        return KernelTiming(
             kernel=self._field.kernel.index,
             entries=tuple(self._entries()),
-            peers=tuple(rival.measurement for rival in rivals),
-            peer=peers.best(self._throttled),
+            peers=tuple(field.peers),
+            peer=fastest(rivals, self._throttled),
             cold=self._cold(verdict.winner) if cold and verdict.winner is not None else None,
+            stock=timed or self._failed.get(STOCK),
             **verdict._asdict(),
         )
-        if stock is None:
-            return timing, self._failed.get(STOCK)
-        return timing, Measurement(config=STOCK, status="ok", **stock.fields(self._throttled, 0))

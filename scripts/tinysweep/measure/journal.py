@@ -1,10 +1,18 @@
 """Work in progress, one JSON line per finished step, so that a job that is killed can carry on."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 HEADER = {"format": "tinysweep.journal", "version": 1}
+
+
+def spec_in(path: Path) -> str | None:
+    """That of the job that wrote a journal."""
+    with suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as lines:
+        return str(json.loads(lines.readline())["spec"])
+    return None
 
 
 class Journal:

@@ -1,7 +1,8 @@
 """Finds the peer at its best: builds each way that the libraries offer, checks it, and times it briefly."""
 
+import hashlib
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -40,22 +41,31 @@ class Rival:
     sampler: Sampler | None = None
 
 
-class Shortlist:
-    """A brief tryout can misjudge, so the runner-up also joins the rounds if it is close."""
+def shortlist(rows: Iterable[Measurement]) -> list[str]:
+    """The codes of the ways that join the final rounds. A brief tryout can misjudge, so a close runner-up does too."""
+    ranked = sorted((row for row in rows if row.status == "ok"), key=cost)
+    close = [row for row in ranked[1:2] if row.config != ranked[0].config and cost(row) <= CLOSE * cost(ranked[0])]
+    return [row.code for row in (*ranked[:1], *close)]
 
-    def __init__(self, rivals: Iterable[Rival]) -> None:
-        ranked = sorted((rival for rival in rivals if rival.sampler), key=lambda rival: cost(rival.measurement))
-        self._rows: dict[object, Measurement] = {}
-        self.samplers: dict[object, Sampler] = {}
-        for rival in ranked[:2]:
-            row = rival.measurement
-            if rival.sampler and row.config not in self._rows and cost(row) <= CLOSE * cost(ranked[0].measurement):
-                self._rows[row.config], self.samplers[row.config] = row, rival.sampler
 
-    def best(self, throttled: bool) -> Measurement | None:
-        """After the rounds."""
-        rows = (row.model_copy(update=self.samplers[name].fields(throttled, 0)) for name, row in self._rows.items())
-        return min(rows, key=cost, default=None)
+def samplers_of(rivals: Iterable[Rival]) -> dict[object, Sampler]:
+    return {rival.measurement.config: rival.sampler for rival in rivals if rival.sampler}
+
+
+def fastest(rivals: Iterable[Rival], throttled: bool) -> Measurement | None:
+    """After the rounds."""
+    rows = (each.measurement.model_copy(update=each.sampler.fields(throttled, 0)) for each in rivals if each.sampler)
+    return min(rows, key=cost, default=None)
+
+
+def try_out(launcher: Launcher, rival: Rival) -> Measurement:
+    if (sampler := rival.sampler) is None:
+        return rival.measurement
+    sampler.calibrate(TRYOUT, sampler.once())
+    started = time.monotonic()
+    while not sampler.is_done(TRYOUT, started):
+        sampler.samples.append(sampler.once())
+    return rival.measurement.model_copy(update=sampler.fields(launcher.throttled(), 0))
 
 
 def _ways(library: Library, job: Job) -> Iterator[tuple[list[str], list[Layer]]]:
@@ -74,13 +84,21 @@ def _ways(library: Library, job: Job) -> Iterator[tuple[list[str], list[Layer]]]
         yield list(plan), [layers[method] for layers, method in zip(options, plan, strict=True)]
 
 
-def try_peers(
-    launcher: Launcher, libraries: Sequence[Library], job: Job, cache: Cache, lost: Mapping[object, Measurement]
+def build_peers(
+    launcher: Launcher,
+    libraries: Sequence[Library],
+    job: Job,
+    cache: Cache,
+    lost: Mapping[object, Measurement],
+    only: Collection[str] | None,
 ) -> Iterator[Rival]:
-    """`lost` holds the ways that have already cost a worker its life."""
+    """Each way, or those with these codes, checked. `lost` holds the ways that have already cost a worker its life."""
     for library in libraries:
         for methods, layers in _ways(library, job):
             name = JOINER.join(dict.fromkeys(methods))
+            code = hashlib.sha256(JOINER.join(methods).encode()).hexdigest()[:16]
+            if only is not None and code not in only:
+                continue
             if name in lost:
                 yield Rival(lost[name])
                 continue
@@ -97,14 +115,11 @@ def try_peers(
             half = any("float16" in stage.problem.model_dump_json() for stage in job.stages)
             bound = TOLERANCE["float16" if half else "float32"]
             error = max(map(relative_error, results, job.expected.values()))
-            row = Measurement(config=name, status="wrong", detail="; ".join([*notes, peer.detail]), bound=bound)
+            row = Measurement(
+                config=name, status="wrong", detail="; ".join([*notes, peer.detail]), bound=bound, code=code
+            )
             if error > bound:
                 yield Rival(row.model_copy(update={"error": error if np.isfinite(error) else None}))
                 continue
-            sampler = Sampler(Watched(peer.batch, len(layers)), cache)
-            sampler.calibrate(TRYOUT, sampler.once())
-            started = time.monotonic()
-            while not sampler.is_done(TRYOUT, started):
-                sampler.samples.append(sampler.once())
-            fields = {"status": "ok", "error": error, **sampler.fields(launcher.throttled(), 0)}
-            yield Rival(row.model_copy(update=fields), replace(sampler, samples=[]))
+            sampler = Sampler(Watched(peer.batch, len(layers)), cache, wakes_slowly=True)
+            yield Rival(row.model_copy(update={"status": "ok", "error": error}), sampler)

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from math import ceil
 
 from tinysweep.backend.launchers.base import Launcher
-from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
+from tinysweep.measure.sampling import FAR_BEHIND, LONG_US, SLOW_US, Rule, Sampler
 from tinysweep.measure.worker import announce
+from tinysweep.stats import FEW_SAMPLES
 
 WARM_UP_BELOW_US = 5e4  # a longer launch warms itself
 WARM_UP_SAMPLES = 3  # ONNX Runtime takes this long to reach its speed after its threads have slept
@@ -26,16 +27,25 @@ def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: R
                 launch_us[name] = sampler.calibrate(rule, first_us)
     order, shuffle = list(launch_us), random.Random(0).shuffle
     started, throttled = time.monotonic(), False
-    while not all(contenders[name].is_done(rule, started) for name in order):
+    behind_us = max(rule.sample_us, FAR_BEHIND * min(launch_us.values(), default=0))
+
+    def is_done(name: object) -> bool:
+        """Each launch of one that is far behind takes time from those that matter."""
+        few = FEW_SAMPLES // 2 if launch_us[name] >= LONG_US else FEW_SAMPLES
+        enough = launch_us[name] > behind_us and len(contenders[name].samples) >= few
+        return enough or contenders[name].is_done(rule, started)
+
+    while not all(map(is_done, order)):
         shuffle(order)
         for name in order:
             sampler = contenders[name]
-            if launch_us[name] >= WARM_UP_BELOW_US and sampler.is_done(rule, started):
+            if launch_us[name] >= min(behind_us, WARM_UP_BELOW_US) and is_done(name):
                 continue
             announce(name)
             launcher.settle()
             if launch_us[name] < WARM_UP_BELOW_US:
-                for _ in range(ceil(WARM_UP_SAMPLES * rule.sample_us / max(launch_us[name], rule.sample_us))):
+                samples = WARM_UP_SAMPLES if sampler.wakes_slowly else 1
+                for _ in range(ceil(samples * rule.sample_us / max(launch_us[name], rule.sample_us))):
                     sampler.once()
             sampler.samples.append(sampler.once())
         throttled = throttled or launcher.throttled()

@@ -1,6 +1,7 @@
 """The service that owns the device. It runs in a worker, since any kernel may crash, hang or spoil the driver."""
 
 import time
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -11,17 +12,19 @@ from tinysweep.backend.launchers.base import Launcher
 from tinysweep.backend.targets import target_of
 from tinysweep.config.devices import DeviceDef
 from tinysweep.measure.builder import Binary
-from tinysweep.measure.contest import Contest, Field
+from tinysweep.measure.contest import Contest, Field, own_job
 from tinysweep.measure.rig import Rig, load
+from tinysweep.measure.rivals import build_peers, try_out
 from tinysweep.measure.sampling import Sampler, final_rule
 from tinysweep.measure.trial import REJECTIONS, Conditions, Trial, rejection
-from tinysweep.measure.whole import Teams, run_whole
+from tinysweep.measure.whole import Teams, ground_of, run_whole, whole_peers
 from tinysweep.peers import libraries
 from tinysweep.peers.library import Library
 from tinysweep.program import Limits
-from tinysweep.records import Cache, KernelTiming, Measurement
+from tinysweep.records import Cache, Kernel, KernelTiming, Measurement, Peers, Schedule
 from tinysweep.stats import median
 
+Lost = Mapping[object, Measurement]
 CEILING_SAMPLES = 15  # in a row
 PROBE_SECONDS = 2  # a busy neighbour can outlast one row of samples, so the ceilings take turns for this long
 
@@ -84,15 +87,22 @@ class Runner:
         except REJECTIONS as error:
             return rejection(config, error)
 
-    def contest(
-        self, case: Path, field: Field, conditions: Conditions, seconds: float
-    ) -> tuple[KernelTiming, Measurement | None]:
-        contest = Contest(self._rig(case), field, conditions, final_rule(seconds, self._launcher.resolution))
-        return contest.run(self._libraries if field.kernel.problem else [])
+    def try_peers(self, case: Path, kernel: Kernel, cache: Cache, lost: Lost) -> list[Measurement]:
+        rivals = build_peers(self._launcher, self._libraries, own_job(self._rig(case), kernel), cache, lost, None)
+        return [try_out(self._launcher, rival) for rival in rivals]
+
+    def try_whole_peers(
+        self, schedule: Schedule, model: Path, cases: Path, tried: Peers, cache: Cache, lost: Lost
+    ) -> list[Measurement]:
+        self._held = None
+        ground = ground_of(self._launcher, schedule, model, cases)
+        rivals = whole_peers(ground, self._libraries if any(tried.kernels.values()) else [], tried, cache, lost, None)
+        return [try_out(self._launcher, rival) for rival in rivals]
+
+    def contest(self, case: Path, field: Field, conditions: Conditions, seconds: float, share: float) -> KernelTiming:
+        contest = Contest(self._rig(case), field, conditions, final_rule(seconds, self._launcher.resolution, share))
+        return contest.run(self._libraries if field.peers else [])
 
     def whole(self, teams: Teams, model: Path, cases: Path, cache: Cache, seconds: float) -> dict[str, Measurement]:
-        self._held = None
-        peers = self._libraries if all(kernel.problem for kernel in teams.schedule.kernels) else []
-        return run_whole(
-            self._launcher, peers, teams, model, cases, cache, final_rule(seconds, self._launcher.resolution)
-        )
+        self._held, rule = None, final_rule(seconds, self._launcher.resolution)
+        return run_whole(self._launcher, self._libraries if teams.peers.whole else [], teams, model, cases, cache, rule)

@@ -13,23 +13,20 @@ from tinysweep.stats import FEW_SAMPLES, median
 LONG_US = 2e5  # from here on, a sweep's samples are its two checked launches on real data
 SLOW_US = 2e6  # from here on, the launch that verifies is also the only sample
 IN_PLACE_REPEATS = 16  # between resets: too few for x * 0.5 to reach subnormals
+MINOR, MAJOR = 0.05, 0.5  # shares of a model's time
+FAR_BEHIND = 3  # times the fastest: no more samples could change the order
 NOISY = 0.05  # an interval that reaches further than this from the median
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Sampling stops at `most`, or after `fewest` once the interval is within `tight` or `seconds` have passed.
-
-    An interval that is still wider than twice `tight` gets `patience` times as long: a machine that flips
-    between two speeds leaves the median on the edge between them.
-    """
+    """Sampling stops at `most`, or after `fewest` once the interval is within `tight` or `seconds` have passed."""
 
     sample_us: float  # launches are repeated until a sample lasts this long
     fewest: int
     most: int
     tight: float
     seconds: float
-    patience: int = 1
 
     def fewest_for(self, launch_us: float) -> int:
         return self.fewest if launch_us < 5e4 else max(2, self.fewest // 2)
@@ -38,8 +35,10 @@ class Rule:
 SWEEP = Rule(sample_us=300, fewest=FEW_SAMPLES, most=24, tight=0.01, seconds=0.02)
 
 
-def final_rule(seconds: float, resolution: float) -> Rule:
-    return Rule(sample_us=2000, fewest=20, most=400, tight=resolution / 2, seconds=seconds, patience=5)
+def final_rule(seconds: float, resolution: float, share: float = 1) -> Rule:
+    """`share` is a kernel's part of its model's time. One that can hardly change the total gets short rounds."""
+    sample_us, fewest = (2000, 20) if share >= MINOR else (500, 10)
+    return Rule(sample_us, fewest, most=400, tight=resolution / 2, seconds=seconds * min(1, share / MAJOR))
 
 
 def spread(samples: Sequence[float]) -> float:
@@ -54,6 +53,7 @@ class Sampler:
     reset: Callable[[], None] | None = None
     repeats: int = 1
     samples: list[float] = field(default_factory=list)
+    wakes_slowly: bool = False  # a peer's thread pool does
 
     def once(self) -> float:
         if self.reset:
@@ -76,9 +76,7 @@ class Sampler:
         count = len(self.samples)
         if not count or count < rule.fewest_for(self.samples[0]):
             return False
-        width = spread(self.samples)
-        seconds = rule.seconds * (rule.patience if width > 2 * rule.tight else 1)
-        return count >= rule.most or width <= rule.tight or time.monotonic() - started > seconds
+        return count >= rule.most or spread(self.samples) <= rule.tight or time.monotonic() - started > rule.seconds
 
     def fields(self, throttled: bool, fastest_us: float) -> dict[str, Any]:
         """For a Measurement. `fastest_us` is the least time that the device's ceilings allow."""

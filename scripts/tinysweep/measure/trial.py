@@ -72,15 +72,17 @@ class Trial:
         self.sampler = Sampler(self.batch, conditions.cache, rig.reset if rig.in_place else None)
         self.accuracies: dict[str, Accuracy] = {}
         self.launch_us = 0.0
+        self.slow = False  # then it has all its samples already
 
     def _run(self, name: str, poison: int | None, when: str = "") -> float:
         time_us, accuracy = self.rig.run(self.loaded, self.batch, name, poison, when)
         self.accuracies[name] = max(accuracy, self.accuracies.get(name, accuracy))
         return time_us
 
-    @property
-    def slow(self) -> bool:
-        return self.launch_us >= SLOW_US
+    def adopt(self, swept: Measurement) -> None:
+        """Takes over the checks and samples of its sweep, in place of launching it again."""
+        self.accuracies = dict.fromkeys(swept.checks, Accuracy(swept.error or 0, swept.bound or 0))
+        self.sampler.samples, self.slow = list(swept.samples_us), True
 
     def preview_us(self) -> float:
         """What a part of the launch predicts for the whole."""
@@ -93,6 +95,7 @@ class Trial:
 
     def check_real(self) -> None:
         self.launch_us = self._run(REAL, NAN_BYTES)
+        self.slow = self.launch_us >= SLOW_US
         if self.slow or self.batch.counts:
             self.sampler.samples.append(self.launch_us)
 

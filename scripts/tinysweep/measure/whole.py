@@ -1,6 +1,6 @@
 """A workload run whole: each line-up of kernels in order on the model's own buffers, checked and interleaved."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,16 +15,17 @@ from tinysweep.measure.comparison import Wrong, relative_error
 from tinysweep.measure.contest import STOCK, own_stage
 from tinysweep.measure.outputs import ModelOutputs
 from tinysweep.measure.rig import NAN_BYTES, Loaded, Rig, load
-from tinysweep.measure.rivals import Job, Rival, Shortlist, try_peers
+from tinysweep.measure.rivals import Job, Rival, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.rounds import interleave
 from tinysweep.measure.sampling import SLOW_US, Rule, Sampler
 from tinysweep.measure.trial import Watched, rejection
+from tinysweep.measure.verdict import cost
 from tinysweep.measure.worker import announce, deadline
 from tinysweep.peers.layers import Stage
 from tinysweep.peers.library import Library
 from tinysweep.peers.tail import Unsuited
 from tinysweep.problem import Conv
-from tinysweep.records import DEFAULT, Cache, Measurement, Schedule
+from tinysweep.records import DEFAULT, Cache, Measurement, Peers, Schedule
 
 PEER = "peer"
 LineUp = tuple[str, ...]  # for each selected kernel, the code of its program
@@ -35,7 +36,7 @@ class Teams:
     schedule: Schedule
     line_ups: Mapping[str, LineUp]
     binaries: Mapping[str, Binary]  # by code
-    peer_times: Sequence[Mapping[str, float]]
+    peers: Peers
     lost: Mapping[object, Measurement]
 
 
@@ -43,7 +44,7 @@ class _Connected:
     """All of a model's kernels, each reading what the others wrote."""
 
     def __init__(self, launcher: Launcher, schedule: Schedule, file: ModelFile, cases: Path) -> None:
-        self._launcher, self._schedule, self._file, self._model = launcher, schedule, file, file.model
+        self.launcher, self.schedule, self._file, self._model = launcher, schedule, file, file.model
         self._storages = [launcher.allocate(size) for size in self._model.storages]
         self._outputs = ModelOutputs.load(cases)
         self.buffers = [[self._memory(view) for view in call.views] for call in self._model.calls]
@@ -56,27 +57,27 @@ class _Connected:
 
     def prepare(self) -> None:
         for number, memory in enumerate(self._storages):
-            self._launcher.write(memory, self._file.storage(number))
+            self.launcher.write(memory, self._file.storage(number))
 
     def reset(self) -> None:
         for number, data in self.state.items():
-            self._launcher.write(self._storages[number], data)
+            self.launcher.write(self._storages[number], data)
 
     def check(self) -> dict[str, float]:
         views = self._model.outputs
-        got = (self._launcher.read(self._memory(view)).view(numpy_dtype(view.buffer.dtype)) for view in views)
+        got = (self.launcher.read(self._memory(view)).view(numpy_dtype(view.buffer.dtype)) for view in views)
         return self._outputs.check(got)._asdict()
 
     @property
     def has_own_peer(self) -> bool:
-        return self._model.onnx is not None and isinstance(self._launcher, CpuLauncher)
+        return self._model.onnx is not None and isinstance(self.launcher, CpuLauncher)
 
     def own_peer(self, cache: Cache, lost: Mapping[object, Measurement]) -> Rival:
         """ONNX Runtime on the file that the model came from."""
         from tinysweep.peers.onnx_file import NAME, file_runner
         from tinysweep.peers.onnx_runtime import OnnxRuntime
 
-        source, launcher = self._model.onnx, self._launcher
+        source, launcher = self._model.onnx, self.launcher
         assert source is not None
         if NAME in lost:
             return Rival(lost[NAME])
@@ -98,12 +99,12 @@ class _Connected:
             except Wrong as wrong:
                 return Rival(rejection(NAME, wrong))
         row = Measurement(config=NAME, status="ok", detail=peer.detail).model_copy(update=accuracy)
-        return Rival(row, Sampler(Watched(peer.batch, len(self.buffers)), cache))
+        return Rival(row, Sampler(Watched(peer.batch, len(self.buffers)), cache, wakes_slowly=True))
 
     def job(self) -> Job | None:
         stages: list[Stage] = []
         makers: dict[int, tuple[View, int]] = {}
-        problems = [kernel.problem for kernel in self._schedule.kernels]
+        problems = [kernel.problem for kernel in self.schedule.kernels]
         planes = tuple(size for p in problems if isinstance(p, Conv) for size in (p.in_size, p.out_size))
         for call, problem in zip(self._model.calls, problems, strict=True):
             buffers: dict[int, Array | int] = {}
@@ -124,7 +125,7 @@ class _Apart:
     """Some of a model's kernels, each on the inputs that it really gets. They have been checked one by one."""
 
     def __init__(self, launcher: Launcher, schedule: Schedule, cases: Path) -> None:
-        self._schedule = schedule
+        self.launcher, self.schedule = launcher, schedule
         self._rigs = [Rig(launcher, cases / str(kernel.same_as)) for kernel in schedule.kernels]
         self.buffers = [list(rig.buffers) for rig in self._rigs]
         self.state = [rig for rig in self._rigs if rig.in_place]
@@ -141,18 +142,38 @@ class _Apart:
         return {}
 
     def job(self) -> Job:
-        stages = [own_stage(rig, kernel) for rig, kernel in zip(self._rigs, self._schedule.kernels, strict=True)]
+        stages = [own_stage(rig, kernel) for rig, kernel in zip(self._rigs, self.schedule.kernels, strict=True)]
         outputs = (rig.data[REAL].expected[s.problem.out.buffer] for rig, s in zip(self._rigs, stages, strict=True))
         return Job(stages, {place: output.values for place, output in enumerate(outputs)})
+
+
+def ground_of(launcher: Launcher, schedule: Schedule, model: Path, cases: Path) -> _Connected | _Apart:
+    complete = len(schedule.kernels) == schedule.total_kernels
+    return _Connected(launcher, schedule, ModelFile(model), cases) if complete else _Apart(launcher, schedule, cases)
+
+
+def whole_peers(
+    ground: _Connected | _Apart,
+    libraries: Sequence[Library],
+    tried: Peers,
+    cache: Cache,
+    lost: Mapping[object, Measurement],
+    only: Collection[str] | None,
+) -> Iterable[Rival]:
+    kernels = ground.schedule.kernels
+    if isinstance(ground, _Connected) and ground.has_own_peer:
+        return [ground.own_peer(cache, lost)]
+    if not libraries or not all(kernel.problem for kernel in kernels) or not (job := ground.job()):
+        return []
+    known = [{row.config: cost(row) for row in tried.kernels[kernel.same_as]} for kernel in kernels]
+    return build_peers(ground.launcher, libraries, replace(job, known=known), cache, lost, only)
 
 
 def run_whole(
     launcher: Launcher, libraries: Sequence[Library], teams: Teams, model: Path, cases: Path, cache: Cache, rule: Rule
 ) -> dict[str, Measurement]:
     """By the line-ups' names, and STOCK and PEER. Equal line-ups are timed once."""
-    schedule = teams.schedule
-    complete = len(schedule.kernels) == schedule.total_kernels
-    ground = _Connected(launcher, schedule, ModelFile(model), cases) if complete else _Apart(launcher, schedule, cases)
+    ground = ground_of(launcher, teams.schedule, model, cases)
     loaded: dict[str, Loaded] = {}
     rows: dict[object, Measurement] = dict(teams.lost)
     contenders: dict[object, Sampler] = {}
@@ -177,15 +198,11 @@ def run_whole(
         if line_up == teams.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
             rows[STOCK] = Measurement(config=STOCK, status="ok")
-    rivals: Iterable[Rival] = ()
-    if isinstance(ground, _Connected) and ground.has_own_peer:
-        rivals = [ground.own_peer(cache, teams.lost)]
-    elif libraries and all(kernel.problem for kernel in schedule.kernels) and (job := ground.job()):
-        rivals = try_peers(launcher, libraries, replace(job, known=teams.peer_times), cache, teams.lost)
-    peers = Shortlist(rivals)
-    throttled = interleave(launcher, contenders | peers.samplers, rule)
+    ways = shortlist(teams.peers.whole)
+    rivals = list(whole_peers(ground, libraries, teams.peers, cache, teams.lost, ways) if ways else ())
+    throttled = interleave(launcher, contenders | samplers_of(rivals), rule)
     for name, sampler in contenders.items():
         rows[name] = rows[name].model_copy(update=sampler.fields(throttled, 0))
     results = {name: rows[line_up].model_copy(update={"config": name}) for name, line_up in teams.line_ups.items()}
-    found = {STOCK: rows.get(STOCK), PEER: peers.best(throttled)}
+    found = {STOCK: rows.get(STOCK), PEER: fastest(rivals, throttled)}
     return results | {name: row for name, row in found.items() if row}

@@ -1,12 +1,15 @@
 """A worker process from the inside. It dies with its parent, and takes its own children along."""
 
+import gc
+import multiprocessing
 import os
 import resource
 import signal
 import sys
+import tempfile
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -37,17 +40,28 @@ def deadline(doing: str, timeouts: int = 1) -> Iterator[None]:
     _report("checking its results", 0)
 
 
-def _die_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def use_environment(environment: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir = None
+    if "tinygrad" in sys.modules:
+        from tinysweep.backend.variables import read_again
+
+        read_again()
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
     os.killpg(0, signal.SIGKILL)
 
 
-def _serve(connection: Connection, lifeline: int) -> None:
+def _serve(connection: Connection) -> None:
     global _parent
     _parent = connection
-    for descriptor in (connection.fileno(), lifeline):
-        os.set_inheritable(descriptor, False)
-    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+    os.set_inheritable(connection.fileno(), False)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):  # if memory runs out all the same, a worker should be the one to go
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -68,14 +82,16 @@ def _serve(connection: Connection, lifeline: int) -> None:
                 connection.send(("error", f"{type(error).__name__}: {error}"))
 
 
-def main(connection: int, lifeline: int) -> None:
+def main(connection: Connection, environment: Mapping[str, str], output: str) -> None:
+    os.setsid()  # so that one signal reaches every compiler that it starts
     try:
-        _serve(Connection(connection), lifeline)
+        gc.freeze()  # or the collector would copy every page that it shares with the server
+        with open(output, "ab") as file:
+            for stream in (1, 2):
+                os.dup2(file.fileno(), stream)
+        use_environment(environment)
+        _serve(connection)
+    except Exception:
+        traceback.print_exc()
     finally:
         os.killpg(0, signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    from tinysweep.measure import worker  # the copy that the services import, not `__main__`
-
-    worker.main(*map(int, sys.argv[1:]))

@@ -1,1 +1,1 @@
-"""What the Snakefile calls while it plans. It must load quickly, so it imports no tinygrad, NumPy or pandas."""
+"""From settings to Snakemake's rules, and the jobs that they run. Planning imports no tinygrad, NumPy or pandas."""

@@ -6,10 +6,11 @@ from math import ceil
 from tinysweep.config.cluster import SlurmDef
 from tinysweep.config.strategies import Budgeted
 from tinysweep.errors import UserError
-from tinysweep.pipeline.plan import Plan
-from tinysweep.pipeline.spec import TIMED
+from tinysweep.layout import Layout
+from tinysweep.pipeline.experiment import Experiment
 from tinysweep.records import Schedule
 
+ON_A_CLUSTER = "TINYSWEEP_CLUSTER"  # set for jobs whose device the planner could not see
 RESOURCES = (
     *("slurm_partition", "slurm_account", "qos", "constraint", "gres"),
     *("slurm_extra", "cpus_per_task", "mem_mb", "runtime"),
@@ -21,32 +22,34 @@ KERNEL_SECONDS = 60  # for what no budget limits: compiling, checking, fixed can
 ALL_CPUS = -1  # then the executor asks for no number, and the job gets all of its node's
 
 
-def _memory_gb(plan: Plan, workload: str) -> float:
+def _memory_gb(experiment: Experiment, workload: str) -> float:
     size = 0
     if workload:
-        definition = plan.workloads[workload].definition
+        definition = experiment.workloads[workload].definition
         size = definition.bytes + sum(path.stat().st_size for path in definition.user_files)
-    return max(BASE_GB + COPIES * size / 1e9, 2 * (plan.settings.timing.memory_gb or 0))
+    return experiment.settings.timing.memory_gb or BASE_GB + COPIES * size / 1e9
 
 
-def _minutes(plan: Plan, device: str, workload: str, strategy: str) -> int:
+def _minutes(experiment: Experiment, paths: Layout, device: str, workload: str, strategy: str) -> int:
     """Snakemake asks again just before it submits a job, and by then the schedule is there."""
     kernels = 1
     if workload:
         with suppress(UserError):
-            kernels = len({kernel.same_as for kernel in Schedule.load(plan.layout.schedule(device, workload)).kernels})
-    definition, budget = plan.settings.strategy_defs.get(strategy), 0.0
+            kernels = len({kernel.same_as for kernel in Schedule.load(paths.schedule(device, workload)).kernels})
+    definition, budget = experiment.settings.strategy_defs.get(strategy), 0.0
     if isinstance(definition, Budgeted):
         if definition.as_long_as:
-            return _minutes(plan, device, workload, definition.as_long_as)
+            return _minutes(experiment, paths, device, workload, definition.as_long_as)
         budget = definition.total_seconds or kernels * definition.seconds
     return BASE_MINUTES + ceil((2 * budget + kernels * KERNEL_SECONDS) / 60)
 
 
-def request(plan: Plan, stage: str, device: str, workload: str = "", strategy: str = "") -> dict[str, int | str | None]:
+def request(
+    experiment: Experiment, paths: Layout, timed: bool, device: str, workload: str = "", strategy: str = ""
+) -> dict[str, int | str | None]:
     """None asks for nothing."""
-    definition = plan.settings.device_defs[device]
-    slurm, timed = definition.slurm or SlurmDef(), stage in TIMED
+    definition = experiment.settings.device_defs[device]
+    slurm = definition.slurm or SlurmDef()
     needs_gpu = definition.family not in WITHOUT_A_GPU and not definition.compile_only
     gpus = int(needs_gpu) if slurm.gpus is None else slurm.gpus
     return {
@@ -57,6 +60,6 @@ def request(plan: Plan, stage: str, device: str, workload: str = "", strategy: s
         "gres": ":".join(filter(None, ("gpu", slurm.gpu_model, str(gpus)))) if gpus else None,
         "slurm_extra": "--exclusive" if timed else None,
         "cpus_per_task": ALL_CPUS if timed else slurm.cpus,
-        "mem_mb": ceil(1000 * (slurm.memory_gb or _memory_gb(plan, workload))),
-        "runtime": slurm.minutes or _minutes(plan, device, workload, strategy),
+        "mem_mb": ceil(1000 * (slurm.memory_gb or _memory_gb(experiment, workload))),
+        "runtime": slurm.minutes or _minutes(experiment, paths, device, workload, strategy),
     }

@@ -1,37 +1,38 @@
 """Which devices are here. Each is asked in a process of its own, since a broken driver can crash or hang."""
 
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import ExitStack
+from math import inf
 
-from tinysweep.backend.environment import worker_environment
 from tinysweep.backend.targets import target_of
 from tinysweep.backend.targets.identity import Identity
 from tinysweep.config.devices import DeviceDef
-from tinysweep.errors import UserError
-from tinysweep.measure.process import Failure, Terms, Worker
+from tinysweep.errors import UserError, check_room
+from tinysweep.measure.process import Failure, Worker, terms_for
+from tinysweep.pipeline.fingerprints import digest
 
 
 def discover(devices: Mapping[str, DeviceDef]) -> dict[str, Identity | str]:
     """Each device's identity, or why it is missing."""
     found: dict[str, Identity | str] = {}
-    with tempfile.TemporaryDirectory(prefix="tinysweep-", ignore_cleanup_errors=True) as scratch:
-        workers = {
-            name: Worker(Terms(worker_environment(device, Path(scratch)), 0, float("inf")), target_of, device)
-            for name, device in devices.items()
-        }
-        try:
-            for worker in workers.values():
-                worker.send("identify")
-            for name, worker in workers.items():
-                try:
-                    found[name] = worker.wait()
-                except (UserError, Failure) as error:
-                    found[name] = str(error)
-        finally:
-            for worker in workers.values():
-                worker.stop()
+    check_room()
+    with ExitStack() as stack:
+        terms = {name: stack.enter_context(terms_for(device, 0, inf)) for name, device in devices.items()}
+        workers = {name: Worker(terms[name], target_of, device) for name, device in devices.items()}
+        for worker in workers.values():
+            worker.send("identify")
+        for name, worker in workers.items():
+            try:
+                found[name] = worker.wait()
+            except (UserError, Failure) as error:
+                found[name] = str(error)
     return found
+
+
+def machine_digest(identity: Identity) -> str:
+    """A virtual machine's memory can grow and shrink, and that makes no time stale."""
+    steady = identity.limits.model_copy(update={"memory_bytes": 0})
+    return digest(identity.model_copy(update={"limits": steady}).model_dump_json())
 
 
 def why_not_auto(device: DeviceDef, identity: Identity | str) -> str | None:

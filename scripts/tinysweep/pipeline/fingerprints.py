@@ -12,7 +12,7 @@ from pathlib import Path
 from tinysweep.config.files import PACKAGE
 
 # Every job on a device depends on these. Analysis and the command line are not among them.
-CORE = ("backend", "graph", "measure", "jobs/stages", "candidate.py", "opts.py", "problem.py", "program.py", "stats.py")
+CORE = ("backend", "graph", "measure", "candidate.py", "opts.py", "problem.py", "program.py", "stats.py")
 KERNEL_PACKAGES = ("tinysweep", "tinygrad", "numpy")
 PEER_PACKAGES = ("onnxruntime", "torch")
 

@@ -11,7 +11,6 @@ from tinysweep.analysis.figures.sheet import Sheet
 from tinysweep.analysis.figures.style import Style, strategy_looks
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.config.figures import FigureSettings
-from tinysweep.layout import Layout
 
 SUFFIXES = (".csv", ".pdf", ".png", ".svg")
 
@@ -41,5 +40,5 @@ def draw_figures(devices: Sequence[DeviceResult], folder: Path, settings: Figure
             path.unlink()
 
 
-def write_figures(results: Path, into: Path, settings: FigureSettings) -> None:
-    draw_figures(load_results(results).devices, Layout(into).figures, settings)
+def write_figures(results: Path, folder: Path, settings: FigureSettings) -> None:
+    draw_figures(load_results(results).devices, folder, settings)

@@ -38,7 +38,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, places: Mapping[
                 bars.append(marks.Bar(middle + place - (len(series) - 1) / 2, speed, each.look, text))
                 sheet.key_bar(each.label, each.look)
         if not quantities.cost(baseline):
-            gain = quantities.speedup(workload.timing.default, workload.timing.tuned)
+            gain = quantities.speedup(workload.timing.baseline, workload.timing.tuned)
             text = "no peer" if has_peer else f"default {marks.failure(baseline)}"
             text += f"; {digits.times(gain.value)} default" if gain else ""
             bars.append(marks.Bar(middle, None, None, text))

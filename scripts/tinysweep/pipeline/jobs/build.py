@@ -1,15 +1,18 @@
 """Runs a workload's definition, and saves what tinygrad would launch, with its data and its reference."""
 
-from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tinysweep.backend.targets import target_of
+from tinysweep.config.devices import DeviceDef
+from tinysweep.config.workloads import WorkloadDef
 from tinysweep.errors import UserError
 from tinysweep.graph.model import OnnxSource, writing_model
-from tinysweep.jobs.stages.crews import in_clean_process
-from tinysweep.pipeline.spec import Spec
+from tinysweep.pipeline.jobs.device import device_of, in_clean_process
+from tinysweep.records import Probe
 
 if TYPE_CHECKING:
     from tinysweep.workloads.built import Built
@@ -40,21 +43,15 @@ def _save(built: "Built", path: Path) -> None:
             writer.add(f"input/{number}", values)
 
 
-@dataclass
-class Build:
-    spec: Spec
-
-    def run(self) -> None:
-        spec, definition = self.spec, self.spec.workload_def
-        assert definition is not None
-        path = spec.layout.model(spec.device, spec.workload)
-        with target_of(spec.device_def).mended():
-            kind = import_module(f"tinysweep.workloads.{definition.kind}")
-            if hasattr(kind, "build"):
-                _save(kind.build(definition), path)
-            else:
-                kind.convert(definition, spec.device_def, path)
+def _build(device: DeviceDef, definition: WorkloadDef, path: Path) -> None:
+    with target_of(device).mended():
+        kind = import_module(f"tinysweep.workloads.{definition.kind}")
+        if hasattr(kind, "build"):
+            _save(kind.build(definition), path)
+        else:
+            kind.convert(definition, device, path)
 
 
-def run(spec: Spec) -> None:
-    in_clean_process(spec, Build)
+def build(name: str, probe: Probe, workload: WorkloadDef, model: Path, mem_mb: float = inf) -> None:
+    device = device_of(probe, timed=False)
+    in_clean_process(device, mem_mb, partial(_build, device, workload, model))

@@ -5,23 +5,27 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from importlib import import_module
+from math import inf
+from pathlib import Path
 
-from tinysweep.config.strategies import Budgeted, Strategy
+from tinysweep.config.devices import DeviceDef, TimingSettings
+from tinysweep.config.strategies import Budgeted, Strategy, StrategyDef
 from tinysweep.errors import UserError
-from tinysweep.jobs.stages.crews import crew_for
 from tinysweep.measure.bench import Bench, OutOfTime, Setting
 from tinysweep.measure.crew import Crew
 from tinysweep.measure.journal import Journal
 from tinysweep.measure.process import Failure
 from tinysweep.measure.trial import spent
 from tinysweep.measure.verdict import cost
-from tinysweep.pipeline.spec import Spec
+from tinysweep.pipeline.freshness import kept, spec_of
+from tinysweep.pipeline.jobs.device import crew_for
 from tinysweep.program import Frozen
 from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep
 
 PROGRESS_EVERY_S = 5
 EVEN_SHARE = 0.2  # of a shared budget, so that every kernel gets a try
 GENERATED = ("default", "opts", "rules", "beam", "search", "local_sizes")  # the kinds that need tinygrad
+PASSING = ("ok", "too_slow", "duplicate", "compiled")
 log = logging.getLogger(__name__)
 
 
@@ -71,10 +75,9 @@ def budgets(
 
 
 def _sweep_kernel(
-    spec: Spec, setting: Setting, crew: Crew, journal: Journal, progress: Progress
+    name: str, definition: StrategyDef, setting: Setting, crew: Crew, journal: Journal, progress: Progress
 ) -> tuple[list[Measurement], Finished]:
-    definition, index = spec.strategy_def, setting.kernel.index
-    assert definition is not None
+    index = setting.kernel.index
     if (done := journal.replayed.get(f"finished {index}")) is not None:
         rows = (row for key, row in journal.replayed.items() if key.startswith(f"{index} "))
         return list(map(Measurement.model_validate, rows)), Finished.model_validate(done)
@@ -93,63 +96,79 @@ def _sweep_kernel(
             bench.notes.append(f"the strategy stopped early: {failure}")
         else:
             cut_short = False
-    finished = Finished(finalists=tuple(bench.finish(spec.strategy)), cut_short=cut_short, notes=tuple(bench.notes))
+    finished = Finished(finalists=tuple(bench.finish(name)), cut_short=cut_short, notes=tuple(bench.notes))
     journal.add(f"finished {index}", finished.model_dump_json())
     progress.show()
     return list(bench.rows.values()), finished
 
 
-def run(spec: Spec) -> None:
-    layout, device, workload, definition = spec.layout, spec.device, spec.workload, spec.strategy_def
-    assert definition is not None
-    assert spec.timing is not None
-    probe, schedule = Probe.load(layout.probe(device)), Schedule.load(layout.schedule(device, workload))
-    baseline = () if spec.strategy == DEFAULT else Sweep.load(layout.sweep(device, workload, DEFAULT)).measurements
-    defaults = {row.kernel: row for row in baseline}
-    only = None if spec.strategy == DEFAULT else definition.only.kernels
+def _all_failed(rows: Sequence[Measurement]) -> dict[int | None, Measurement]:
+    """The first failure of each kernel that had nothing else. An Opt list that does not apply has not failed."""
+    passed = {row.kernel for row in rows if row.status in PASSING}
+    return {row.kernel: row for row in reversed(rows) if row.kernel not in passed and row.status != "invalid"}
+
+
+def sweep(
+    name: str,
+    probe: Probe,
+    schedule: Schedule,
+    cases: Path,
+    earlier: list[Sweep],
+    strategy: StrategyDef,
+    timing: TimingSettings,
+    journal: Path,
+    key: str = "",
+    mem_mb: float = inf,
+) -> Sweep:
+    """`earlier` has the default's sweep, and that of the strategy whose time is this one's budget."""
+    spec, subject = spec_of(key, probe, schedule, *earlier), f"{probe.device} {schedule.workload} {name}"
+    if record := kept(Sweep, journal, spec):
+        return record
+    rows_of = {each.strategy: each.measurements for each in earlier}
+    defaults = {row.kernel: row for row in rows_of.get(DEFAULT, ())}
+    only = None if name == DEFAULT else strategy.only.kernels
     swept = sorted({kernel.same_as for kernel in schedule.kernels if only is None or kernel.index in only})
-    seconds, record = (
-        budgets(definition, schedule.kernels, swept, defaults),
-        layout.sweep(device, workload, spec.strategy),
-    )
-    if isinstance(definition, Budgeted) and definition.as_long_as:
-        leader = Sweep.load(layout.sweep(device, workload, definition.as_long_as)).measurements
-        seconds |= {row.kernel: row.elapsed_s for row in leader if row.kernel is not None}  # each kernel's last
+    seconds = budgets(strategy, schedule.kernels, swept, defaults)
+    if isinstance(strategy, Budgeted) and strategy.as_long_as:  # by each kernel's last row
+        seconds |= {row.kernel: row.elapsed_s for row in rows_of[strategy.as_long_as] if row.kernel is not None}
     measurements: list[Measurement] = []
     outcomes: dict[int, Finished] = {}
-    earlier: list[tuple[Kernel, Measurement]] = []
-    with crew_for(spec) as crew, closing(Journal(layout.journal(record), spec.digest)) as journal:
+    bests: list[tuple[Kernel, Measurement]] = []
+    with crew_for(probe, timing, mem_mb) as crew, closing(Journal(journal, spec)) as steps:
         for kernel in (kernel for kernel in schedule.kernels if kernel.index in swept):
             setting = Setting(
-                device=device,
-                target=spec.device_def.family,
+                device=probe.device,
+                target=DeviceDef(**probe.definition).family,
                 probe=probe,
-                cache=spec.timing.cache,
+                cache=timing.cache,
                 kernel=kernel,
-                case=layout.cases(device, workload) / str(kernel.index),
+                case=cases / str(kernel.index),
                 twins=[twin for twin in schedule.kernels if twin.same_as == kernel.index],
                 default=defaults.get(kernel.index),
                 seconds=seconds[kernel.index],
-                earlier=tuple(earlier),
+                earlier=tuple(bests),
             )
-            title = f"{device} {workload} {spec.strategy}, kernel {kernel.index} ({len(outcomes) + 1} of {len(swept)})"
-            rows, outcomes[kernel.index] = _sweep_kernel(spec, setting, crew, journal, Progress(title))
+            progress = Progress(f"{subject}, kernel {kernel.index} ({len(outcomes) + 1} of {len(swept)})")
+            rows, outcomes[kernel.index] = _sweep_kernel(name, strategy, setting, crew, steps, progress)
             measurements += rows
             finalists = [entry.measurement for entry in outcomes[kernel.index].finalists]
-            earlier += [(kernel, min(finalists, key=cost))] if finalists else []
-    strategy = import_module(f"tinysweep.strategies.{definition.kind}")
-    notes = strategy.notes(definition, schedule.kernels) if hasattr(strategy, "notes") else []
+            bests += [(kernel, min(finalists, key=cost))] if finalists else []
+    module = import_module(f"tinysweep.strategies.{strategy.kind}")
+    notes = module.notes(strategy, schedule.kernels) if hasattr(module, "notes") else []
     notes += [f"kernel {index}: {note}" for index, outcome in outcomes.items() for note in outcome.notes]
     for note in notes:
-        log.info("  %s %s %s, %s", device, workload, spec.strategy, note)
-    Sweep(
-        spec=spec.digest,
-        device=device,
-        workload=workload,
-        strategy=spec.strategy,
-        kind=definition.kind,
+        log.info("  %s, %s", subject, note)
+    for index, row in reversed(_all_failed(measurements).items()):
+        notes.append(f"kernel {index}: every candidate failed. The first, {row.config}, is {row.status}: {row.detail}")
+        log.warning("tinysweep: %s: %s", subject, notes[-1])
+    return Sweep(
+        spec=spec,
+        device=probe.device,
+        workload=schedule.workload,
+        strategy=name,
+        kind=strategy.kind,
         measurements=tuple(measurements),
         finalists=tuple(entry for outcome in outcomes.values() for entry in outcome.finalists),
         cut_short=tuple(index for index, outcome in outcomes.items() if outcome.cut_short),
         notes=tuple(notes),
-    ).save(record)
+    )

@@ -1,1 +1,0 @@
-"""What Snakemake's rules run: `python -m tinysweep.jobs --log=FILE STAGE`."""

@@ -1,1 +1,0 @@
-"""The stages that work on one device: one file each, with `run(spec)`."""

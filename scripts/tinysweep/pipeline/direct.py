@@ -1,0 +1,81 @@
+"""The jobs of one workload on one device, called as the rules would, for commands that look and for benchmarks."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tinysweep.config.settings import Settings
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+from tinysweep.pipeline.experiment import Experiment
+from tinysweep.pipeline.freshness import review
+from tinysweep.pipeline.jobs import build, peers, probe, schedule, sweep, time
+from tinysweep.pipeline.locks import hold_machine
+from tinysweep.pipeline.memory import limit_mb
+from tinysweep.records import Peers, Probe, Schedule, Sweep, Timing
+
+
+class Jobs:
+    """Each saves its record, and reads those of the jobs before it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.experiment, self.paths = settings, Experiment(settings), Layout(settings.out)
+        if len(self.experiment.workloads) > 1:
+            raise UserError(f"{settings.workloads[0]} stands for several workloads or sizes: give it one in a config")
+        [self.device], [self.workload] = self.experiment.sweeps, self.experiment.workloads
+        self.definition, self._series = self.experiment.workloads[self.workload]
+        self.names, self._mem_mb = (self.device, self.workload), limit_mb(settings.timing)
+
+    def inputs(self) -> tuple[Probe, Schedule]:
+        return Probe.load(self.paths.probe(self.device)), Schedule.load(self.paths.schedule(*self.names))
+
+    def files(self) -> tuple[Path, Path]:
+        return self.paths.model(*self.names), self.paths.cases(*self.names)
+
+    def probe(self, measured: bool = True) -> Probe:
+        job, key = probe.probe if measured else probe.unmeasured, self.experiment.key("probe", self.device)
+        return job(self.device, self.settings.device_defs[self.device], key).save(self.paths.probe(self.device))
+
+    def schedule(self) -> Schedule:
+        """It builds first."""
+        given, (model, cases) = (self.workload, Probe.load(self.paths.probe(self.device))), self.files()
+        build.build(*given, self.definition, model, self._mem_mb)
+        rest = cases, self._series or "", self.experiment.key("schedule", *self.names), self._mem_mb
+        return schedule.schedule(*given, model, self.definition, *rest).save(self.paths.schedule(*self.names))
+
+    def sweep(self, name: str) -> Sweep:
+        path, key = self.paths.sweep(*self.names, name), self.experiment.key("sweep", *self.names, name)
+        earlier = [Sweep.load(self.paths.sweep(*self.names, each)) for each in self.experiment.earlier(name)]
+        rest = self.settings.strategy_defs[name], self.settings.timing, self.paths.journal(path), key, self._mem_mb
+        return sweep.sweep(name, *self.inputs(), self.files()[1], earlier, *rest).save(path)
+
+    def peers(self) -> Peers:
+        path, key = self.paths.peers(*self.names), self.experiment.key("peers", *self.names)
+        rest = self.settings.timing, self.paths.journal(path), key, self._mem_mb
+        return peers.peers(*self.inputs(), *self.files(), *rest).save(path)
+
+    def time(self) -> Timing:
+        """It tries the peers first."""
+        path, key = self.paths.timing(*self.names), self.experiment.key("time", *self.names)
+        strategies = self.experiment.sweeps[self.device][self.workload]
+        sweeps = [Sweep.load(self.paths.sweep(*self.names, each)) for each in strategies]
+        rest = self.settings.timing, self.paths.journal(path), key, self._mem_mb
+        return time.time(*self.inputs(), *self.files(), sweeps, self.peers(), *rest).save(path)
+
+
+@contextmanager
+def scheduled(settings: Settings) -> Iterator[Jobs]:
+    """With the run's own files if they are current, or else new ones in a temporary folder: looking changes nothing."""
+    jobs = Jobs(settings)
+    record = review(Schedule, jobs.paths.schedule(*jobs.names), jobs.experiment.key("schedule", *jobs.names))
+    stored = all(path.exists() for path in (jobs.paths.probe(jobs.device), *jobs.files()))
+    if stored and record and record.machine == jobs.experiment.machine(jobs.device):
+        yield jobs
+        return
+    with tempfile.TemporaryDirectory(prefix="tinysweep-") as folder:
+        jobs.paths = Layout(Path(folder))
+        with hold_machine(alone=False):
+            jobs.probe(measured=False)
+            jobs.schedule()
+        yield jobs

@@ -1,0 +1,55 @@
+"""The jobs that only read records. `run` is a run.json, and lists the records beside it that they read.
+
+Each imports what it needs, since the plotting libraries load slowly.
+"""
+
+import logging
+from pathlib import Path
+
+from tinysweep.config.figures import FigureSettings
+from tinysweep.layout import Layout
+from tinysweep.records import Run
+
+log = logging.getLogger(__name__)
+
+
+def tables(listing: dict[str, object], run: Path, tables: Path) -> None:
+    from tinysweep.analysis.tables import write_tables
+
+    Run.model_validate(listing).save(run)
+    write_tables(run.parent, tables)
+
+
+def figures(run: Path, style: FigureSettings, figures: Path) -> None:
+    from tinysweep.analysis.figures import write_figures
+
+    write_figures(run.parent, figures, style)
+
+
+def report(run: Path, figures: Path, page: Path, exports: Path) -> None:
+    from tinysweep.analysis.exports import write_exports
+    from tinysweep.analysis.report import write_report
+
+    write_exports(run.parent, exports)
+    write_report(run.parent, figures, page)
+
+
+def winners(run: Path, winners: Path) -> None:
+    from tinysweep.winners import update_winners
+
+    for note in update_winners(run.parent, winners):
+        log.warning("tinysweep: %s", note)
+
+
+def paper(published: Path, style: FigureSettings, paper: Path) -> None:
+    from tinysweep.analysis.paper import write_paper
+
+    write_paper(published, paper, style)
+
+
+def everything(run: Run, style: FigureSettings, paths: Layout) -> None:
+    """What the rules `tables`, `winners`, `figures` and `report_page` make, outside the workflow."""
+    tables(run.model_dump(), paths.run, paths.tables)
+    winners(paths.run, paths.winners)
+    figures(paths.run, style, paths.figures)
+    report(paths.run, paths.figures, paths.report, paths.exports)

@@ -1,0 +1,116 @@
+"""Numbers a model's kernels, says what each one is, and makes the data that its candidates are checked on."""
+
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from math import inf
+from pathlib import Path
+
+from tinysweep.backend.targets import target_of
+from tinysweep.candidate import Axis
+from tinysweep.config.devices import DeviceDef
+from tinysweep.config.workloads import WorkloadDef
+from tinysweep.errors import UserError
+from tinysweep.graph.ast import STRUCTURE, Ast
+from tinysweep.graph.axes import Unmatched
+from tinysweep.graph.match import match
+from tinysweep.graph.model import ModelFile
+from tinysweep.measure.replayed import schedule_replayed
+from tinysweep.measure.walk import walk
+from tinysweep.pipeline.jobs.device import device_of, in_clean_process
+from tinysweep.pipeline.memory import check_fit
+from tinysweep.problem import Conv, Matmul
+from tinysweep.records import Kernel, Probe, Schedule
+
+REDUCTIONS = {"ADD": "sum", "MAX": "max", "MUL": "prod"}
+
+
+def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
+    if problem:
+        return tuple(dict.fromkeys([problem.kind, *(step.op for step in problem.epilogue if step.op != "half")]))
+    on_data = ast.upstream((ast.nodes[store].src[1] for store in ast.find("STORE")), through_addresses=False)
+    nodes = [ast.nodes[place] for place in sorted(on_data) if ast.nodes[place].dtype not in ("weakint", "bool")]
+    names = (REDUCTIONS[str(n.arg)] if n.op == "REDUCE" else n.op.lower() for n in nodes if n.op not in STRUCTURE)
+    return tuple(dict.fromkeys(names)) or ("copy",)
+
+
+def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis]) -> Kernel:
+    problem, unmatched = None, ""
+    try:
+        problem = match(maths)
+    except Unmatched as reason:
+        unmatched = str(reason)
+    products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
+    return Kernel(
+        index=index,
+        name="_".join(["r" if maths.find("REDUCE") else "E", *(str(axis.size) for axis in axes)]),
+        key=ast.key,
+        same_as=index,
+        shape=tuple(axis.size for axis in axes),
+        axis_types=tuple(axis.type for axis in axes),
+        operations=_operations(maths, problem),
+        dtype=maths.nodes[products[0]].dtype if products else ast.buffers[0].dtype,
+        flops=problem.flops if problem else maths.flops,
+        bytes=maths.bytes,
+        problem=problem,
+        unmatched=unmatched,
+    )
+
+
+def _from_asts(
+    probe: Probe, file: ModelFile, selected: Sequence[int], cases: Path, rtol: float | None
+) -> dict[int, Kernel]:
+    from tinysweep.backend.lowering import Lowerer, without_gathers
+
+    model, lowerer = file.model, Lowerer(target_of(DeviceDef(**probe.definition)).renderer(probe.limits))
+    maths = [without_gathers(ast) for ast in model.asts]
+    firsts: dict[int, Kernel] = {}
+    for index in selected:
+        if (number := model.calls[index].ast) not in firsts:
+            kernel = _describe(index, model.asts[number], maths[number], lowerer.axes(model.asts[number]))
+            firsts[number] = kernel.model_copy(update={"symbolic": number in model.symbolic})
+    walk(file, maths, {kernel.index for kernel in firsts.values()}, cases, rtol)
+    return firsts
+
+
+def _kernels(probe: Probe, path: Path, workload: WorkloadDef, cases: Path, mem_mb: float) -> tuple[int, list[Kernel]]:
+    """How many there are, and the selected ones."""
+    file = ModelFile(path)
+    model, count = file.model, len(file.model.calls)
+    selected = range(count) if workload.kernels is None else sorted(set(workload.kernels))
+    if not selected or selected[-1] >= count:
+        raise UserError(f"`kernels` is {list(selected)}, and the workload's kernels are 0 to {count - 1}")
+    for index, call in enumerate(model.calls):
+        check_fit(f"kernel {index}", model.asts[call.ast].bytes, mem_mb)
+    shutil.rmtree(cases, ignore_errors=True)
+    if model.replayed:
+        firsts = schedule_replayed(file, selected, cases)
+    else:
+        firsts = _from_asts(probe, file, selected, cases, workload.rtol)
+    return count, [firsts[model.calls[index].ast].model_copy(update={"index": index}) for index in selected]
+
+
+def schedule(
+    name: str,
+    probe: Probe,
+    model: Path,
+    workload: WorkloadDef,
+    cases: Path,
+    series: str = "",
+    key: str = "",
+    mem_mb: float = inf,
+) -> Schedule:
+    work = partial(_kernels, probe, model, workload, cases, mem_mb)
+    count, kernels = in_clean_process(device_of(probe, timed=False), mem_mb, work)
+    return Schedule(
+        spec=f"{key}_{probe.machine}",
+        device=probe.device,
+        workload=name,
+        kind=workload.kind,
+        definition=workload.model_dump(mode="json", exclude_defaults=True),
+        total_kernels=count,
+        kernels=tuple(kernels),
+        series=None if series in ("", name) else series,
+        size=getattr(workload, "size", None),
+        quoted_gflops=workload.quoted_gflops,
+    )

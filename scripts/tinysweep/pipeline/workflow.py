@@ -1,0 +1,216 @@
+"""What the Snakefile calls: each rule's inputs, params and resources as functions of its wildcards."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from math import ceil
+from pathlib import Path
+from typing import IO, Any
+
+from tinysweep.config.files import PACKAGE, WORKFLOW, load_settings
+from tinysweep.errors import UserError
+from tinysweep.layout import Layout
+from tinysweep.pipeline import cluster, interruption, locks, memory
+from tinysweep.pipeline.experiment import Experiment
+from tinysweep.pipeline.fingerprints import code_digest
+from tinysweep.pipeline.freshness import review, set_aside
+from tinysweep.pipeline.stored import stored_run
+from tinysweep.records import Run
+from tinysweep.winners import is_current
+
+WHOLE_MACHINE = 1000  # of the `machine` resource: timed jobs take all of it, and the others their share of the memory
+Wildcards = Mapping[str, str]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Snakemake would wrap any exception, SystemExit included, in a traceback."""
+    try:
+        yield
+    except UserError as error:
+        sys.stdout.flush()
+        print(f"tinysweep: {error}", file=sys.stderr, flush=True)
+        os._exit(2)
+
+
+class Workflow:
+    """Devices are looked for only when a rule asks about one, so `figures` and `paper` need none."""
+
+    def __init__(self, snakemake: Any, config: Mapping[str, Any]) -> None:
+        self.snakemake, is_module = snakemake, not snakemake.modifier.is_main_snakefile()
+        with plain_errors():
+            # The files are read again, since Snakemake lets a repeated key pass, and merges two kinds into one.
+            files = [] if is_module else list(map(Path, snakemake.overwrite_configfiles))
+            self.settings = load_settings(files, config if is_module else snakemake.config_settings.config)
+        self.paths = Layout(self.settings.out)
+        self.real_paths = Layout(Path(snakemake.modifier.modify_path(str(self.settings.out))))  # with a module's prefix
+        own = Path("results/published").absolute()
+        self.published = own if own.is_dir() else WORKFLOW / "results/published"
+        targets = getattr(snakemake.dag_settings, "targets", ())
+        self.only_draws = bool(targets) and all(each.rpartition("_")[2] in ("figures", "paper") for each in targets)
+        self.only_draws &= not any(each.startswith("sweep_") for each in targets)
+        self.experiments: dict[str, Experiment] = {}
+        self._lock: IO[str] | None = None
+        snakemake.global_resources.setdefault("machine", WHOLE_MACHINE)
+        os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        os.environ |= {"TINYSWEEP_WORKFLOW": str(WORKFLOW), "TINYSWEEP_PARENT": str(PACKAGE.parent)}  # for conda
+        interruption.claim_jobs()
+
+    @property
+    def on_cluster(self) -> bool:
+        """Known only once jobs are planned. A dry run keeps no sign of its executor but `use_threads`."""
+        snakemake = self.snakemake
+        rehearsed = snakemake.dryrun and snakemake.execution_settings.use_threads
+        return bool(snakemake.remote_exec or snakemake.non_local_exec or rehearsed)
+
+    def _writes(self) -> bool:
+        """Whether this process is about to run jobs. If so, it takes the results folder for itself."""
+        snakemake = self.snakemake
+        if not snakemake.is_main_process or snakemake.execution_settings is None or snakemake.dryrun:
+            return False
+        if self._lock is None:
+            self._lock = locks.hold_results(self.real_paths.work)
+            shutil.rmtree(self.real_paths.scratch, ignore_errors=True)  # what a killed run left
+        return True
+
+    def _review(self, experiment: Experiment) -> None:
+        """A record that is damaged, or that another config or machine made, is forced, as by `--forcerun`."""
+        dag, paths, writes = self.snakemake.dag, self.real_paths, self._writes()
+        forced = bool(
+            dag.forcerules or self.snakemake.dag_settings.forcerun or self.snakemake.dag_settings.forcetargets
+        )
+        for device in (device for device in experiment.sweeps if device not in self.experiments):
+            for kind, path, key in experiment.records(device, paths):
+                record = review(kind, path, key)
+                if path.exists() and (not record or experiment.machine(device) not in ("", record.machine)):
+                    dag.forcefiles.add(str(path))
+                if writes:
+                    set_aside(record, path, paths.journal(path), keep=not forced)
+
+    def _plan(self, devices: list[str] | None) -> Experiment:
+        defined = self.settings.device_defs
+        away = [name for name, device in defined.items() if device.slurm or self.on_cluster]
+        with plain_errors():
+            if devices is None and self.settings.auto_devices:
+                devices = [name for name, device in defined.items() if device.slurm and device.auto] or None
+                if devices is None and self.on_cluster:
+                    raise UserError("`devices: auto` cannot see a cluster: name the devices, or give them `slurm:`")
+            experiment = Experiment(self.settings, devices, away)
+            if not set(away).isdisjoint(experiment.sweeps):
+                os.environ[cluster.ON_A_CLUSTER] = "1"
+            if self.snakemake.is_main_process:
+                self._review(experiment)
+        self.experiments = dict.fromkeys(experiment.sweeps, experiment) | self.experiments
+        return experiment
+
+    def _experiment(self, device: str) -> Experiment:
+        """A target such as `sweep_cl` names its device, whatever the config lists, and needs no other."""
+        return self.experiments.get(device) or self._plan([device])
+
+    @cached_property
+    def run(self) -> Run:
+        """Which records the tables are made of."""
+        if self.only_draws:
+            with plain_errors():
+                run = stored_run(self.settings, self.real_paths)
+                self._writes()
+                return run
+        run = self._plan(None).run()
+        for device, reason in run.skipped.items():
+            print(f"skipping {device}: {reason}", file=sys.stderr)
+        with plain_errors():
+            if not is_current(run, self.real_paths):
+                self.snakemake.dag.forcefiles.add(str(self.real_paths.winners))
+        return run
+
+    # Inputs
+
+    def workload_files(self, wildcards: Wildcards) -> list[Path]:
+        return self._experiment(wildcards["device"]).workload_files(wildcards["workload"])
+
+    def strategy_files(self, wildcards: Wildcards) -> tuple[Path, ...]:
+        return self.settings.strategy_defs[wildcards["strategy"]].user_files
+
+    def earlier_sweeps(self, wildcards: Wildcards) -> list[Path]:
+        device, workload, strategy = wildcards["device"], wildcards["workload"], wildcards["strategy"]
+        return [self.paths.sweep(device, workload, name) for name in self._experiment(device).earlier(strategy)]
+
+    def sweeps(self, wildcards: Wildcards) -> list[Path]:
+        device, workload = wildcards["device"], wildcards["workload"]
+        return [self.paths.sweep(device, workload, name) for name in self._experiment(device).sweeps[device][workload]]
+
+    def timings_of(self, device: str) -> Callable[[Wildcards], list[Path]]:
+        return lambda _: [self.paths.timing(device, workload) for workload in self._experiment(device).sweeps[device]]
+
+    def records(self, wildcards: Wildcards) -> list[Path]:
+        paths, found = self.paths, []
+        for device, workloads in self.run.sweeps.items():
+            found.append(paths.probe(device))
+            for workload, strategies in workloads.items():
+                found += [paths.schedule(device, workload), paths.timing(device, workload)]
+                found += [paths.sweep(device, workload, strategy) for strategy in strategies]
+        return found
+
+    def published_records(self, wildcards: Wildcards) -> list[Path]:
+        with plain_errors():
+            self._writes()
+        patterns = ("*/run.json", "*/records/**/*.json", "*/records/**/*.json.gz")
+        return sorted(path for pattern in patterns for path in self.published.glob(pattern))
+
+    # Params. Settings are JSON, which is how the commands take them.
+
+    def device(self, wildcards: Wildcards) -> str:
+        return self._experiment(wildcards["device"]).device(wildcards["device"])
+
+    def machine(self, wildcards: Wildcards) -> str:
+        return self._experiment(wildcards["device"]).machine(wildcards["device"])
+
+    def workload(self, wildcards: Wildcards) -> str:
+        return self._experiment(wildcards["device"]).workload(wildcards["workload"])
+
+    def series(self, wildcards: Wildcards) -> str:
+        return self._experiment(wildcards["device"]).workloads[wildcards["workload"]].series or wildcards["workload"]
+
+    def strategy(self, wildcards: Wildcards) -> str:
+        return self._experiment(wildcards["device"]).strategy(wildcards["strategy"])
+
+    def timing(self, job: str) -> Callable[[Wildcards], str]:
+        return lambda wildcards: self._experiment(wildcards["device"]).timing(job)
+
+    def key(self, job: str) -> Callable[[Wildcards], str]:
+        return lambda wildcards: self._experiment(wildcards["device"]).key(job, **wildcards)
+
+    def journal(self, wildcards: Wildcards, output: list[str]) -> Path:
+        return self.real_paths.journal(Path(output[0]))
+
+    def listing(self, wildcards: Wildcards) -> str:
+        return json.dumps(self.run.model_dump(mode="json"))
+
+    def style(self, wildcards: Wildcards) -> str:
+        return self.settings.figures.model_dump_json()
+
+    def analysis_code(self, wildcards: Wildcards) -> str:
+        return code_digest("analysis", "stats.py", "winners.py")
+
+    def resources(self, timed: bool) -> dict[str, Any]:
+        """Here a timed job takes the whole `machine`. On a cluster it takes a whole node instead."""
+
+        def request(wildcards: Wildcards) -> Mapping[str, int | str | None]:
+            experiment, limit = self._experiment(wildcards["device"]), memory.limit_mb(self.settings.timing)
+            if self.on_cluster:
+                return {"machine": 1, **cluster.request(experiment, self.real_paths, timed, **wildcards)}
+            mem_mb = limit if timed else memory.share_mb(experiment.workloads[wildcards["workload"]].definition, limit)
+            return {"machine": ceil(WHOLE_MACHINE * mem_mb / limit), "mem_mb": mem_mb}
+
+        def resource(name: str) -> Callable[[Wildcards], int | str | None]:
+            return lambda wildcards: request(wildcards).get(name)
+
+        scratch = str(self.real_paths.scratch.absolute())
+        return {
+            "tmpdir": lambda wildcards: scratch,
+            **{name: resource(name) for name in ("machine", *cluster.RESOURCES)},
+        }
