@@ -1,4 +1,5 @@
 import random
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +7,7 @@ from analysis.factories import Tried, Workload, counted, failed, probe, sampled,
 from tinysweep.analysis import verdicts
 from tinysweep.analysis.compare import compare
 from tinysweep.analysis.publish import publish
+from tinysweep.cli import main
 from tinysweep.errors import UserError
 
 
@@ -68,14 +70,56 @@ def test_a_new_winner_is_named_by_what_differs(tmp_path):
 
 def test_losing_every_correct_candidate_is_a_regression(tmp_path):
     comparison = compared(tmp_path, [simple()], [Tried({"default": [failed("default", "wrong")]})])
-    assert comparison.regression
+    assert (comparison.regression, comparison.gaps) == (True, ())
     assert "no result in the new run" in comparison.text
 
 
-@pytest.mark.parametrize("other", [{"key": "other"}, {"retimed": {"search": timed("a", 90, cache="cold")}}])
-def test_other_mathematics_or_another_cache_state_is_unclear(tmp_path, other):
-    comparison = compared(tmp_path, [simple()], [simple(tuned_us=90, **other)])
-    assert [change.verdict for change in comparison.changes] == ["unclear"]
+def command(folder, old, new):
+    return main(["compare", str(write_results(folder / "old", *old)), str(write_results(folder / "new", *new))])
+
+
+@pytest.mark.parametrize("kernels", [1, 2])
+@pytest.mark.parametrize(("tuned_us", "status", "verdict"), [(75, 1, "slower"), (25, 0, "same")])
+def test_an_edited_model_is_compared_as_a_whole(tmp_path, capsys, kernels, tuned_us, status, verdict):
+    edited = [simple(tuned_us=tuned_us, key=f"other{place}", flops=9_000_000) for place in range(kernels)]
+    assert command(tmp_path, [Workload("w", [simple()] * kernels)], [Workload("w", edited)]) == status
+    *rows, whole = (line.split() for line in capsys.readouterr().out.splitlines() if "something else" in line)
+    assert (whole[2], whole[7], whole[11]) == ("whole", f"{tuned_us / 25:.2f}", verdict)
+    assert all("unclear" in row for row in rows)
+
+
+def test_the_time_of_a_lone_kernel_counts_once():
+    sample = Path(__file__).parent.parent / "samples/results_v1"
+    assert [change.match.kernel for change in compare(sample, sample).changes] == [None]
+
+
+def test_the_whole_time_of_a_lone_kernel_is_compared_too(tmp_path):
+    old, new = (Workload("w", [simple()], timing={"tuned": timed("tuned", time)}) for time in (44, 220))
+    assert command(tmp_path, [old], [new]) == 1
+
+
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [
+        (Workload("w", [simple(retimed={"search": timed("a", 90, cache="cold")})]), "warm → cold cache"),
+        (Workload("w", [Tried({"default": [counted("default", 1000)]})]), "other units"),
+        (Workload("w", [simple(key="other")], schedule={"total_kernels": 2}), "other selected kernels"),
+        (Workload("w", [simple(), simple()], schedule={"total_kernels": 3}), "other selected kernels"),
+    ],
+)
+def test_a_workload_that_gets_no_ratio_does_not_pass_beside_one_that_does(tmp_path, capsys, new, reason):
+    steady = Workload("steady", [simple()])
+    assert command(tmp_path, [steady, Workload("w", [simple()])], [steady, new]) == 2
+    printed = capsys.readouterr()
+    assert printed.err == f"tinysweep: could not compare cpu w ({reason})\n"
+    assert "no regression" not in printed.out
+
+
+def test_a_workload_with_no_old_time_passes_only_beside_one_with_a_ratio(tmp_path, capsys):
+    broken, steady = Workload("w", [Tried({"default": [failed("default", "wrong")]})]), Workload("steady", [simple()])
+    assert command(tmp_path / "beside", [broken, steady], [broken, steady]) == 0
+    assert command(tmp_path / "alone", [broken], [broken]) == 2
+    assert "cpu w (no result in either run)" in capsys.readouterr().err
 
 
 def test_instruction_counts_are_compared_exactly(tmp_path):

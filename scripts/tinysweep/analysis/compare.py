@@ -1,7 +1,7 @@
 """Compares the winners of two results folders, and lists what else differs between the runs."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import exp, isfinite
 from pathlib import Path
@@ -16,6 +16,7 @@ from tinysweep.records import Measurement
 from tinysweep.stats import Interval
 
 LONG_CONFIG = 40
+EDITED = "it computes something else"
 HEADINGS = ("device", "workload", "kernel", "old", "new", "new ÷ old", "interval", "verdict", "")
 
 
@@ -28,7 +29,8 @@ class Match:
     kernel: int | None
     old: Measurement | None
     new: Measurement | None
-    same_mathematics: bool = True
+    difference: str = ""  # in what the two compute
+    comparable: bool = True
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Change:
     ratio: Interval | None = None
     note: str = ""
 
+    @property
+    def judged(self) -> bool:
+        return self.ratio is not None or self.verdict == "slower"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -45,6 +51,7 @@ class Comparison:
     unmatched: tuple[str, ...]
     differences: tuple[str, ...]  # in provenance
     remarks: tuple[str, ...]
+    gaps: tuple[str, ...]  # where there is no evidence, and why
 
     @property
     def regression(self) -> bool:
@@ -57,9 +64,8 @@ class Comparison:
             lines += ["", heading, *(f"  {one_line(item)}" for item in items)] if items else []
         counts = Counter(change.verdict for change in self.changes)
         tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("faster", "slower", "same", "unclear"))
-        return "\n".join(
-            [*lines, "", *self.remarks, f"{tally}: {'REGRESSION' if self.regression else 'no regression'}"]
-        )
+        outcome = "REGRESSION" if self.regression else "NO VERDICT" if self.gaps else "no regression"
+        return "\n".join([*lines, "", *self.remarks, f"{tally}: {outcome}"])
 
 
 def _cost(measurement: Measurement | None) -> str:
@@ -81,21 +87,26 @@ def _workloads(results: Results) -> dict[tuple[str, str], WorkloadResult]:
     return {(device.name, workload.name): workload for device in results.devices for workload in device.workloads}
 
 
-def _matches(old: WorkloadResult, new: WorkloadResult) -> Iterator[Match]:
+def _matches(old: WorkloadResult, new: WorkloadResult) -> list[Match]:
+    """The kernels that both runs have, and last the whole workload."""
     before = {result.kernel.index: result for result in old.kernels}
     alike = len(old.kernels) == len(new.kernels)
+    matches = []
     for result in new.kernels:
         earlier = before.get(result.kernel.index)
         same = earlier is not None and earlier.kernel.key == result.kernel.key
         alike &= same
         # A kernel that repeats another in both runs would only count the same measurements twice.
         if earlier and result.kernel.index in (result.kernel.same_as, earlier.kernel.same_as):
-            yield Match(new.device, new.name, result.kernel.index, earlier.tuned, result.tuned, same)
-    # Another tinygrad may cut the same work into other kernels, and then only the whole can be compared.
+            measured = result.kernel.index, earlier.tuned, result.tuned
+            matches.append(Match(new.device, new.name, *measured, "" if same else EDITED, same))
+    # An edit, or another tinygrad, makes other kernels, and then only the whole can be compared.
     complete = all(len(each.kernels) == each.schedule.total_kernels for each in (old, new))
-    if max(len(old.kernels), len(new.kernels)) > 1 and (alike or complete):
-        same = alike or abs(old.flops - new.flops) <= 0.01 * old.flops
-        yield Match(new.device, new.name, None, old.timing.tuned, new.timing.tuned, same)
+    difference = "" if alike else EDITED if complete else "other selected kernels"
+    whole = Match(new.device, new.name, None, old.timing.tuned, new.timing.tuned, difference, alike or complete)
+    # A lone kernel's time is also the whole's, unless it was timed apart, and must not count twice.
+    lone = all(len(each.kernels) == 1 and each.kernels[0].tuned == each.timing.tuned for each in (old, new))
+    return [whole] if lone else [*matches, whole]
 
 
 def _controls(old: WorkloadResult, new: WorkloadResult) -> Iterator[Pair]:
@@ -116,8 +127,8 @@ def _own_words(own: Measurement, other: Measurement) -> str:
 
 def _change(match: Match, noise: Noise, comparisons: int, tolerance: float) -> Change:
     old, new = (each if quantities.cost(each) else None for each in (match.old, match.new))
-    if not match.same_mathematics:
-        return Change(match, "unclear", note="it computes something else")
+    if not match.comparable:
+        return Change(match, "unclear", note=match.difference)
     if old is None:
         return Change(match, "unclear", note="no result in the old run" if new else "no result in either run")
     if new is None:
@@ -126,7 +137,14 @@ def _change(match: Match, noise: Noise, comparisons: int, tolerance: float) -> C
     if judgement is None or old.cache != new.cache:
         return Change(match, "unclear", note="other units" if judgement is None else f"{old.cache} → {new.cache} cache")
     note = f"{_own_words(old, new)} → {_own_words(new, old)}" * (old.config != new.config)
-    return Change(match, judgement.verdict, judgement.ratio, note if judgement.verdict != "same" else "")
+    return Change(match, judgement.verdict, judgement.ratio, match.difference or note * (judgement.verdict != "same"))
+
+
+def _unjudged(changes: Sequence[Change]) -> bool:
+    """Whether a workload had a time and got no verdict: of its whole, or of a kernel where only those had one."""
+    timed = [change for change in changes if quantities.cost(change.match.old)]
+    evidence = [change for change in timed if change.match.kernel is None] or timed
+    return bool(timed) and not any(change.judged for change in evidence)
 
 
 def _differing(scope: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
@@ -162,16 +180,21 @@ def compare(old: Path, new: Path, tolerance: float = verdicts.TOLERANCE) -> Comp
     before, after = load_results(old), load_results(new)
     earlier = _workloads(before)
     pairs = [(earlier[key], workload) for key, workload in _workloads(after).items() if key in earlier]
-    matches = [match for pair in pairs for match in _matches(*pair)]
+    matches = [_matches(*pair) for pair in pairs]
     if not matches:
-        raise UserError(f"{old} and {new} have nothing to compare: no device, workload and kernel is in both")
+        raise UserError(f"{old} and {new} have nothing to compare: no device and workload is in both")
     noise, remarks = {}, []
-    for device in dict.fromkeys(match.device for match in matches):
+    for device in dict.fromkeys(workload.device for _, workload in pairs):
         controls = [control for pair in pairs if pair[1].device == device for control in _controls(*pair)]
         noise[device] = verdicts.noise_between_runs(controls)
         if abs(noise[device].drift) > verdicts.MOST_DRIFT:
             ratio = exp(noise[device].drift)
             remarks.append(f"On {device}, unchanged code took {ratio:.2f}× as long as before: check the machine.")
-    changes = tuple(_change(match, noise[match.device], len(matches), tolerance) for match in matches)
+    count = sum(match.comparable for each in matches for match in each)
+    by_workload = [[_change(match, noise[match.device], count, tolerance) for match in each] for each in matches]
+    changes = tuple(change for each in by_workload for change in each)
+    nothing = not any(change.judged for change in changes)
+    wholes = [each[-1] for each in by_workload if nothing or _unjudged(each)]
+    gaps = tuple(f"{whole.match.device} {whole.match.workload} ({whole.note})" for whole in wholes)
     unmatched = (*_unmatched("old", before, after), *_unmatched("new", after, before))
-    return Comparison(changes, unmatched, tuple(_differences(before, after)), tuple(remarks))
+    return Comparison(changes, unmatched, tuple(_differences(before, after)), tuple(remarks), gaps)
