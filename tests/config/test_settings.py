@@ -52,6 +52,11 @@ def test_choices_and_names_have_any_case_and_numbers_any_usual_form(load):
     assert (workloads["conv3x3_s2"].input, workloads["fastvit_block"].part) == ((1, 288, 9, 9), "stage")
 
 
+@pytest.mark.parametrize("folder", ["2025.10", "007", "2025_01", "0x10", "12:30"])
+def test_a_folder_that_looks_like_a_number_keeps_its_name(load, folder):
+    assert load(f"out: {folder}  # a no-break\xa0space does no harm here").out == Path(folder)
+
+
 def test_maps_merge_unless_the_kind_changes_and_paths_may_lie_beside_the_file(load, tmp_path):
     (tmp_path / "m.py").touch()
     settings = load("workload_defs: {matmul_4096: {m: 8}, fastvit_stage1: {kind: python, path: m.py}}")
@@ -94,6 +99,10 @@ def test_maps_merge_unless_the_kind_changes_and_paths_may_lie_beside_the_file(lo
         ("timing: {cache: wram}", "did you mean 'warm'?"),
         ("out: a".encode("utf-16"), "not UTF-8"),
         ("timing:\n\xa0\xa0cache: cold", "line 2: it has a no-break space"),
+        ("devices: cpu\nout: \xa0mine", "line 2: it has a no-break space"),
+        ("out: mine\xa0# a comment", "line 1: it has a no-break space"),
+        ("timing: {timeout_s: 1:30}", "timing.timeout_s is '1:30': it should be a number"),
+        ("timing: {timeout_s: 1:30.5}", "timing.timeout_s is '1:30.5': it should be a number"),
         ("out: [a]", "one folder's path"),
         ("out: ~nobody_at_all/a", "no such user"),
         ("workload_defs: {w: {knid: matmul}}", "needs a 'kind', and has 'knid'"),

@@ -1,7 +1,9 @@
 """Reads YAML and checks it against a model, with one plain message for the first mistake."""
 
+import json
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,30 +27,32 @@ class _Loader(yaml.SafeLoader):
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
+    def as_typed(self, node: yaml.ScalarNode) -> object:
+        """To YAML 1.1, 010 is eight and 1:30 is ninety. What would not print as typed is text, for its key to read."""
+        with suppress(ValueError):
+            if str(number := json.loads(node.value)) == node.value:
+                return number
+        return node.value
 
-def _decimal(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int | str:
-    """To YAML 1.1, 010 is eight and 1:30 is ninety. Such text is left for its key to read."""
-    return node.value if re.match(r"[-+]?0[\d_]|.*:", node.value) else loader.construct_yaml_int(node)
 
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+for _kind in ("int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_typed)
 
 
 def read_yaml(path: Path) -> Any:
     try:
         text = path.read_text("utf-8-sig")
-        if pasted := re.search(r"^[^#\n]*[:,-]\xa0|^ *\xa0", text, re.MULTILINE):  # YAML takes it for a letter
-            number = text.count("\n", 0, pasted.start()) + 1
-            raise UserError(f"{path}, line {number}: it has a no-break space, as from a web page: use a plain one")
+        for number, line in enumerate(text.split("\n"), 1):
+            if "\xa0" in line.partition("#")[0]:  # YAML takes it for a letter
+                raise UserError(f"{path}, line {number}: it has a no-break space, as from a web page: use a plain one")
         return yaml.load(text, _Loader)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}{file_hint(path)}") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = "YAML allows no tab here: use spaces" if "'\\t'" in str(error.problem) else error.problem
         problem = "a file holds only one YAML document" if "another document" in str(problem) else problem
-        raise UserError(f"{path}{line}: {problem}") from None
+        raise UserError(f"{path}{where}: {problem}") from None
     except (yaml.YAMLError, UnicodeError):
         raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
