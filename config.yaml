@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.yaml
 # The defaults. Your own --configfile needs only what it changes: lists replace these, and maps merge with them.
 # docs/config.md lists every key.
 
