@@ -1,7 +1,12 @@
+import re
 import shutil
 import subprocess
+import sys
+import zlib
+from io import BytesIO
 
 import pytest
+from fontTools.ttLib import TTFont
 from PIL import Image
 
 from analysis.factories import (
@@ -139,6 +144,26 @@ def test_figures_without_data_are_left_out_and_their_old_files_removed(saved):
     expected = {f"{stem}.{suffix}" for stem in stems for suffix in ("csv", "pdf", "png")}
     assert {path.name for path in saved.iterdir()} == expected | {"notes.txt"}
     assert [row["speedup_vs_default"] for row in read_rows(saved / "speedup_cpu.csv")] == ["1", "4", "5"]
+
+
+def test_a_figure_that_cannot_be_saved_raises_its_own_error(tmp_path, capfd):
+    folder = write_results(tmp_path, Workload("w", [simple()]))
+    (folder / "figures/speedup_cpu.svg").mkdir(parents=True)
+    with pytest.raises(IsADirectoryError):
+        write_figures(folder, folder, FigureSettings(formats=("svg",)))
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_drawing_loads_no_slow_library():
+    code = "import sys, tinysweep.analysis.figures; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"seaborn", "pandas", "scipy", "matplotlib.pyplot"} & set(loaded) == set()
+
+
+def test_a_pdfs_fonts_hold_no_tables_for_placing_glyphs(saved):
+    streams = re.findall(rb"/Length1 .*?stream\n(.*?)\nendstream", (saved / "headline.pdf").read_bytes(), re.DOTALL)
+    tables = {table for stream in streams for table in TTFont(BytesIO(zlib.decompress(stream))).reader.tables}
+    assert {"glyf", "GPOS", "GSUB"} & tables == {"glyf"}
 
 
 def test_a_figure_has_its_printed_width(saved):

@@ -1,7 +1,10 @@
 """Draws the figures. Each module here with a `draw` makes one kind, and makes nothing where it has no data."""
 
+import gc
+import os
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import suppress
+from multiprocessing import get_context
 from pathlib import Path
 
 from tinysweep.analysis.figures import breakdown, grid, headline, landscape, matmul, progress, roofline, sizes, speedup
@@ -13,10 +16,10 @@ from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.config.figures import FigureSettings
 
 SUFFIXES = (".csv", ".pdf", ".png", ".svg")
+MOST_PROCESSES = 4
 
 
 def sheets(devices: Sequence[DeviceResult], settings: FigureSettings) -> Generator[Sheet, None, None]:
-    """The style is in force only while this runs, so each sheet must be saved as it comes."""
     tried = [read_sweeps(device) for device in devices]  # first, or the looks would read every sweep too
     style = Style(settings, strategy_looks(devices))
     with style.applied():
@@ -31,10 +34,37 @@ def sheets(devices: Sequence[DeviceResult], settings: FigureSettings) -> Generat
                 yield from of_searches(device, style, candidates)
 
 
+def _save_quietly(share: Sequence[Sheet], folder: Path) -> None:
+    with suppress(Exception, KeyboardInterrupt):
+        for sheet in share:
+            sheet.save(folder)
+        return
+    raise SystemExit(1)
+
+
+def _save_all(drawn: Sequence[Sheet], folder: Path) -> None:
+    """Saving takes far longer than drawing, so forked processes share it."""
+    count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES)
+    shares = [drawn[first::count] for first in range(count)]
+    children = [
+        get_context("fork").Process(target=_save_quietly, args=(share, folder), daemon=True) for share in shares
+    ]
+    gc.freeze()  # or each child's collector would visit, and so copy, every object
+    for child in children:
+        child.start()
+    gc.unfreeze()
+    for child in children:
+        child.join()
+    for child, share in zip(children, shares, strict=True):
+        for sheet in share if child.exitcode else ():  # once more, so that the error is raised here
+            sheet.save(folder)
+
+
 def draw_figures(devices: Sequence[DeviceResult], folder: Path, settings: FigureSettings) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(sheets(devices, settings)) as drawn:
-        written = {path for sheet in drawn for path in sheet.save(folder)}
+    drawn = list(sheets(devices, settings))
+    _save_all(drawn, folder)
+    written = {folder / f"{sheet.name}.{suffix}" for sheet in drawn for suffix in ("csv", *settings.formats)}
     for path in set(folder.iterdir()) - written:
         if path.suffix in SUFFIXES and path.is_file():
             path.unlink()

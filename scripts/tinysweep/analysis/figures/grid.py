@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from math import log
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from tinysweep.analysis import caveats, digits
 from tinysweep.analysis.figures import marks
@@ -27,6 +25,8 @@ COLUMNS = (
     "workload kernel strategy row_parameter row_value column_parameter column_value config status cost ci_low ci_high"
 )
 FAILURES = {"compile_error": "no build", "timeout": "timeout", "duplicate": "same code", "too_slow": "too slow"}
+# Stops along seaborn's "mako", from light to dark. Importing seaborn would take longer than all the drawing.
+MAKO = ("#def5e5", "#96ddb5", "#49c1ad", "#359eaa", "#357aa2", "#3c5598", "#3e3469", "#2a1b33", "#0b0405")
 Value = int | float | str
 
 
@@ -94,14 +94,15 @@ def _draw_panel(sheet: Sheet, axes: Axes, grid: Grid, timed: bool, share: float)
         if (written and len(text) <= room) or not each.cost:
             size = style.small * min(1, 12 / len(acrosses), 12 / len(downs))
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=size, in_layout=False)
+    mesh = axes.pcolormesh(table, cmap=LinearSegmentedColormap.from_list("mako", MAKO), norm=norm)
+    axes.invert_yaxis()
+    key = sheet.figure.colorbar(mesh, axes.inset_axes((1.03, 0, 0.04, 1)))
+    key.set_label(f"Time ({unit})" if timed else "Instructions")
     ticks = np.geomspace(norm.vmin or 1, norm.vmax or 1, 3).tolist()
-    bar = {"label": f"Time ({unit})" if timed else "Instructions", "ticks": FixedLocator(ticks)}
-    bar["format"] = FuncFormatter(lambda value, _: digits.significant(value))
-    key = axes.inset_axes((1.03, 0, 0.04, 1))
-    sns.heatmap(
-        table, ax=axes, cmap="mako_r", norm=norm, xticklabels=False, yticklabels=False, cbar_ax=key, cbar_kws=bar
-    )
-    key.yaxis.set_minor_locator(NullLocator())
+    key.set_ticks(ticks, labels=[digits.significant(tick) for tick in ticks])
+    key.minorticks_off()
+    for frame in (axes, key.ax):
+        frame.spines[:].set_visible(False)
     best_row, best_column = divmod(int(np.nanargmin(table)), len(acrosses))
     axes.add_patch(Rectangle((best_column, best_row), 1, 1, fill=False, edgecolor=INK, linewidth=1.2, clip_on=False))
     for set_ticks, values in ((axes.set_yticks, downs), (axes.set_xticks, acrosses)):

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 
 from tinysweep.analysis import caveats
 from tinysweep.analysis.figures import marks
@@ -63,7 +63,7 @@ def _draw_points(sheet: Sheet, axes: Axes, page: Sequence[Band], timed: bool) ->
 def _draw_counts(axes: Axes, style: Style, counts: Sequence[Counter[str]], statuses: Sequence[str]) -> None:
     table = np.array([[count[status] for status in statuses] for count in counts])
     shares = table / table.sum(axis=1, keepdims=True)
-    colours = sns.light_palette("#909090", as_cmap=True)
+    colours = LinearSegmentedColormap.from_list("greys", ["#f1f1f1", "#909090"])
     edges = np.arange(len(statuses) + 1) - 0.5, np.arange(len(counts) + 1) - 0.5
     axes.pcolormesh(*edges, shares, cmap=colours, vmin=0, vmax=1, edgecolor="white", linewidth=0.5)
     for (row, column), count in np.ndenumerate(table):
@@ -74,7 +74,7 @@ def _draw_counts(axes: Axes, style: Style, counts: Sequence[Counter[str]], statu
     axes.set_xticks(range(len(statuses)), labels, rotation=40, ha="right", rotation_mode="anchor")
     axes.tick_params(length=0)
     axes.set_title("Candidates")
-    sns.despine(ax=axes, left=True, bottom=True)
+    axes.spines[:].set_visible(False)
 
 
 def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator[Sheet]:

@@ -1,11 +1,13 @@
 """A figure's frame: its panels, title, legend and footnote, and the files that it is saved as."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from fontTools import subset
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -35,6 +37,24 @@ def pages(name: str, items: Sequence[T], per_page: int) -> Iterator[tuple[str, S
 def ends(estimate: Interval | None) -> tuple[Cell, Cell, Cell]:
     """An estimate as three cells of a figure's CSV."""
     return estimate or (None, None, None)
+
+
+@contextmanager
+def _glyphs_only() -> Iterator[None]:
+    """A PDF places each glyph itself, yet matplotlib has fontTools subset the tables for that: most of its time."""
+    load = subset.load_font
+
+    def load_glyphs(*arguments: Any, **options: Any) -> Any:
+        font = load(*arguments, **options)
+        for table in {"GDEF", "GPOS", "GSUB", "MATH", "kern"}.intersection(font.keys()):
+            del font[table]
+        return font
+
+    subset.load_font = load_glyphs
+    try:
+        yield
+    finally:
+        subset.load_font = load
 
 
 @dataclass
@@ -115,17 +135,16 @@ class Sheet:
         FigureCanvasAgg(figure)
         ConstrainedLayoutEngine(rect=(0, bottom / height, 1, self._body / height)).execute(figure)
 
-    def save(self, folder: Path) -> list[Path]:
-        self.arrange()
-        paths = [folder / f"{self.name}.csv"]
-        write_csv(paths[0], self.columns.split(), self.rows)
-        for suffix in self.style.settings.formats:
-            paths.append(folder / f"{self.name}.{suffix}")
-            if suffix == "png":
-                self._save_png(paths[-1])
-            else:
-                self.figure.savefig(paths[-1], dpi=DPI, metadata=UNDATED[suffix])
-        return paths
+    def save(self, folder: Path) -> None:
+        write_csv(folder / f"{self.name}.csv", self.columns.split(), self.rows)
+        with self.style.applied(), _glyphs_only():
+            self.arrange()
+            for suffix in self.style.settings.formats:
+                path = folder / f"{self.name}.{suffix}"
+                if suffix == "png":
+                    self._save_png(path)
+                else:
+                    self.figure.savefig(path, dpi=DPI, metadata=UNDATED[suffix])
 
     def _save_png(self, path: Path) -> None:
         """With a palette, which makes the file, and the report that embeds it, a third of the size."""

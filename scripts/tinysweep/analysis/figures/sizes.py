@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
@@ -47,9 +46,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, members: Sequence[WorkloadResult], uni
             text.set(transform=axes.get_xaxis_transform(), size=sheet.style.small, in_layout=False)
     for (label, look), points in lines.items():
         sizes, rates = [size for size, _ in points], [rate.value for _, rate in points]
-        sns.lineplot(
-            x=sizes, y=rates, ax=axes, estimator=None, color=look.colour, linestyle="--" if look is PEER else "-"
-        )
+        axes.plot(sizes, rates, color=look.colour, linestyle="--" if look is PEER else "-")
         marks.draw_points(axes, look, points, "y", hollow=look is PEER)
         sheet.key_point(label, look, hollow=look is PEER)
     ticks = [workload.schedule.size or 0 for workload in members]

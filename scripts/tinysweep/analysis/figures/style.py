@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
-import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.colors import to_hex
 
@@ -103,6 +103,7 @@ class Style:
     def wrap(self, text: str, share: float = 1.0) -> str:
         return fill(one_line(text), int(self.characters * share), max_lines=5, placeholder=" …")
 
+    @cached_property
     def _font(self) -> list[str]:
         try:
             font_manager.findfont(font_manager.FontProperties(family=[self.settings.font]), fallback_to_default=False)
@@ -118,17 +119,19 @@ class Style:
         """Starts from matplotlib's defaults, so that a user's matplotlibrc changes nothing."""
         size = self.settings.font_size
         settings: dict[str, Any] = {
-            **sns.axes_style("ticks"),
-            "font.family": self._font(),
+            **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), ".15"),
+            "font.family": self._font,
             **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize", "figure.titlesize"), size),
             **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), self.small),
             **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width", "grid.linewidth"), 0.5),
             **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 2.5),
             **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
+            "axes.axisbelow": True,
             "axes.titlelocation": "left",
             "axes.titley": 1.0,  # spares matplotlib a slow search for the place
             "axes.titlepad": 4,
             "grid.color": "#e6e6e6",
+            "lines.solid_capstyle": "round",
             "lines.linewidth": 1.0,
             "lines.markersize": 4,
             "legend.columnspacing": 1.2,
