@@ -11,7 +11,7 @@ min_version("9.27")
 
 
 # The defaults. Your --configfile is merged over them, and config.schema.yaml describes both.
-configfile: workflow.source_path("config.yaml")
+configfile: f"{workflow.current_basedir}/config.yaml"
 
 
 report: "rules/captions/workflow.rst"

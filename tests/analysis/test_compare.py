@@ -47,7 +47,7 @@ def failures(kernels, between_runs, slowdown, tries):
     def fails():
         noise = verdicts.noise_between_runs([(measured(), measured()) for _ in range(2 * kernels)])
         pairs = [(measured(), measured(slowdown if kernel == 0 else 1)) for kernel in range(kernels)]
-        return any(verdicts.judge(*pair, noise, kernels, verdicts.TOLERANCE).verdict == "slower" for pair in pairs)
+        return any(verdicts.judge(*pair, noise, kernels, verdicts.TOLERANCE)[0] == "slower" for pair in pairs)
 
     return sum(fails() for _ in range(tries))
 

@@ -73,10 +73,8 @@ class Anonymiser:
     def fields(self, value: Any, key: str = "") -> Any:
         """Any JSON. Code must still compile, so a kernel's source changes only in comments and includes."""
         if isinstance(value, dict):
-            return {
-                self._key(name, key): self.fields(each, key if key == "sweeps" else name)
-                for name, each in value.items()
-            }
+            named = self.text if key in ("configs", "quoted_gflops") else str
+            return {named(name): self.fields(each, key if key == "sweeps" else name) for name, each in value.items()}
         if isinstance(value, list):
             return value if key == "samples_us" else [self.fields(each, key) for each in value]
         if not isinstance(value, str) or (key in KEPT and "/" not in value):
@@ -84,9 +82,3 @@ class Anonymiser:
         if key == "source":
             return _PROSE.sub(self._prose, value)
         return _without_folders(value) if key in ("path", "files") and "/" in value else self.text(value)
-
-    def _key(self, name: str, parent: str) -> str:
-        return self.text(name) if parent in ("configs", "quoted_gflops") else name
-
-    def config(self, config: dict[str, Any]) -> dict[str, Any]:
-        return dict(self.fields(without_site(config)))

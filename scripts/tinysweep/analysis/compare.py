@@ -136,8 +136,9 @@ def _change(match: Match, noise: Noise, comparisons: int, tolerance: float) -> C
     judgement = verdicts.judge(old, new, noise, comparisons, tolerance)
     if judgement is None or old.cache != new.cache:
         return Change(match, "unclear", note="other units" if judgement is None else f"{old.cache} → {new.cache} cache")
+    verdict, ratio = judgement
     note = f"{_own_words(old, new)} → {_own_words(new, old)}" * (old.config != new.config)
-    return Change(match, judgement.verdict, judgement.ratio, match.difference or note * (judgement.verdict != "same"))
+    return Change(match, verdict, ratio, match.difference or note * (verdict != "same"))
 
 
 def _unjudged(changes: Sequence[Change]) -> bool:

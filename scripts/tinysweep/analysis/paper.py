@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from tinysweep.analysis import printed
+from tinysweep.analysis.figures import draw_figures, sheets
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.tables import write_winner_tables
 from tinysweep.analysis.templating import render
@@ -30,8 +31,6 @@ def _published_devices(published: Path) -> list[DeviceResult]:
 
 def write_paper(published: Path, into: Path, settings: FigureSettings) -> None:
     """Writes into/tables/ and into/figures/. Each machine's measurements.csv stays in its own folder."""
-    from tinysweep.analysis.figures import draw_figures  # slow to import, and the README's numbers need none
-
     devices, layout = _published_devices(published), Layout(into)
     write_winner_tables(devices, layout.tables)
     draw_figures(devices, layout.figures, settings)
@@ -39,8 +38,6 @@ def write_paper(published: Path, into: Path, settings: FigureSettings) -> None:
 
 def draw_headline(published: Path, workloads: Collection[str]) -> None:
     """Writes published/headline.png and its CSV, of these workloads or else of all."""
-    from tinysweep.analysis.figures import sheets
-
     devices = _published_devices(published)
     known = sorted({workload.name for device in devices for workload in device.workloads})
     if unknown := [name for name in workloads if name not in known]:

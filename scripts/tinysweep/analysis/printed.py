@@ -18,22 +18,23 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Field:
+class Datum:
     text: str = ""
     marks: str = ""
     order: float | None = None  # what a number is sorted by
+    speedup: Interval | None = None
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
     columns: tuple[Column, ...]
-    rows: tuple[tuple[Field, ...], ...]
-    totals: tuple[tuple[Field, ...], ...]
+    rows: tuple[tuple[Datum, ...], ...]
+    totals: tuple[tuple[Datum, ...], ...]
     note: str
 
 
-Line = dict[Column, Field]
+Line = dict[Column, Datum]
 
 WORKLOAD, KERNEL, UNIT = Column("Workload", numeric=False), Column("Kernel"), Column("Unit", numeric=False)
 RUNS, SHARE = Column("Runs"), Column("Share")
@@ -51,52 +52,45 @@ FEW_KERNELS = 8  # up to so many, the schedule's own order is easier to read
 INTERVALS = "Medians ± the wider side of their 95% intervals."
 
 
-def _table(title: str, lines: Sequence[Line], *notes: str) -> Table:
+def _table(title: str, lines: Sequence[Line], note: str) -> Table:
     """Leaves out empty columns, and adds the geometric mean of each column of speed-ups."""
-    columns = tuple(column for column in ORDER if any(line.get(column, Field()).text for line in lines))
-    rows = tuple(tuple(line.get(column, Field()) for column in columns) for line in lines)
+    columns = tuple(column for column in ORDER if any(line.get(column, Datum()).text for line in lines))
+    rows = tuple(tuple(line.get(column, Datum()) for column in columns) for line in lines)
     means: Line = {}
     for column in (VS_DEFAULT, VS_PEER, VS_PEER_RELAXED):
-        known = [field.ratio for line in lines if isinstance(field := line.get(column), _Speedup)]
+        known = [ratio for line in lines if (ratio := line.get(column, Datum()).speedup)]
         if len(known) > 1 and (mean := quantities.mean_speedup(known)):
-            means[column] = Field(digits.uncertain(mean) + f" (of {len(known)})" * (len(known) < len(lines)))
-    total = {WORKLOAD: Field("Geometric mean"), **means}
-    totals = (tuple(total.get(column, Field()) for column in columns),) if means else ()
+            means[column] = Datum(digits.uncertain(mean) + f" (of {len(known)})" * (len(known) < len(lines)))
+    total = {WORKLOAD: Datum("Geometric mean"), **means}
+    totals = (tuple(total.get(column, Datum()) for column in columns),) if means else ()
     explained = caveats.explain(field.marks for row in rows for field in row)
-    return Table(
-        title, columns, rows, totals, " ".join([*filter(None, notes), f"{explained}." * bool(explained)]).strip()
-    )
+    return Table(title, columns, rows, totals, (f"{note} {explained}." if explained else note).strip())
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Speedup(Field):
-    ratio: Interval
-
-
-def _speedup(baseline: Measurement | None, contender: Measurement | None) -> Field:
+def _speedup(baseline: Measurement | None, contender: Measurement | None) -> Datum:
     ratio = quantities.speedup(baseline, contender)
-    return _Speedup(digits.uncertain(ratio), order=ratio.value, ratio=ratio) if ratio else Field()
+    return Datum(digits.uncertain(ratio), order=ratio.value, speedup=ratio) if ratio else Datum()
 
 
 def _costs(measurements: dict[Column, Measurement | None], cut_short: dict[Column, bool], tie: bool = False) -> Line:
     """One row's times, in the one unit that suits the shortest of them."""
     least = quantities.time_us(quantities.cheapest(measurements.values()))
     unit, scale = digits.time_unit(least.value) if least else ("", 1.0)
-    line = {UNIT: Field(unit)}
+    line = {UNIT: Datum(unit)}
     for column, measurement in measurements.items():
         marks = caveats.marks(measurement, cut_short=cut_short.get(column, False), tie=tie and column == TUNED)
         if time := quantities.time_us(measurement):
-            line[column] = Field(digits.uncertain(time, scale), marks, time.value)
+            line[column] = Datum(digits.uncertain(time, scale), marks, time.value)
         elif count := quantities.instructions(measurement):
-            line |= {column: Field(f"{count:,}", marks, count), UNIT: Field("instructions")}
+            line |= {column: Datum(f"{count:,}", marks, count), UNIT: Datum("instructions")}
         elif measurement:
-            line[column] = Field(measurement.status.replace("_", " "))
+            line[column] = Datum(measurement.status.replace("_", " "))
     return line
 
 
-def _contest(tuned: Measurement | None, default: Measurement | None, peer: Measurement | None) -> Line:
+def _against_others(tuned: Measurement | None, default: Measurement | None, peer: Measurement | None) -> Line:
     name = f"{peer.config} ({peer.detail})" if peer and peer.detail else peer.config if peer else ""
-    return {VS_DEFAULT: _speedup(default, tuned), VS_PEER: _speedup(peer, tuned), PEER_NAME: Field(name)}
+    return {VS_DEFAULT: _speedup(default, tuned), VS_PEER: _speedup(peer, tuned), PEER_NAME: Datum(name)}
 
 
 def _kernel_line(device: DeviceResult, workload: WorkloadResult, result: KernelResult) -> Line:
@@ -104,13 +98,13 @@ def _kernel_line(device: DeviceResult, workload: WorkloadResult, result: KernelR
     fraction = quantities.roofline_fraction(device.probe, result.kernel, tuned)
     measurements = {DEFAULT: result.default, TUNED: tuned, COLD: timing.cold, PEER: timing.peer}
     return {
-        WORKLOAD: Field(workload.name),
-        KERNEL: Field(str(result.kernel.index), order=result.kernel.index),
-        STRATEGY: Field(result.winner.strategy if result.winner else ""),
-        CONFIG: Field(tuned.config if tuned else ""),
+        WORKLOAD: Datum(workload.name),
+        KERNEL: Datum(str(result.kernel.index), order=result.kernel.index),
+        STRATEGY: Datum(result.winner.strategy if result.winner else ""),
+        CONFIG: Datum(tuned.config if tuned else ""),
         **_costs(measurements, {TUNED: bool(workload.cut_short(result.kernel))}, tie=bool(result.ties)),
-        **_contest(tuned, result.default, timing.peer),
-        ROOFLINE: Field(f"{digits.significant(100 * fraction, 2)}%", order=fraction) if fraction else Field(),
+        **_against_others(tuned, result.default, timing.peer),
+        ROOFLINE: Datum(f"{digits.significant(100 * fraction, 2)}%", order=fraction) if fraction else Datum(),
     }
 
 
@@ -124,8 +118,8 @@ def _kernel_lines(device: DeviceResult, workload: WorkloadResult) -> list[Line]:
     total = sum(costs.values())
     return [
         _kernel_line(device, workload, firsts[index])
-        | {RUNS: Field(str(runs[index]), order=runs[index])}
-        | ({SHARE: Field(f"{digits.significant(100 * cost / total, 2)}%", order=cost / total)} if cost else {})
+        | {RUNS: Datum(str(runs[index]), order=runs[index])}
+        | ({SHARE: Datum(f"{digits.significant(100 * cost / total, 2)}%", order=cost / total)} if cost else {})
         for index, cost in sorted(costs.items(), key=lambda pair: -pair[1])
     ]
 
@@ -138,10 +132,10 @@ def _workload_line(workload: WorkloadResult, any_relaxed: bool) -> Line:
     cold = workload.kernels[0].timing.cold if count == 1 else None
     measurements = {STOCK: timing.stock, DEFAULT: workload.default, BEAM: beam, TUNED: timing.tuned, COLD: cold}
     return {
-        WORKLOAD: Field(workload.name + f" ({count} of {total} kernels)" * (count != total), symbolic),
+        WORKLOAD: Datum(workload.name + f" ({count} of {total} kernels)" * (count != total), symbolic),
         **_costs({**measurements, PEER: timing.peer}, {TUNED: bool(cut_short), BEAM: beam_name in cut_short}),
-        **_contest(timing.tuned, timing.baseline, timing.peer),
-        VS_PEER_RELAXED: _speedup(timing.peer, timing.relaxed or timing.tuned) if any_relaxed else Field(),
+        **_against_others(timing.tuned, timing.baseline, timing.peer),
+        VS_PEER_RELAXED: _speedup(timing.peer, timing.relaxed or timing.tuned) if any_relaxed else Datum(),
     }
 
 
@@ -150,19 +144,14 @@ def _workload_lines(device: DeviceResult) -> list[Line]:
     return [_workload_line(workload, any_relaxed) for workload in device.workloads]
 
 
-def best_table(device: DeviceResult) -> Table:
-    lines = [line for workload in device.workloads for line in _kernel_lines(device, workload)]
+def _measured(device: DeviceResult, lines: Sequence[Line]) -> Table:
     return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
-
-
-def summary_table(device: DeviceResult) -> Table:
-    return _table(device.title, _workload_lines(device), INTERVALS * (device.probe.unit == "time"))
 
 
 def headline_table(device: DeviceResult) -> Table:
     """The summary, narrow enough for a README."""
     lines = [{column: line[column] for column in line if column.in_print} for line in _workload_lines(device)]
-    return _table(device.title, lines, INTERVALS * (device.probe.unit == "time"))
+    return _measured(device, lines)
 
 
 def quoted_table(device: DeviceResult) -> Table:
@@ -171,9 +160,9 @@ def quoted_table(device: DeviceResult) -> Table:
     for workload in device.workloads:
         rate = quantities.giga_rate(workload.flops, workload.timing.tuned)
         marks = caveats.marks(workload.timing.tuned, cut_short=bool(workload.cut_short()))
-        ours = Field(digits.uncertain(rate), marks, rate.value) if rate else Field()
+        ours = Datum(digits.uncertain(rate), marks, rate.value) if rate else Datum()
         lines += [
-            {WORKLOAD: Field(workload.name), SOURCE: Field(label), QUOTED: Field(f"{gflops:g}", "", gflops), OURS: ours}
+            {WORKLOAD: Datum(workload.name), SOURCE: Datum(label), QUOTED: Datum(f"{gflops:g}", "", gflops), OURS: ours}
             for label, gflops in workload.schedule.quoted_gflops.items()
         ]
     note = "The figures from other hardware are quoted: they were neither measured nor checked here."
@@ -181,8 +170,10 @@ def quoted_table(device: DeviceResult) -> Table:
 
 
 def best_tables(devices: Sequence[DeviceResult]) -> list[Table]:
-    return [table for table in map(best_table, devices) if table.rows]
+    tables = (_measured(d, [line for each in d.workloads for line in _kernel_lines(d, each)]) for d in devices)
+    return [table for table in tables if table.rows]
 
 
 def summary_tables(devices: Sequence[DeviceResult]) -> list[Table]:
-    return [table for table in (*map(summary_table, devices), *map(quoted_table, devices)) if table.rows]
+    tables = (_measured(device, _workload_lines(device)) for device in devices)
+    return [table for table in (*tables, *map(quoted_table, devices)) if table.rows]

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import yaml
 from pydantic import ValidationError
 
-from tinysweep.analysis.anonymity import Anonymiser
+from tinysweep.analysis.anonymity import Anonymiser, without_site
 from tinysweep.analysis.results import NAME, Results, load_results
 from tinysweep.analysis.tables import write_tables
 from tinysweep.config.figures import FigureSettings
@@ -77,7 +77,7 @@ def _write_copy(results: Results, source: Layout, copy: Layout) -> None:
         fields = anonymiser.fields(json.loads(_slimmed(kind.load(path)).dumps()))
         save = kind.save_zipped if kind is Sweep else kind.save  # a sweep zips to a tenth
         save(kind.model_validate(fields), copy.out / path.relative_to(source.out))
-    config = anonymiser.config(results.run.config)
+    config = anonymiser.fields(without_site(results.run.config))
     skipped = {device: anonymiser.text(why) for device, why in results.run.skipped.items()}
     results.run.model_copy(update={"config": config, "skipped": skipped}).save(copy.run)
     write_atomically(copy.out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from math import inf
 from statistics import geometric_mean
 from typing import Literal, NamedTuple
 
@@ -72,11 +73,8 @@ def mean_speedup(speedups: Iterable[Interval | None]) -> Interval | None:
 def best_beam(workload: WorkloadResult) -> tuple[str, Measurement] | None:
     """The BEAM strategy whose kernels run the whole workload fastest."""
     whole = workload.timing.by_strategy
-    beams = [
-        (name, whole[name]) for name, search in workload.searches.items() if search.kind == "beam" and name in whole
-    ]
-    best = cheapest(measurement for _, measurement in beams)
-    return next((beam for beam in beams if best is None or beam[1] is best), None)
+    beams = {name: whole[name] for name, each in workload.searches.items() if each.kind == "beam" and name in whole}
+    return min(beams.items(), key=lambda beam: (cost(beam[1]) or (inf,))[0], default=None)
 
 
 def peak_gflops(probe: Probe, kernel: Kernel) -> float | None:

@@ -4,7 +4,6 @@ import json
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from tinysweep.analysis import printed, provenance
 from tinysweep.analysis.captions import CAPTIONS
 from tinysweep.analysis.results import DeviceResult, WorkloadResult, load_results
 from tinysweep.analysis.templating import render
-from tinysweep.records import Entry, Measurement, write_atomically
+from tinysweep.records import Entry, Sweep, write_atomically
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".pdf": "application/pdf"}  # the first that exists is used
 SERIOUS = ("wrong", "crashed", "timeout", "compile_error")  # the other statuses are a search's daily business
@@ -26,41 +25,14 @@ MOST_EXAMPLES = 10  # of each serious status, for one strategy on one workload
 MOST_HIGHLIGHTED = 200_000  # characters of source in all, since highlighting is slow
 
 
-@dataclass(frozen=True)
-class Picture:
-    name: str
-    caption: str
-    address: str
-    is_image: bool
-
-
-@dataclass(frozen=True)
-class Source:
-    title: str
-    entry: Entry
-    code: str
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """How one strategy's candidates for one workload ended."""
-
-    device: str
-    workload: str
-    strategy: str
-    counts: Counter[str]
-    examples: list[Measurement]
-    cut_short: tuple[int, ...]
-    notes: tuple[str, ...]
-
-
-def _pictures(folder: Path) -> Iterator[Picture]:
+def _pictures(folder: Path) -> Iterator[tuple[str, str, str]]:
+    """Each figure's file name, caption and data address."""
     for kind, caption in CAPTIONS.items():
         for table in sorted(folder.glob(f"{kind}*.csv"), key=lambda path: path.stem):
             path = next((path for suffix in MEDIA_TYPES if (path := table.with_suffix(suffix)).exists()), None)
             if path:
-                address = f"data:{MEDIA_TYPES[path.suffix]};base64,{b64encode(path.read_bytes()).decode()}"
-                yield Picture(path.name, caption, address, is_image=path.suffix != ".pdf")
+                data = b64encode(path.read_bytes()).decode()
+                yield path.name, caption, f"data:{MEDIA_TYPES[path.suffix]};base64,{data}"
 
 
 @lru_cache(maxsize=64)
@@ -68,20 +40,20 @@ def _highlighted(source: str) -> Markup:
     return Markup(highlight(source, get_lexer_by_name("cpp"), HtmlFormatter(nowrap=True)))
 
 
-def _sources(devices: tuple[DeviceResult, ...]) -> Iterator[Source]:
+def _sources(devices: tuple[DeviceResult, ...]) -> Iterator[tuple[str, Entry, str]]:
     length = 0
     for device in devices:
         for workload in device.workloads:
             for result in workload.distinct:
-                relaxed = result.relaxed_winner if result.timing.relaxed_winner != result.timing.winner else None
-                for entry in filter(None, (result.winner, relaxed)):
+                for entry in filter(None, (result.winner, result.relaxed_winner)):
                     source = entry.program.source
                     length += len(source)
                     title = f"{device.name} / {workload.name} #{result.kernel.index} {result.kernel.name}"
-                    yield Source(title, entry, _highlighted(source) if length <= MOST_HIGHLIGHTED else source)
+                    yield title, entry, _highlighted(source) if length <= MOST_HIGHLIGHTED else source
 
 
-def _outcomes(workload: WorkloadResult) -> Iterator[Outcomes]:
+def _outcomes(workload: WorkloadResult) -> Iterator[tuple[Sweep, Counter[str]]]:
+    """Each sweep, cut down to examples of its failures, and how many of its candidates ended in each way."""
     for sweep in workload.sweeps():
         counts: Counter[str] = Counter()
         examples = []
@@ -89,7 +61,7 @@ def _outcomes(workload: WorkloadResult) -> Iterator[Outcomes]:
             counts[row.status] += 1
             if row.status in SERIOUS and counts[row.status] <= MOST_EXAMPLES:
                 examples.append(row)
-        yield Outcomes(workload.device, workload.name, sweep.strategy, counts, examples, sweep.cut_short, sweep.notes)
+        yield sweep.model_copy(update={"measurements": examples, "finalists": ()}), counts
 
 
 def write_report(results: Path, figures: Path, path: Path) -> None:
@@ -104,7 +76,7 @@ def write_report(results: Path, figures: Path, path: Path) -> None:
         pictures=list(_pictures(figures)),
         sources=list(_sources(devices)),
         outcomes=outcomes,
-        statuses=[status for status, _ in sum((each.counts for each in outcomes), Counter[str]()).most_common()],
+        statuses=[status for status, _ in sum((counts for _, counts in outcomes), Counter[str]()).most_common()],
         most_examples=MOST_EXAMPLES,
         provenance={each.name: provenance.setup(each.probe) | provenance.readings(each.probe) for each in devices},
         skipped=loaded.run.skipped,

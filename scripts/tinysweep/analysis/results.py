@@ -48,7 +48,6 @@ class Search:
 
     kind: str
     cut_short: frozenset[int]
-    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class KernelResult:
 
     @property
     def relaxed_winner(self) -> Entry | None:
-        return self._entry(self.timing.relaxed_winner)
+        return None if self.timing.relaxed_winner == self.timing.winner else self._entry(self.timing.relaxed_winner)
 
     @property
     def tuned(self) -> Measurement | None:
@@ -118,7 +117,7 @@ class WorkloadResult:
     def sweep(self, strategy: str) -> Sweep:
         with _collector_paused():
             sweep = Sweep.load(self.layout.sweep(self.device, self.name, strategy))
-        self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short), sweep.notes)
+        self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short))
         return sweep
 
     def sweeps(self) -> Iterator[Sweep]:

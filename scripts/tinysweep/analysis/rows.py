@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from tinysweep.analysis import quantities
 from tinysweep.analysis.quantities import giga_rate, instructions, speedup, time_us
-from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
+from tinysweep.analysis.results import DeviceResult, WorkloadResult
 from tinysweep.analysis.spreadsheet import Cell
 from tinysweep.records import Measurement
 from tinysweep.stats import Interval
@@ -96,7 +96,7 @@ def measurement_rows(workload: WorkloadResult) -> Iterator[tuple[Cell, ...]]:
             )
 
 
-def _contest(tuned: Measurement | None, default: Measurement | None, peer: Measurement | None) -> Row:
+def _against_others(tuned: Measurement | None, default: Measurement | None, peer: Measurement | None) -> Row:
     """The columns that a kernel and a whole workload share."""
     return {
         **_estimates(time_us=time_us(tuned), default_us=time_us(default), peer_us=time_us(peer)),
@@ -118,34 +118,31 @@ def _contest(tuned: Measurement | None, default: Measurement | None, peer: Measu
     }
 
 
-def _best_row(device: DeviceResult, workload: WorkloadResult, result: KernelResult) -> Row:
-    kernel, tuned = result.kernel, result.tuned
-    relaxed = result.relaxed_winner if result.timing.relaxed_winner != result.timing.winner else None
-    roof = quantities.roof(device.probe, kernel, tuned) if tuned and time_us(tuned) else None
-    return {
-        "device": device.name,
-        "workload": workload.name,
-        "kernel": kernel.index,
-        "kernel_name": kernel.name,
-        "same_as": kernel.same_as,
-        "strategy": result.winner.strategy if result.winner else None,
-        "config": tuned.config if tuned else None,
-        **_contest(tuned, result.default, result.timing.peer),
-        **_estimates(cold_us=time_us(result.timing.cold), relaxed_us=time_us(relaxed.measurement if relaxed else None)),
-        "relaxed_strategy": relaxed.strategy if relaxed else None,
-        "relaxed_config": relaxed.measurement.config if relaxed else None,
-        "relaxed_arithmetic": relaxed.measurement.arithmetic if relaxed else None,
-        "gflops": _value(giga_rate(kernel.flops, tuned)),
-        "gbps": _value(giga_rate(kernel.bytes, tuned)),
-        "roofline_fraction": quantities.roofline_fraction(device.probe, kernel, tuned),
-        "roofline_bound": roof.bound if roof else None,
-        "ties": "; ".join(f"{entry.strategy}: {entry.measurement.config}" for entry in result.ties),
-        "cut_short": " ".join(workload.cut_short(kernel)),
-    }
-
-
 def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
-    return (_best_row(device, workload, result) for result in workload.kernels)
+    for result in workload.kernels:
+        kernel, tuned, relaxed = result.kernel, result.tuned, result.relaxed_winner
+        other = relaxed.measurement if relaxed else None
+        roof = quantities.roof(device.probe, kernel, tuned) if tuned and time_us(tuned) else None
+        yield {
+            "device": device.name,
+            "workload": workload.name,
+            "kernel": kernel.index,
+            "kernel_name": kernel.name,
+            "same_as": kernel.same_as,
+            "strategy": result.winner.strategy if result.winner else None,
+            "config": tuned.config if tuned else None,
+            **_against_others(tuned, result.default, result.timing.peer),
+            **_estimates(cold_us=time_us(result.timing.cold), relaxed_us=time_us(other)),
+            "relaxed_strategy": relaxed.strategy if relaxed else None,
+            "relaxed_config": other.config if other else None,
+            "relaxed_arithmetic": other.arithmetic if other else None,
+            "gflops": _value(giga_rate(kernel.flops, tuned)),
+            "gbps": _value(giga_rate(kernel.bytes, tuned)),
+            "roofline_fraction": quantities.roofline_fraction(device.probe, kernel, tuned),
+            "roofline_bound": roof.bound if roof else None,
+            "ties": "; ".join(f"{entry.strategy}: {entry.measurement.config}" for entry in result.ties),
+            "cut_short": " ".join(workload.cut_short(kernel)),
+        }
 
 
 def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
@@ -157,7 +154,7 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         "kernels": len(workload.kernels),
         "symbolic": sum(kernel.symbolic for kernel in workload.schedule.kernels) or None,
         "total_kernels": workload.schedule.total_kernels,
-        **_contest(timing.tuned, workload.default, timing.peer),
+        **_against_others(timing.tuned, workload.default, timing.peer),
         **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),
         **_estimates(speedup_vs_peer_relaxed=speedup(timing.peer, timing.relaxed or timing.tuned)),
         "beam": beam_name,

@@ -18,6 +18,7 @@ FEW_CONTROLS = 6  # below this many, their scatter says little
 MOST_DRIFT = 0.05  # that is excused, so that a run in which everything is much slower still fails
 LONE_SAMPLE_ERROR = 0.04  # assumed of a time that has no interval
 MAD_TO_SIGMA = 1.4826
+Judgement = tuple[Verdict, Interval]  # with new over old. All such intervals hold together with 95% confidence
 Pair = tuple[Measurement | None, Measurement | None]
 
 
@@ -27,17 +28,6 @@ class Noise:
 
     scatter: float
     drift: float
-
-
-@dataclass(frozen=True)
-class Judgement:
-    verdict: Verdict
-    ratio: Interval  # new over old. The intervals of all the comparisons hold together with 95% confidence
-
-
-def _log_ratio(old: Measurement | None, new: Measurement | None) -> float | None:
-    before, after = quantities.time_us(old), quantities.time_us(new)
-    return log(after.value / before.value) if before and after else None
 
 
 def _standard_error(time: Interval, samples: int) -> float:
@@ -50,7 +40,8 @@ def _standard_error(time: Interval, samples: int) -> float:
 
 def noise_between_runs(controls: Sequence[Pair]) -> Noise:
     """From measurements of code that is the same in both runs."""
-    shifts = [shift for pair in controls if (shift := _log_ratio(*pair)) is not None]
+    times = (map(quantities.time_us, pair) for pair in controls)
+    shifts = [log(after.value / before.value) for before, after in times if before and after]
     drift = median(shifts) if shifts else 0.0
     if len(shifts) < FEW_CONTROLS:
         return Noise(LEAST_SCATTER, drift)
@@ -78,4 +69,4 @@ def judge(old: Measurement, new: Measurement, noise: Noise, comparisons: int, to
         verdict = "slower" if shift > 0 else "faster"
     elif abs(shift) <= margin and abs(shift) + reach <= 2 * margin:
         verdict = "same"
-    return Judgement(verdict, Interval(exp(shift), exp(shift - reach), exp(shift + reach)))
+    return verdict, Interval(exp(shift), exp(shift - reach), exp(shift + reach))

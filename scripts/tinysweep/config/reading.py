@@ -16,6 +16,8 @@ from tinysweep.config.section import Section, file_hint, nearest
 from tinysweep.errors import UserError
 
 S = TypeVar("S", bound=Section)
+# By the first word of the type of pydantic's error.
+WANTED = {"model": "a map of settings", "dict": "a map of settings", "int": "a whole number", "float": "a number"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -67,7 +69,10 @@ def _message(error: ErrorDetails, raw: Any, whole: str) -> str:
             place = parts[key]
     where, context = ".".join(keys) or whole, error.get("ctx", {})
     choices = [word.strip("' ") for word in context.get("expected_tags", "").split(",")]
+    cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     match error["type"]:
+        case kind if wanted := WANTED.get(kind.partition("_")[0]):
+            cause = f"it should be {wanted}"
         case "missing" if isinstance(error["loc"][-1], int):
             return f"{where} is {error['input']!r}: it lists too few"
         case "missing":
@@ -77,14 +82,6 @@ def _message(error: ErrorDetails, raw: Any, whole: str) -> str:
             return f"{where} needs a 'kind'" + (f", and has {slips[0]!r}" if slips else "")
         case "union_tag_invalid":
             return f"{where}.kind is {context['tag']!r}, which is not a kind: {nearest(context['tag'], choices)}"
-    cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    match error["type"]:
-        case "model_type" | "model_attributes_type" | "dict_type":
-            cause = "it should be a map of settings"
-        case "int_parsing" | "int_type" | "int_from_float":
-            cause = "it should be a whole number"
-        case "float_parsing" | "float_type":
-            cause = "it should be a number"
         case "too_short" | "too_long":
             limit = f"least {context['min_length']}" if "min_length" in context else f"most {context['max_length']}"
             cause = f"it should list at {limit}"

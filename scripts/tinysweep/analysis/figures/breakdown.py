@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.axes import Axes
 
-from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.selection import COLD_KEY, before_and_after, heaviest
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
@@ -32,37 +32,28 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: Worklo
     shown = _shown(workload)
     indices = {result.kernel.index for result in shown}
     rest = [result for result in workload.kernels if result.kernel.index not in indices]
-    groups: dict[str, list[tuple[str, Interval | None, str]]] = {}
+    groups = []
     for result in shown:
-        cut_short, tie = bool(workload.cut_short(result.kernel)), bool(result.ties)
-        group = groups[style.label(f"#{result.kernel.index} {result.kernel.name}")] = []
-        for series, each in before_and_after(result).items():
+        cut_short, tie, bars = bool(workload.cut_short(result.kernel)), bool(result.ties), []
+        for place, (series, each) in enumerate(before_and_after(result).items()):
             found = caveats.marks(each, cut_short=cut_short and series == "tuned", tie=tie and series == "tuned")
             spent = quantities.cost(each)
             text = sheet.marked(marks.cost_text(spent.value, timed), found) if spent else marks.failure(each)
-            group.append((series, spent, text))
-    if rest:
-        totals = {series: _total(rest, series) for series in (DEFAULT, "tuned")}
-        groups[f"the other {len(rest)}"] = [
-            (series, total, marks.cost_text(total.value, timed) if total else "not all measured")
-            for series, total in totals.items()
-        ]
-    longest = max((spent.value for group in groups.values() for _, spent, _ in group if spent), default=1.0)
-    unit, scale = digits.time_unit(longest) if timed else ("", 1.0)
-    bars, places, place = [], [], 0.0
-    for group in groups.values():
-        places.append(place + (len(group) - 1) / 2)
-        for offset, (series, spent, text) in enumerate(group):
-            bars.append(marks.Bar(place + offset, marks.scaled(spent, scale), looks[series], text))
+            bars.append(marks.Bar(place, spent, looks[series], text))
             sheet.key_bar(series, looks[series])
-        place += len(group) + 0.5
-    marks.draw_bars(axes, style, bars)
-    marks.label_rows(axes, places, list(groups), -0.8, place - 0.7)
+        groups.append((style.label(f"#{result.kernel.index} {result.kernel.name}"), bars))
+    if rest:
+        totals = {looks[series]: _total(rest, series) for series in (DEFAULT, "tuned")}
+        bars = [
+            marks.Bar(place, total, look, marks.cost_text(total.value, timed) if total else "not all measured")
+            for place, (look, total) in enumerate(totals.items())
+        ]
+        groups.append((f"the other {len(rest)}", bars))
+    marks.draw_costs(axes, style, groups, timed)
     sums = [_total(workload.kernels, series) for series in (DEFAULT, "tuned")]
     before, after = (marks.cost_text(total.value, timed) if total else "unknown" for total in sums)
     gap = "\n" if style.narrow else " "
     axes.set_title(f"{style.label(workload.name, 0.4)}:{gap}{before} → {after}, summed")
-    axes.set_xlabel(f"Time ({unit})" if timed else "Instructions")
 
 
 def _shown(workload: WorkloadResult) -> list[KernelResult]:

@@ -14,7 +14,7 @@ WRITTEN_BY_HAND = ("opts", "rules", "source")  # every such config is a rung, un
 MOST_CONFIGS = 12
 
 
-class Candidate(NamedTuple):
+class Attempt(NamedTuple):
     strategy: str
     config: str
     status: str
@@ -33,7 +33,7 @@ class Rung(NamedTuple):
     label: str
 
 
-Candidates = dict[tuple[str, int | None], list[Candidate]]  # by workload and kernel
+Attempts = dict[tuple[str, int | None], list[Attempt]]  # by workload and kernel
 Ladders = dict[str, list[Rung]]  # by workload
 
 
@@ -50,9 +50,9 @@ def _rungs(sweep: Sweep, published: Iterable[tuple[Measurement, Stage]]) -> Iter
         yield Rung(sweep.strategy, quantities.cheapest(alike) or alike[0], label)
 
 
-def read_sweeps(device: DeviceResult) -> tuple[Candidates, Ladders]:
+def read_sweeps(device: DeviceResult) -> tuple[Attempts, Ladders]:
     """Both in one pass, since reading a sweep is the slowest part of drawing it."""
-    found: Candidates = defaultdict(list)
+    found: Attempts = defaultdict(list)
     ladders: Ladders = defaultdict(list)
     shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # a million rows have only a few sets of names
     for workload in device.workloads:
@@ -64,6 +64,6 @@ def read_sweeps(device: DeviceResult) -> tuple[Candidates, Ladders]:
                 cost, names = quantities.cost(row), tuple(row.params)
                 seen = (cost if row is own else quantities.cost(own)) if cost and row.arithmetic == "plain" else None
                 grid = shared.setdefault(names, names), tuple(row.params.values())
-                candidate = Candidate(sweep.strategy, row.config, intern(row.status), cost, seen, row.elapsed_s, *grid)
+                candidate = Attempt(sweep.strategy, row.config, intern(row.status), cost, seen, row.elapsed_s, *grid)
                 found[workload.name, row.kernel].append(candidate)
     return found, ladders

@@ -18,18 +18,16 @@ Runs = Sequence[tuple[DeviceResult, WorkloadResult]]
 
 
 def _draw_panel(sheet: Sheet, axes: Axes, runs: Runs) -> None:
-    style, bars = sheet.style, []
-    series = [{DEFAULT: workload.default, "tuned": workload.timing.tuned} for _, workload in runs]
-    times = [time for found in series for each in found.values() if (time := quantities.time_us(each))]
-    unit, scale = digits.time_unit(max(time.value for time in times))
-    for row, ((device, workload), found) in enumerate(zip(runs, series, strict=True)):
-        for offset, (name, each) in enumerate(found.items()):
+    style, groups = sheet.style, []
+    for device, workload in runs:
+        bars = []
+        for offset, (name, each) in enumerate({DEFAULT: workload.default, "tuned": workload.timing.tuned}.items()):
             time, look = quantities.time_us(each), TUNED if offset else style.look(DEFAULT)
             cut_short = bool(offset and workload.cut_short())
             text = marks.failure(each)
             if time:
                 text = sheet.marked(digits.duration(time.value), caveats.marks(each, cut_short=cut_short))
-            bars.append(marks.Bar(2.5 * row + offset, marks.scaled(time, scale), look, text))
+            bars.append(marks.Bar(offset, time, look, text))
             sheet.key_bar(name, look)
             if each:
                 named = workload.name, device.slug, device.probe.hardware, name, each.status
@@ -37,11 +35,9 @@ def _draw_panel(sheet: Sheet, axes: Axes, runs: Runs) -> None:
                     (*named, *ends(time), each.image_launches, each.bridge_us, " ".join(each.flags), cut_short)
                 )
                 sheet.notes += [BRIDGES] * bool(each.bridge_us)
-    marks.draw_bars(axes, style, bars)
-    labels = [f"{style.label(device.slug, 0.3)}\n{style.label(device.probe.hardware, 0.3)}" for device, _ in runs]
-    marks.label_rows(axes, [2.5 * row + 0.5 for row in range(len(runs))], labels, -0.8, 2.5 * len(runs) - 0.7)
+        groups.append((f"{style.label(device.slug, 0.3)}\n{style.label(device.probe.hardware, 0.3)}", bars))
+    marks.draw_costs(axes, style, groups, timed=True)
     axes.set_title(style.label(runs[0][1].name, 0.6))
-    axes.set_xlabel(f"Time ({unit})")
 
 
 def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:

@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 
 from tinysweep.analysis import caveats, digits
 from tinysweep.analysis.figures import marks
-from tinysweep.analysis.figures.candidates import Candidate, Candidates
+from tinysweep.analysis.figures.candidates import Attempt, Attempts
 from tinysweep.analysis.figures.selection import Placed, distinct_kernels
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import FAINT, INK, Style
@@ -35,18 +35,18 @@ class Grid:
     kernel: Placed
     strategy: str
     names: tuple[str, str]  # down, then across
-    cells: dict[tuple[Value, Value], Candidate]
+    cells: dict[tuple[Value, Value], Attempt]
     projected: bool  # other parameters vary too, and each cell holds its best
 
     def values(self, axis: int) -> list[Value]:
         return sorted({place[axis] for place in self.cells}, key=lambda value: (isinstance(value, str), value))
 
 
-def _rank(candidate: Candidate) -> float:
+def _rank(candidate: Attempt) -> float:
     return candidate.cost.value if candidate.cost else float("inf")
 
 
-def _influence(tried: Sequence[Candidate], axis: int) -> float:
+def _influence(tried: Sequence[Attempt], axis: int) -> float:
     """How far apart the best results for this parameter's values are."""
     best: dict[Value, float] = {}
     for each in tried:
@@ -55,7 +55,7 @@ def _influence(tried: Sequence[Candidate], axis: int) -> float:
     return log(max(best.values()) / min(best.values()))
 
 
-def _grids(kernel: Placed, tried: Sequence[Candidate]) -> Iterator[Grid]:
+def _grids(kernel: Placed, tried: Sequence[Attempt]) -> Iterator[Grid]:
     """Of a user's grid with more parameters, the two that matter most. A library's search is too sparse for that."""
     groups = defaultdict(list)
     for each in tried:
@@ -82,10 +82,8 @@ def _draw_panel(sheet: Sheet, axes: Axes, grid: Grid, timed: bool, share: float)
         row, column = rows[down], columns[across]
         if each.cost:
             value = table[row, column] = each.cost.value / scale
-            text, colour = (
-                digits.significant(value) if timed else f"{value:.0f}",
-                "white" if norm(value) > 0.45 else INK,
-            )
+            text = digits.significant(value) if timed else f"{value:.0f}"
+            colour = "white" if norm(value) > 0.45 else INK
         else:
             text, colour = FAILURES.get(each.status, each.status), FAINT
         if not each.cost and (not written or len(text) > room):
@@ -118,7 +116,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, grid: Grid, timed: bool, share: float)
     axes.set(ylabel=shorten(grid.names[0], 24), xlabel=shorten(grid.names[1], 24))
 
 
-def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator[Sheet]:
+def draw(device: DeviceResult, style: Style, candidates: Attempts) -> Iterator[Sheet]:
     grids = [
         grid
         for workload, result in distinct_kernels(device)
@@ -128,9 +126,7 @@ def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator
     for name, page in pages(f"grid_{device.slug}", grids[:MOST_GRIDS], 3 if style.narrow else 6):
         sheet = Sheet(name, f"Parameter grids. {device.title}", style, COLUMNS)
         sheet.notes.append("The best cell is outlined, and a blank one was not tried.")
-        sheet.notes.append(
-            "Where more parameters vary, a cell holds their best." * any(each.projected for each in page)
-        )
+        sheet.notes.append("Where more parameters vary, a cell holds their best." * any(g.projected for g in page))
         sheet.notes.append(f"The first {MOST_GRIDS} of {len(grids)} grids." * (len(grids) > MOST_GRIDS))
         across = min(len(page), 1 if style.narrow else 2)
         lines = 6 + 1.5 * min(max(len(grid.values(0)) for grid in page), 12)

@@ -46,10 +46,8 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, places: Mapping[
     axes.axvline(1, color=INK, linestyle="--", linewidth=0.8)
     if has_peer:
         sheet.key_line("the peer", INK, "--")
-    if device.probe.unit == "instructions":
-        axes.set_xlabel("Default's instructions ÷ own (×)")
-    else:
-        axes.set_xlabel(f"Speed relative to the {'peer' if has_peer else 'default'} (×)")
+    label = f"Speed relative to the {'peer' if has_peer else 'default'} (×)"
+    axes.set_xlabel("Default's instructions ÷ own (×)" if device.probe.unit == "instructions" else label)
 
 
 def _rows(group: Sequence[DeviceResult], names: Sequence[str], style: Style) -> tuple[dict[str, float], float]:

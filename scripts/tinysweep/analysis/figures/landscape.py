@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from tinysweep.analysis import caveats
 from tinysweep.analysis.figures import marks
-from tinysweep.analysis.figures.candidates import Candidate, Candidates
+from tinysweep.analysis.figures.candidates import Attempt, Attempts
 from tinysweep.analysis.figures.selection import Placed, distinct_kernels
 from tinysweep.analysis.figures.sheet import Sheet, pages
 from tinysweep.analysis.figures.style import INK, Style
@@ -20,10 +20,10 @@ from tinysweep.records import DEFAULT, Status
 MOST_ROWS = 24  # beyond this many kernels, a row holds a whole workload
 MOST_VECTOR_POINTS = 3000  # beyond this many, a PDF holds the points as a picture
 COLUMNS = "workload kernel strategy status cost"  # measurements.csv has the rest
-Band = tuple[str, list[tuple[Placed, list[Candidate]]]]
+Band = tuple[str, list[tuple[Placed, list[Attempt]]]]
 
 
-def _bands(device: DeviceResult, candidates: Candidates) -> list[Band]:
+def _bands(device: DeviceResult, candidates: Attempts) -> list[Band]:
     kernels = distinct_kernels(device)
     bands = defaultdict(list)
     for workload, result in kernels:
@@ -77,7 +77,7 @@ def _draw_counts(axes: Axes, style: Style, counts: Sequence[Counter[str]], statu
     axes.spines[:].set_visible(False)
 
 
-def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator[Sheet]:
+def draw(device: DeviceResult, style: Style, candidates: Attempts) -> Iterator[Sheet]:
     if all(len(tried) < 2 for tried in candidates.values()):
         return
     for name, page in pages(f"landscape_{device.slug}", _bands(device, candidates), MOST_ROWS):

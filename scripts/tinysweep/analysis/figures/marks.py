@@ -33,10 +33,6 @@ def failure(measurement: Measurement | None) -> str:
     return {"timeout": "timed out"}.get(measurement.status, measurement.status.replace("_", " "))
 
 
-def scaled(estimate: Interval | None, scale: float) -> Interval | None:
-    return estimate and Interval(estimate.value / scale, *(end and end / scale for end in estimate[1:]))
-
-
 def kernel_label(workload: WorkloadResult, result: KernelResult) -> str:
     return workload.name if workload.schedule.total_kernels == 1 else f"{workload.name} #{result.kernel.index}"
 
@@ -91,6 +87,22 @@ def draw_bars(axes: Axes, style: Style, bars: Sequence[Bar], reach: float = 0.0,
     axes.xaxis.set_major_locator(MaxNLocator(4 if style.narrow or tight else 7, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: plain(value)))
     axes.grid(axis="x")
+
+
+def draw_costs(axes: Axes, style: Style, groups: Sequence[tuple[str, Sequence[Bar]]], timed: bool) -> None:
+    """Labelled groups of bars, each placed within its group, in the unit that suits the longest."""
+    longest = max((bar.length.value for _, group in groups for bar in group if bar.length), default=1.0)
+    unit, scale = digits.time_unit(longest) if timed else ("", 1.0)
+    bars, places, place = [], [], 0.0
+    for _, group in groups:
+        places.append(place + (len(group) - 1) / 2)
+        for bar in group:
+            length = bar.length and Interval(bar.length.value / scale, *(end and end / scale for end in bar.length[1:]))
+            bars.append(Bar(place + bar.place, length, bar.look, bar.text))
+        place += len(group) + 0.5
+    draw_bars(axes, style, bars)
+    label_rows(axes, places, [label for label, _ in groups], -0.8, place - 0.7)
+    axes.set_xlabel(f"Time ({unit})" if timed else "Instructions")
 
 
 def draw_points(

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tinysweep.analysis import caveats
 from tinysweep.analysis.figures import marks
-from tinysweep.analysis.figures.candidates import Candidate, Candidates
+from tinysweep.analysis.figures.candidates import Attempt, Attempts
 from tinysweep.analysis.figures.selection import Placed, distinct_kernels, heaviest
 from tinysweep.analysis.figures.sheet import Sheet
 from tinysweep.analysis.figures.style import FAINT, Style
@@ -20,7 +20,7 @@ COLUMNS = "workload kernel strategy config elapsed_s best_cost ci_low ci_high cu
 Step = tuple[float, Interval, str]
 
 
-def _improvements(tried: Sequence[Candidate]) -> dict[str, list[Step]]:
+def _improvements(tried: Sequence[Attempt]) -> dict[str, list[Step]]:
     """For each strategy, the candidates that beat all its earlier ones."""
     steps: dict[str, list[Step]] = defaultdict(list)
     for each in sorted(tried, key=lambda each: each.elapsed_s or 0):
@@ -31,7 +31,7 @@ def _improvements(tried: Sequence[Candidate]) -> dict[str, list[Step]]:
     return steps
 
 
-def _draw_panel(sheet: Sheet, axes: Axes, kernel: Placed, tried: Sequence[Candidate], timed: bool) -> None:
+def _draw_panel(sheet: Sheet, axes: Axes, kernel: Placed, tried: Sequence[Attempt], timed: bool) -> None:
     (workload, result), reach = kernel, []
     default = next((each.seen for each in tried if each.strategy == DEFAULT), None)
     for strategy, steps in _improvements(tried).items():
@@ -55,7 +55,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, kernel: Placed, tried: Sequence[Candid
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
-def draw(device: DeviceResult, style: Style, candidates: Candidates) -> Iterator[Sheet]:
+def draw(device: DeviceResult, style: Style, candidates: Attempts) -> Iterator[Sheet]:
     sheet = Sheet(f"search_{device.slug}", f"Best so far in each search. {device.title}", style, COLUMNS)
     searched = []
     for workload, result in distinct_kernels(device):

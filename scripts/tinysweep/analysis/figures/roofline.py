@@ -5,6 +5,7 @@ from math import log10
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.typing import LineStyleType
 
 from tinysweep.analysis import caveats, digits, quantities
 from tinysweep.analysis.figures import marks
@@ -34,10 +35,11 @@ def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, floa
     (left, right), top = axes.get_xlim(), max(peaks.values())
     spots: list[Spot] = []
 
-    def line(start: Spot, end: Spot, linestyle: str = "-") -> None:
+    def line(start: Spot, end: Spot, linestyle: LineStyleType = "-") -> None:
         axes.plot(*zip(start, end, strict=True), color=INK, linestyle=linestyle, linewidth=0.8)
         spots.extend((x, y) for x, y in np.geomspace(start, end, 100))
 
+    slopes: dict[str, tuple[float | None, LineStyleType]]
     slopes = {"memory": (probe.bandwidth_gbps, "-"), "nearest cache": (probe.cache_gbps, ":")}
     for name, (gbps, linestyle) in slopes.items():
         if gbps and top / gbps > left:
@@ -60,14 +62,8 @@ def _room(place: complex, side: complex, taken: Sequence[complex], lines: Sequen
     """How free a number would be at `place + side`, up to CLEARANCE. A line is thin, and needs half the gap."""
     others = [other for other in taken if other != place]
     leader = [place + side * reach / abs(side) for reach in range(8, round(abs(side)), 4)]
-    return min(
-        [
-            CLEARANCE,
-            *(abs(place + side - other) for other in others),
-            *(2 * abs(place + side - spot) for spot in lines),
-            *(2 * abs(spot - other) for spot in leader for other in others),
-        ]
-    )
+    thin = [*(place + side - spot for spot in lines), *(spot - other for spot in leader for other in others)]
+    return min([CLEARANCE, *(abs(place + side - other) for other in others), *(2 * abs(gap) for gap in thin)])
 
 
 def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence[Spot], lines: Sequence[Spot]) -> None:

@@ -1,6 +1,7 @@
 """What a figure shows: the series that stand for a workload, and the kernels to keep when not all of them fit."""
 
 from dataclasses import dataclass
+from heapq import nlargest
 
 from tinysweep.analysis import quantities
 from tinysweep.analysis.figures.style import RELAXED, TUNED, Look, Style
@@ -40,14 +41,10 @@ def distinct_kernels(device: DeviceResult) -> list[Placed]:
     return [(workload, result) for workload in device.workloads for result in workload.distinct]
 
 
-def _weight(result: KernelResult) -> float:
-    spent = quantities.cost(result.default) or quantities.cost(result.tuned)
-    return spent.value if spent else 0.0
-
-
 def heaviest(kernels: list[Placed], most: int) -> tuple[list[Placed], str]:
     """The kernels that cost most before tuning, in their own order, and a note if any were left out."""
     if len(kernels) <= most:
         return kernels, ""
-    kept = sorted(sorted(range(len(kernels)), key=lambda place: -_weight(kernels[place][1]))[:most])
+    costs = [(quantities.cost(each.default) or quantities.cost(each.tuned) or (0.0,))[0] for _, each in kernels]
+    kept = sorted(nlargest(most, range(len(kernels)), key=costs.__getitem__))
     return [kernels[place] for place in kept], f"The {most} slowest of {len(kernels)} kernels; the CSV has all."

@@ -1,13 +1,13 @@
 """A figure's frame: its panels, title, legend and footnote, and the files that it is saved as."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
-from fontTools import subset
+from fontTools.subset import load_font
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.typing import LineStyleType
 from PIL import Image
 
 from tinysweep.analysis import caveats
@@ -39,22 +40,12 @@ def ends(estimate: Interval | None) -> tuple[Cell, Cell, Cell]:
     return estimate or (None, None, None)
 
 
-@contextmanager
-def _glyphs_only() -> Iterator[None]:
-    """A PDF places each glyph itself, yet matplotlib has fontTools subset the tables for that: most of its time."""
-    load = subset.load_font
-
-    def load_glyphs(*arguments: Any, **options: Any) -> Any:
-        font = load(*arguments, **options)
-        for table in {"GDEF", "GPOS", "GSUB", "MATH", "kern"}.intersection(font.keys()):
-            del font[table]
-        return font
-
-    subset.load_font = load_glyphs
-    try:
-        yield
-    finally:
-        subset.load_font = load
+def _load_glyphs(*arguments: Any, **options: Any) -> Any:
+    """A PDF places each glyph itself, yet matplotlib would spend most of its time subsetting the tables for that."""
+    font = load_font(*arguments, **options)
+    for table in {"GDEF", "GPOS", "GSUB", "MATH", "kern"}.intersection(font.keys()):
+        del font[table]
+    return font
 
 
 @dataclass
@@ -95,23 +86,18 @@ class Sheet:
         point.set(markerfacecolor="white" if hollow else look.colour, markeredgecolor=look.colour if hollow else INK)
         self.keys.setdefault(label, point)
 
-    def key_line(self, label: str, colour: str, linestyle: str) -> None:
-        line = Line2D([], [], color=colour, linewidth=0.8)
-        line.set(linestyle=linestyle)
-        self.keys.setdefault(label, line)
+    def key_line(self, label: str, colour: str, linestyle: LineStyleType) -> None:
+        self.keys.setdefault(label, Line2D([], [], color=colour, linewidth=0.8, linestyle=linestyle))
 
     def marked(self, text: str, marks: str) -> str:
         """The text with its marks, which the footnote will then explain."""
         self.marks.update(marks)
         return f"{text} {marks}".strip()
 
-    def _ordered_keys(self) -> Mapping[str, Artist]:
-        places = {name: place for place, name in enumerate(self.style.looks)}
-        return dict(sorted(self.keys.items(), key=lambda key: places.get(key[0], len(places))))
-
     def arrange(self) -> None:
         """Sizes the figure so that title, legend and footnote take nothing from the panels."""
-        style, figure, keys = self.style, self.figure, self._ordered_keys()
+        style, figure = self.style, self.figure
+        keys = {name: self.keys[name] for name in style.looks if name in self.keys} | self.keys  # strategies first
         title = style.wrap(self.title, 0.88)
         explained = caveats.explain(self.marks)
         note = style.wrap(" ".join([*dict.fromkeys(self.notes), f"{explained}." * bool(explained)]), 1.2)
@@ -137,7 +123,7 @@ class Sheet:
 
     def save(self, folder: Path) -> None:
         write_csv(folder / f"{self.name}.csv", self.columns.split(), self.rows)
-        with self.style.applied(), _glyphs_only():
+        with self.style.applied(), patch("fontTools.subset.load_font", _load_glyphs):
             self.arrange()
             for suffix in self.style.settings.formats:
                 path = folder / f"{self.name}.{suffix}"
