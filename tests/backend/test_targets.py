@@ -7,6 +7,9 @@ from harness import CL, CPU, CUDA
 from tinysweep.backend.ceilings import ceilings
 from tinysweep.backend.compilers.c import FLAGS, command, run_tool
 from tinysweep.backend.compilers.cuda import compile_cuda, find_nvrtc
+from tinysweep.backend.launchers.opencl import pyopencl
+from tinysweep.backend.targets import target_of
+from tinysweep.config.devices import DeviceDef
 from tinysweep.errors import UserError
 from tinysweep.measure.cases import load_data_set
 from tinysweep.program import Limits
@@ -38,11 +41,44 @@ def test_the_cpu_probes_use_whole_vectors(processor):
     assert "ymm" not in assembly
 
 
+def test_the_aarch64_peak_loop_is_multiply_adds_alone_and_fills_four_pipelines():
+    [source] = {c.program.source for c in ceilings(Limits(language="c", arch="aarch64", vector_bytes=16))}
+    target = ("--target=arm64-none-unknown-elf", "-mcpu=neoverse-v1")
+    assembly = run_tool([*command(None), "-S", "-x", "c", *FLAGS, *target, "-", "-o", "-"], source).decode()
+    [loop] = [block for block in re.split(r"\.LBB\w+", assembly) if "fmla" in block]
+    vector_steps = re.findall(r"^\s+(\w+)\s+v\d+", loop, re.MULTILINE)
+    assert set(vector_steps) == {"fmla"}
+    assert len(vector_steps) >= 16
+
+
+@pytest.mark.needs("cl")
+def test_opencl_probes_keep_to_the_work_group_that_their_kernels_allow(monkeypatch):
+    monkeypatch.setattr(pyopencl().Kernel, "get_work_group_info", lambda *_: 64)
+    gpu = Limits(language="opencl", local_threads=1024, memory_bytes=1 << 33)
+    found = target_of(DeviceDef(target="CL")).ceilings(gpu)
+    assert max(each.program.launches[0].local_size for each in found) == (64, 1, 1)
+
+
+@pytest.mark.needs("cl")
+def test_a_workload_is_built_on_the_opencl_device_that_is_named(lab, monkeypatch):
+    if not any("Portable" in platform.name for platform in pyopencl().get_platforms()):
+        pytest.skip("needs PoCL, which can show one processor as two devices")
+    monkeypatch.setenv("POCL_DEVICES", "basic pthread")
+    lab.configure(devices=["cl"], device_defs={"cl": {"platform": "portable", "index": 1}}).workload("""
+        def build():
+            from tinygrad import Device
+            open(__file__ + ".device", "w").write(Device.default.device_name)
+            return normal(8) + 1
+    """)
+    lab.schedule()
+    assert (lab.folder / "w.py.device").read_text().strip() == lab.planned.identities["cl"].hardware
+
+
 def test_opencl_probes_on_a_cpu_read_in_order_with_whole_vectors():
     limits = Limits(language="opencl", units=2, vector_bytes=64, local_threads=4096, memory_bytes=1 << 33)
-    for ceiling in ceilings(limits):
-        assert ceiling.program.launches[0].local_size == (1, 1, 1)
-        assert "#define LANES 16" in ceiling.program.source
+    programs = [ceiling.program for ceiling in ceilings(limits)]
+    assert {program.launches[0].local_size for program in programs} == {(1, 1, 1)}
+    assert "#define LANES 16" in programs[0].source
 
 
 @pytest.mark.parametrize("device", [CPU, CL, CUDA])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysweep.backend.ceilings import OUTPUT_BYTES, ceilings, stream_bytes
+from tinysweep.backend.ceilings import OUTPUT_BYTES, stream_bytes
 from tinysweep.backend.launchers.base import Launcher
 from tinysweep.backend.targets import target_of
 from tinysweep.config.devices import DeviceDef
@@ -55,7 +55,7 @@ class Runner:
     def probe(self) -> tuple[dict[str, float], Limits, float]:
         """Each ceiling's best rate, in billions a second, but the median time of "empty"."""
         launcher, samplers = self._launcher, {}
-        if programs := list(ceilings(launcher.limits)):
+        if programs := self._target.ceilings(launcher.limits):
             buffers = [launcher.allocate(OUTPUT_BYTES), launcher.allocate(stream_bytes(launcher.limits))]
             launcher.write(buffers[1], np.full(buffers[1].size // 4, 0.5, np.float32).view(np.uint8))
         for name, program, _ in programs:

@@ -52,13 +52,16 @@ def request(
     slurm = definition.slurm or SlurmDef()
     needs_gpu = definition.family not in WITHOUT_A_GPU and not definition.compile_only
     gpus = int(needs_gpu) if slurm.gpus is None else slurm.gpus
+    cards = ":".join(filter(None, (slurm.gpu_model, str(gpus)))) if gpus else ""
+    # The executor takes no hyphen in `gres`. This option of sbatch's asks for the same.
+    extra = ["--exclusive"] * timed + [f"--gpus-per-node={cards}"] * ("-" in cards)
     return {
         "slurm_partition": slurm.partition,
         "slurm_account": slurm.account,
         "qos": slurm.qos,
         "constraint": slurm.constraint,
-        "gres": ":".join(filter(None, ("gpu", slurm.gpu_model, str(gpus)))) if gpus else None,
-        "slurm_extra": "--exclusive" if timed else None,
+        "gres": f"gpu:{cards}" if cards and "-" not in cards else None,
+        "slurm_extra": " ".join(extra) or None,
         "cpus_per_task": ALL_CPUS if timed else slurm.cpus,
         "mem_mb": ceil(1000 * (slurm.memory_gb or _memory_gb(experiment, workload))),
         "runtime": slurm.minutes or _minutes(experiment, paths, device, workload, strategy),

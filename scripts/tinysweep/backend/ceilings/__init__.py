@@ -11,6 +11,7 @@ SUFFIXES = {"c": "c", "cuda": "cu", "opencl": "cl"}
 OUTPUT_BYTES = 1 << 20
 LEAST_STREAM_BYTES = 256 << 20
 CHAINS, ROUNDS = 12, 1 << 14  # independent sums, enough to fill two pipelines of latency 4 or 5, and their length
+AARCH64_CHAINS = 24  # its larger cores have four pipelines
 THREADS, GROUPS_PER_UNIT = 256, 8
 NEAR_BYTES, NEAR_PASSES = 16 << 10, 1 << 10  # fits any first-level cache
 MMA_FLOPS, WGMMA_FLOPS = 2 * 16 * 8 * 16, 2 * 64 * 128 * 16
@@ -38,7 +39,8 @@ def ceilings(limits: Limits) -> Iterator[Ceiling]:
     threads = 1 if on_cpu else min(THREADS, limits.local_threads)
     lanes = max(limits.vector_bytes // 4, 8 if limits.language == "opencl" else 1)
     rounds = ROUNDS * 64 * limits.units // groups if on_cpu else ROUNDS // lanes
-    defines = {"LANES": lanes, "CHAINS": CHAINS, "ROUNDS": rounds, "STREAM_BYTES": f"{stream}L"}
+    chains = AARCH64_CHAINS if limits.arch == "aarch64" else CHAINS
+    defines = {"LANES": lanes, "CHAINS": chains, "ON_CPU": int(on_cpu), "ROUNDS": rounds, "STREAM_BYTES": f"{stream}L"}
     defines |= {"NEAR_BYTES": NEAR_BYTES, "NEAR_PASSES": NEAR_PASSES, "NEAR_LANES": lanes if on_cpu else 4}
     source = specialise(Path(__file__).with_name(f"ceilings.{SUFFIXES[limits.language]}"), defines)  # type: ignore[arg-type]
 
@@ -53,7 +55,7 @@ def ceilings(limits: Limits) -> Iterator[Ceiling]:
         return Ceiling(name, Program(source=source, launches=(launch,)), work)
 
     yield ceiling("empty", "nothing", 0, limits.units if in_c else 1, 1)
-    yield ceiling("float32", "multiply_add", 2 * groups * threads * lanes * CHAINS * rounds)
+    yield ceiling("float32", "multiply_add", 2 * groups * threads * lanes * chains * rounds)
     yield ceiling("memory", "read_far", stream)
     yield ceiling("cache", "read_near", groups * NEAR_BYTES * NEAR_PASSES)
     if limits.arch == "sm_90":

@@ -4,18 +4,19 @@
 typedef float vector __attribute__((ext_vector_type(LANES)));
 typedef int bits __attribute__((ext_vector_type(LANES)));
 #define STREAMS 4  // one stream alone leaves a core's prefetchers short of the bandwidth
-#define APART 16   // vectors between two threads' results
+#define APART CHAINS  // vectors between two threads' results
 // Without the minimum width, clang splits 512-bit vectors in two on Intel's processors, and the ceilings halve.
 #define FULL_WIDTH __attribute__((min_vector_width(LANES * 32)))
 
 void nothing(void *out, const void *data, int thread, int threads) {}
 
 FULL_WIDTH void multiply_add(vector *out, const vector *data, int thread, int threads) {
-  vector sums[CHAINS], factor = data[0], term = data[1];
+  vector sums[CHAINS], factor = data[0] * 0x1p-40f;  // so small that no sum overflows
   for (int chain = 0; chain < CHAINS; chain++) sums[chain] = data[chain + 2];
+  // Each sum is its own addend: AArch64's FMLA adds in place, and any other addend would cost a move each time.
   for (long round = 0; round < ROUNDS; round++)
 #pragma unroll
-    for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * factor + term;
+    for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * factor + sums[chain];
   for (int chain = 0; chain < CHAINS; chain++) out[thread * APART + chain] = sums[chain];
 }
 

@@ -11,12 +11,13 @@ __kernel void nothing(__global float *out, __global const float *data) {}
 
 __kernel void multiply_add(__global float *out, __global const floats *data) {
   floats sums[CHAINS], total = 0;
-  float factor = data[0].x, term = data[1].x;  // as vectors of 8, these cost an H200 a third of its rate
+  float factor = data[0].x * 0x1p-40f, term = data[1].x;  // as vectors of 8, these cost an H200 a third of its rate
   for (int chain = 0; chain < CHAINS; chain++) sums[chain] = data[chain + 2] + (float)get_global_id(0);
 #pragma unroll 4
   for (int round = 0; round < ROUNDS; round++)
 #pragma unroll
-    for (int chain = 0; chain < CHAINS; chain++) sums[chain] = sums[chain] * factor + term;
+    for (int chain = 0; chain < CHAINS; chain++)  // AArch64's FMLA adds in place
+      sums[chain] = sums[chain] * factor + (ON_CPU ? sums[chain] : (floats)term);
   for (int chain = 0; chain < CHAINS; chain++) total += sums[chain];
   if (any(total == -1)) out[0] = 0;
 }

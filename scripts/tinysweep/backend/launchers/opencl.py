@@ -66,6 +66,10 @@ def limits_of(device: Any) -> Limits:
     )
 
 
+def largest_group(kernel: Any, device: Any) -> int:
+    return int(kernel.get_work_group_info(pyopencl().kernel_work_group_info.WORK_GROUP_SIZE, device))
+
+
 def build(context: Any, source: str, options: str = "") -> Any:
     cl = pyopencl()
     try:
@@ -237,7 +241,8 @@ class OpenClLauncher(Launcher):
         return kernel
 
     def dirty(self) -> None:
-        self.enqueue(_Bound(self._dirty, (self.limits.units * DIRTY_GROUPS_PER_UNIT * 32,), (32,)))
+        items = min(32, largest_group(self._dirty, self._context.devices[0]))
+        self.enqueue(_Bound(self._dirty, (self.limits.units * DIRTY_GROUPS_PER_UNIT * items,), (items,)))
 
     @cached_property
     def eviction(self) -> _Bound:

@@ -11,6 +11,7 @@ from tinysweep.program import Limits, Program
 if TYPE_CHECKING:
     from tinygrad.renderer import Renderer
 
+    from tinysweep.backend.ceilings import Ceiling
     from tinysweep.backend.launchers.base import Launcher
 
 
@@ -32,6 +33,20 @@ class Target(ABC):
 
     @abstractmethod
     def launcher(self) -> "Launcher": ...
+
+    def ceilings(self, limits: Limits) -> list["Ceiling"]:
+        from tinysweep.backend.ceilings import ceilings
+
+        return list(ceilings(limits))
+
+    def on_its_card(self) -> AbstractContextManager[object]:
+        """While this lasts, tinygrad's default device is card `index`, which its DEV variable cannot name."""
+        from unittest.mock import patch
+
+        from tinygrad import Device
+
+        card = f"{self.device.family}:{self.device.index}"
+        return patch.object(type(Device), "DEFAULT", card) if self.device.index else nullcontext()
 
     def mended(self) -> AbstractContextManager[object]:
         """While this lasts, tinygrad itself can run kernels on the device."""

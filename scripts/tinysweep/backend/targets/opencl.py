@@ -1,13 +1,15 @@
 """Any OpenCL device, through pyopencl."""
 
+import ctypes
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tinysweep.backend.launchers.base import Launcher
-from tinysweep.backend.launchers.opencl import OpenClLauncher, build, find_device, limits_of, pyopencl
+from tinysweep.backend.launchers.opencl import OpenClLauncher, build, find_device, largest_group, limits_of, pyopencl
 from tinysweep.backend.opencl_wheels import loader_variables
 from tinysweep.backend.targets.base import Target
 from tinysweep.backend.targets.identity import Identity
@@ -16,6 +18,8 @@ from tinysweep.program import Limits, Program
 
 if TYPE_CHECKING:
     from tinygrad.renderer import Renderer
+
+    from tinysweep.backend.ceilings import Ceiling
 
 # tinygrad renders images only if it is told how their rows are aligned, in pixels. This is an Adreno's figure.
 IMAGE_ARCH = "IMAGE_PITCH_ALIGNMENT=64"
@@ -58,10 +62,22 @@ class OpenCl(Target):
     def launcher(self) -> Launcher:
         return OpenClLauncher(self._context, self.device.image)
 
-    def mended(self) -> AbstractContextManager[object]:
+    def ceilings(self, limits: Limits) -> list["Ceiling"]:
+        """A kernel that needs many registers may be allowed a smaller work-group than the device's largest."""
+        kernels = build(self._context, super().ceilings(limits)[0].program.source).all_kernels()
+        threads = min(largest_group(kernel, self._device) for kernel in kernels)
+        return super().ceilings(limits.model_copy(update={"local_threads": threads}))
+
+    @contextmanager
+    def mended(self) -> Iterator[None]:
+        """Left to itself, tinygrad takes the first platform's first device."""
         from unittest.mock import patch
 
-        return patch.dict(os.environ, loader_variables(Path(pyopencl().__file__).parent))
+        with patch.dict(os.environ, loader_variables(Path(pyopencl().__file__).parent)):
+            from tinygrad.runtime.ops_cl import CLDevice, cl
+
+            with patch.object(CLDevice, "device_ids", [ctypes.cast(self._device.int_ptr, cl.cl_device_id)]):
+                yield
 
 
 TARGET = OpenCl
