@@ -79,7 +79,8 @@ def best_beam(workload: WorkloadResult) -> tuple[str, Measurement] | None:
 
 def peak_gflops(probe: Probe, kernel: Kernel) -> float | None:
     """Other floats run on the float32 units where there are no tensor cores. No integer peak is probed."""
-    return probe.peak_gflops.get(kernel.dtype, probe.peak_gflops.get("float32") if "float" in kernel.dtype else None)
+    plain = "float" in kernel.dtype and (kernel.dtype, probe.limits.language) != ("float16", "cuda")
+    return probe.peak_gflops.get(kernel.dtype, probe.peak_gflops.get("float32") if plain else None)
 
 
 class Roof(NamedTuple):

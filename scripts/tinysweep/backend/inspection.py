@@ -7,14 +7,11 @@ from math import ceil, prod
 from pathlib import Path
 from typing import NamedTuple
 
+from tinysweep.backend.cards import card_of
 from tinysweep.backend.compilers import amd, c, cuda, hexagon
 from tinysweep.program import Launch, Limits, Program
 
-# The same on every NVIDIA card since Kepler, but for the two tables.
-REGISTER_FILE, REGISTER_STEP, WARP = 65536, 256, 32
-RESIDENT_WARPS = {"sm_75": 32, "sm_86": 48, "sm_87": 48, "sm_89": 48, "sm_120": 48}
-RESIDENT_BLOCKS = {"sm_75": 16, "sm_86": 16, "sm_87": 16, "sm_89": 24}
-RESERVED_SHARED = 1024  # for each block, from Ampere on
+REGISTER_FILE, REGISTER_STEP, WARP = 65536, 256, 32  # the same on every NVIDIA card since Kepler
 
 
 class Inspection(NamedTuple):
@@ -31,10 +28,10 @@ def _c(program: Program, cc: str | None) -> Inspection:
 
 def occupancy(launch: Launch, registers: int, shared_bytes: int, limits: Limits) -> float:
     """The share of a multiprocessor's warps that can be resident at once."""
-    warps, most = ceil(prod(launch.local_size or (1,)) / WARP), RESIDENT_WARPS.get(limits.arch, 64)
+    warps, card = ceil(prod(launch.local_size or (1,)) / WARP), card_of(limits.arch)
     by_registers = REGISTER_FILE // (ceil(registers * WARP / REGISTER_STEP) * REGISTER_STEP) // warps
-    by_shared = limits.cache_bytes[0] // (shared_bytes + launch.shared_bytes + RESERVED_SHARED)
-    return min(by_registers, by_shared, most // warps, RESIDENT_BLOCKS.get(limits.arch, 32)) * warps / most
+    by_shared = limits.cache_bytes[0] // max(1, shared_bytes + launch.shared_bytes + 1024 * card.reserved_kb)
+    return min(by_registers, by_shared, card.warps // warps, card.blocks) * warps / card.warps
 
 
 def _cuda(program: Program, limits: Limits) -> Inspection:

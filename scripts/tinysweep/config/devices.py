@@ -36,6 +36,12 @@ class DeviceDef(Section):
     def _all_threads(cls, value: object) -> object:
         return None if lower(value) == "all" else value
 
+    @field_validator("arch")
+    @classmethod
+    def _plain_arch(cls, arch: str | None) -> str | None:
+        """Kernels are always built for the `a` target where there is one, and it has all that `f` has."""
+        return arch and re.sub(r"^(sm_\d+)[af]$", r"\1", arch)
+
     @field_validator("target")
     @classmethod
     def _known_target(cls, target: str) -> str:

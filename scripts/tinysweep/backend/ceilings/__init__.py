@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tinysweep.backend.compilers.cuda import generation
 from tinysweep.kernels.family import specialise
 from tinysweep.program import Launch, Limits, Program
 
@@ -60,5 +61,6 @@ def ceilings(limits: Limits) -> Iterator[Ceiling]:
     yield ceiling("cache", "read_near", groups * NEAR_BYTES * NEAR_PASSES)
     if limits.arch == "sm_90":
         yield ceiling("float16", "tensor_cores", limits.units * threads // 128 * rounds * WGMMA_FLOPS, limits.units)
-    elif limits.language == "cuda" and int(limits.arch.removeprefix("sm_")) >= 80:
+    elif limits.language == "cuda" and (limits.arch == "sm_75" or generation(limits.arch) // 10 in (8, 12)):
+        # On the others, `mma` is missing or is far below the peak, so no ceiling is better than a false one.
         yield ceiling("float16", "tensor_cores", groups * threads // 32 * rounds * MMA_FLOPS)

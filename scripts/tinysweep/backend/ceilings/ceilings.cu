@@ -71,6 +71,14 @@ extern "C" __global__ void __launch_bounds__(256) tensor_cores(float *out, const
           "{%0, %1, %2, %3}, {%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3};"
           : FOUR(4 * step)
           : "r"(zero));
+#elif __CUDA_ARCH__ == 750  // Turing's instruction is half as deep, so a round takes two
+  for (int round = 0; round < 2 * ROUNDS; round += 16)
+#pragma unroll
+    for (int step = 0; step < 16; step++)
+      asm volatile(
+          "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %4}, {%4}, {%0, %1, %2, %3};"
+          : FOUR(4 * step)
+          : "r"(zero));
 #endif
   for (int i = 0; i < 64; i++) total += sums[i];
   if (total == -1) out[0] = 0;

@@ -50,6 +50,10 @@ def nvrtc_version() -> tuple[int, int]:
     return major.value, minor.value
 
 
+def generation(arch: str) -> int:
+    return int(arch.removeprefix("sm_"))
+
+
 def _fetch(program: ctypes.c_void_p, what: str) -> bytes:
     size = ctypes.c_size_t()
     getattr(_nvrtc(), f"nvrtcGet{what}Size")(program, ctypes.byref(size))
@@ -60,8 +64,8 @@ def _fetch(program: ctypes.c_void_p, what: str) -> bytes:
 
 def run_nvrtc(source: str, arch: str, wanted: Sequence[str], extra: Sequence[str] = ()) -> dict[str, bytes]:
     """`wanted` are among CUBIN, PTX and ProgramLog."""
-    # wgmma exists only in the architecture-specific target.
-    options = [f"--gpu-architecture={'sm_90a' if arch == 'sm_90' else arch}", *extra]
+    # From Hopper on, instructions such as wgmma and tcgen05 exist only in the architecture-specific target.
+    options = [f"--gpu-architecture={arch}{'a' * (generation(arch) >= 90)}", *extra]
     if nvrtc_version() >= (12, 4):
         options.append("--minimal")
     if toolkit := find_toolkit():
@@ -80,3 +84,17 @@ def run_nvrtc(source: str, arch: str, wanted: Sequence[str], extra: Sequence[str
 
 def compile_cuda(source: str, arch: str) -> bytes:
     return run_nvrtc(source, arch, ["CUBIN"])["CUBIN"]
+
+
+def nvrtc_for(arch: str, driver: tuple[int, int] | None = None) -> str:
+    """NVRTC's name, once it is known to build for the architecture, in a form that a driver of that CUDA loads."""
+    name = "NVRTC {}.{}".format(*nvrtc_version())
+    older = "install tinysweep's `cuda12` extra, or name another NVRTC in NVRTC_PATH"
+    if driver and driver[0] < nvrtc_version()[0]:  # a cubin loads under any minor version of its own major one
+        raise UserError(f"{name} is too new for a driver of CUDA {driver[0]}.{driver[1]}: update the driver, {older}")
+    try:
+        compile_cuda("", arch)
+    except CompileError as error:
+        remedy = older if generation(arch) < 75 else "it may need a newer NVRTC"
+        raise UserError(f"{name} cannot build for {arch} ({error}): {remedy}") from None
+    return name

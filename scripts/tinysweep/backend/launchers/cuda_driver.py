@@ -77,12 +77,17 @@ class Gpu:
         return self._text("cuDeviceGetName").decode()
 
     @property
-    def driver(self) -> str:
-        version, release = c_int(), ctypes.create_string_buffer(96)
+    def cuda_version(self) -> tuple[int, int]:
+        version = c_int()
         call("cuDriverGetVersion", byref(version))
+        return version.value // 1000, version.value % 1000 // 10
+
+    @property
+    def driver(self) -> str:
+        release = ctypes.create_string_buffer(96)
         if nvml := _nvml():
             nvml.nvmlSystemGetDriverVersion(release, len(release))
-        return f"NVIDIA {release.value.decode()} (CUDA {version.value // 1000}.{version.value % 1000 // 10})"
+        return "NVIDIA {} (CUDA {}.{})".format(release.value.decode(), *self.cuda_version)
 
     @property
     def limits(self) -> Limits:

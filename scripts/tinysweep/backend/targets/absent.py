@@ -3,8 +3,9 @@
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from tinysweep.backend.cards import card_of
 from tinysweep.backend.compilers import CompileError, amd, c
-from tinysweep.backend.compilers.cuda import compile_cuda, nvrtc_version
+from tinysweep.backend.compilers.cuda import generation, nvrtc_for
 from tinysweep.backend.targets.base import Target
 from tinysweep.backend.targets.cuda import Cuda
 from tinysweep.backend.targets.identity import Identity
@@ -17,9 +18,7 @@ if TYPE_CHECKING:
     from tinysweep.backend.launchers.base import Launcher
 
 LOCAL_THREADS = 1024
-# A typical card of each architecture, for the library to choose by: multiprocessors, and KB of shared memory on each.
-CARDS = {"sm_75": (40, 64), "sm_80": (108, 164), "sm_90": (132, 228), "sm_100": (148, 228)}
-OTHER_CARD, L2_BYTES = (84, 100), 32 << 20
+L2_BYTES = 32 << 20
 
 
 class Absent(Target):
@@ -32,19 +31,15 @@ class Absent(Target):
 
 class AbsentCuda(Absent, Cuda):
     def identify(self) -> Identity:
-        arch, compiler = self.device.arch or "sm_90", "NVRTC {}.{}".format(*nvrtc_version())
-        try:
-            compile_cuda("", arch)
-        except CompileError as error:
-            raise UserError(f"{compiler} cannot build for {arch}: {error}") from None
-        units, shared_kb = CARDS.get(arch, OTHER_CARD)
+        arch = self.device.arch or "sm_90"
+        compiler, card = nvrtc_for(arch), card_of(arch)
         limits = Limits(
             language="cuda",
             arch=arch,
-            units=units,
-            cache_bytes=(shared_kb << 10, L2_BYTES),
+            units=card.units,
+            cache_bytes=(card.shared_kb << 10, L2_BYTES),
             local_threads=LOCAL_THREADS,
-            local_bytes=(shared_kb - (arch != "sm_75")) << 10,  # from Ampere on, each block gives up 1 KB
+            local_bytes=(card.shared_kb - card.reserved_kb if generation(arch) >= 70 else 48) << 10,
         )
         return Identity(hardware=f"NVIDIA {arch}", driver="none", compiler=compiler, is_gpu=True, limits=limits)
 

@@ -1,9 +1,10 @@
 """An NVIDIA GPU, with CUDA C++ from NVRTC."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
-from tinysweep.backend.compilers.cuda import compile_cuda, nvrtc_version
+from tinysweep.backend.compilers.cuda import compile_cuda, nvrtc_for
 from tinysweep.backend.launchers.cuda_driver import Gpu
 from tinysweep.backend.targets.base import Target
 from tinysweep.backend.targets.identity import Identity
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 class Cuda(Target):
     def identify(self) -> Identity:
         gpu = Gpu(self.device.index)
-        compiler = "NVRTC {}.{}".format(*nvrtc_version())
+        compiler = nvrtc_for(gpu.limits.arch, gpu.cuda_version)
         return Identity(hardware=gpu.name, driver=gpu.driver, compiler=compiler, is_gpu=True, limits=gpu.limits)
 
     def renderer(self, limits: Limits) -> "Renderer":
@@ -41,7 +42,13 @@ class Cuda(Target):
 
         from tinygrad.runtime.support.compiler_cuda import NVRTCCompiler
 
-        return patch.object(NVRTCCompiler, "compile", lambda own, source: compile_cuda(source, own.arch))
+        @contextmanager
+        def both() -> Iterator[None]:
+            compiler = patch.object(NVRTCCompiler, "compile", lambda own, source: compile_cuda(source, own.arch))
+            with compiler, self.on_its_card():
+                yield
+
+        return both()
 
 
 TARGET = Cuda

@@ -1,6 +1,6 @@
 """Any other tinygrad target. It has been run only on tinygrad's interpreter and its other CPU renderers."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from copy import copy
 
 from tinygrad import Device
@@ -56,11 +56,12 @@ class General(Target):
             raise CompileError(f"{type(error).__name__}: {error}") from None
 
     def launcher(self) -> Launcher:
-        return GeneralLauncher(self.identify().limits)
+        with self.mended():
+            return GeneralLauncher(self.identify().limits, Device.DEFAULT)
 
     def mended(self) -> AbstractContextManager[object]:
         """tinygrad's CPU device compiles C as it opens, whatever its renderer."""
-        return self.on_the_host() if self.device.family == "CPU" else nullcontext()
+        return self.on_the_host() if self.device.family == "CPU" else self.on_its_card()
 
 
 TARGET = General
