@@ -1,10 +1,18 @@
 """Each vendor method is held against the same reference as our kernels, so `ok` means that it did the same job."""
 
-import os
+import timeit
+from pathlib import Path
 
+import numpy as np
+import onnxruntime
 import pytest
 
 from harness import CPU, CUDA
+from onnx_models import write_onnx
+from tinysweep.backend import host
+from tinysweep.backend.environment import worker_environment
+from tinysweep.config.devices import DeviceDef
+from tinysweep.peers.onnx_file import file_runner
 
 LAYERS = """
     def build():
@@ -55,10 +63,44 @@ def test_a_whole_model_gets_one_peer_that_runs_all_of_it(lab, device):
     assert timing.peer.error < 1e-5
 
 
-def test_openblas_says_whether_its_kernels_were_its_own_choice(lab):
-    lab.workload("normal(16, 16) @ normal(16, 16)").sweep()
-    (row,) = [row for row in lab.time().kernels[0].peers if row.config == "OpenBLAS"]
-    assert ("kernels forced by OPENBLAS_CORETYPE" in row.detail) == ("OPENBLAS_CORETYPE" in os.environ)
+@pytest.mark.parametrize("name", ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OMP_THREAD_LIMIT", "MKL_CBWR"])
+def test_a_stray_variable_does_not_steer_a_peer(monkeypatch, tmp_path, name):
+    monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("CUDNN_PATH", "/somewhere")
+    variables = worker_environment(DeviceDef(target="CPU", threads=3), tmp_path)
+    assert (variables.get(name), variables["CUDNN_PATH"], variables["OMP_NUM_THREADS"]) == (None, "/somewhere", "3")
+
+
+@pytest.fixture
+def sessions(monkeypatch):
+    """Those that ONNX Runtime opens."""
+    opened, real = [], onnxruntime.InferenceSession
+
+    def watched(*arguments, **options):
+        opened.append(real(*arguments, **options))
+        return opened[-1]
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", watched)
+    return opened
+
+
+def test_weights_that_are_also_listed_as_inputs_are_constants_for_onnx_runtime(tmp_path, sessions):
+    graph = "(float[4, 8] x, float[8, 8] w) => (float[4, 8] y) { y = MatMul(x, w) }"
+    write_onnx(tmp_path / "net.onnx", graph, {"w": np.eye(8, dtype=np.float32)})
+    _, [y] = file_runner(tmp_path / "net.onnx", {"x": np.ones((4, 8), np.float32)}, 1)
+    assert (y == 1).all()
+    assert [session.get_overridable_initializers() for session in sessions] == [[]]
+
+
+@pytest.mark.parametrize("fastest", [1, 2])
+def test_onnx_runtime_takes_second_hardware_threads_only_if_they_help(tmp_path, monkeypatch, sessions, fastest):
+    def threads():
+        return sessions[-1].get_session_options().intra_op_num_threads
+
+    monkeypatch.setattr(host, "_read", lambda path: "0-63")  # every processor is a thread of one core
+    monkeypatch.setattr(timeit, "repeat", lambda *_, **__: [1 if threads() == fastest else 2])
+    file_runner(Path(write_onnx(tmp_path / "net.onnx")), {"x": np.ones((1, 4, 8, 8), np.float32)}, 2)
+    assert threads() == fastest
 
 
 def test_a_kernel_that_no_library_computes_has_no_peer(lab):

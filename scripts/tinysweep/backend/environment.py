@@ -1,4 +1,4 @@
-"""The variables that workers start with. tinygrad's come from the config alone, never from the user's shell."""
+"""The variables that workers start with. tinygrad's and the peers' come from the config, never from the shell."""
 
 import os
 import re
@@ -15,6 +15,9 @@ LOCATIONS = frozenset({"CUDA_PATH", "ROCM_PATH", "XDG_CACHE_HOME", "HCQ_VISIBLE_
 OTHER_SWITCHES = re.compile(
     rf"({'|'.join(TARGETS)})(_(CC|IFACE|CLANG|LLVM|LVP|X86|PTX|NVCC|NAK|IR3|HIP|HIPCC))?"
     "|CUDA_LAUNCH_BLOCKING|NVIDIA_TF32_OVERRIDE|TORCH_ALLOW_TF32_CUBLAS_OVERRIDE|CCC_OVERRIDE_OPTIONS"
+    # These choose a peer's kernels, blocking or threads for it. Those that end in PATH only say where it is.
+    "|(OPENBLAS|GOTO|MKL|BLIS|OMP|GOMP|KMP|ORT|MLAS|CUBLAS|CUBLASLT|CUDNN|TORCH_CUDNN|TORCH_BLAS)_.*(?<!PATH)"
+    "|NPY_(DIS|EN)ABLE_CPU_FEATURES|DISABLE_ADDMM_CUDA_LT"
 )
 SCRATCH_VARIABLES = ("TMPDIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS")

@@ -45,7 +45,9 @@ def _existing_file(value: Path, info: ValidationInfo) -> Path:
     """Looks in the working folder, then beside each config file."""
     folders = [Path.cwd(), *(info.context or {}).get("folders", ())]
     places = [folder / os.path.expanduser(value) for folder in folders]
-    return next((place for place in places if place.is_file()), places[0]).resolve()
+    found = next((place for place in places if place.is_file()), places[0])
+    # An ONNX model's external data may lie beside a link to it.
+    return found.parent.resolve() / found.name if found.suffix.lower() == ".onnx" else found.resolve()
 
 
 def _number(value: object) -> object:

@@ -1,6 +1,5 @@
 """The BLAS that NumPy ships, which is OpenBLAS in its wheels."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -23,11 +22,7 @@ class Blas(Library):
         info = next((pool for pool in threadpool_info() if pool["user_api"] == "blas"), None)
         self.methods = (NAMES.get(info["internal_api"], info["internal_api"]),) if info else ()
         if info:
-            forced = " forced by OPENBLAS_CORETYPE" * (
-                "OPENBLAS_CORETYPE" in os.environ and self.methods == ("OpenBLAS",)
-            )
-            kernels = f"{info.get('architecture')} kernels{forced}"
-            self._detail = f"{info['version']}, {kernels}, {info['num_threads']} threads"
+            self._detail = f"{info['version']}, {info.get('architecture')} kernels, {info['num_threads']} threads"
 
     def layer(self, stage: Stage, method: str) -> Layer:
         layer = as_product(stage, "float32")

@@ -1,52 +1,44 @@
 """ONNX Runtime on the user's own file: an ONNX workload's outside reference, and its peer when it is run whole."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-import onnxruntime
+import numpy as np
+from onnx import ModelProto
 
+from tinysweep.config.model_files import data_file, data_locations, read_onnx
 from tinysweep.graph.bounded import Array
+from tinysweep.peers.onnx_session import Session, best_session
 from tinysweep.peers.tail import Unsuited
 
 NAME = "ONNX Runtime"
-SILENT = 4  # its failures are raised, and need not be printed too
 
 
 @contextmanager
-def _refusals() -> Iterator[None]:
+def _opened(path: Path) -> Iterator[tuple[ModelProto, dict[str, Array]]]:
+    """The model and its external data, which ONNX Runtime would not follow a link to."""
+    model = read_onnx(path)
+    if model.ir_version > 3:
+        # A weight that is also listed as an input could be overridden, so it would be neither folded nor packed.
+        weights = {tensor.name for tensor in model.graph.initializer}
+        for listed in [value for value in model.graph.input if value.name in weights]:
+            model.graph.input.remove(listed)
     try:
-        yield
+        yield model, {name: np.memmap(data_file(path, name), np.uint8, "c") for name in data_locations(model)}
     except Exception as error:  # its errors share no base class
         raise Unsuited(f"{NAME} cannot run it: {' '.join(str(error).split())}") from None
 
 
-def _session(path: Path, threads: int, optimised: bool) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, SILENT
-    if not optimised:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-
-
 def reference_outputs(path: Path, inputs: Mapping[str, Array]) -> list[Array]:
     """Each operator as the file states it, with no fusion. Raises Unsuited."""
-    with _refusals():
-        return list(_session(path, 1, optimised=False).run(None, dict(inputs)))
+    with _opened(path) as (model, files):
+        return Session(model, inputs, files, 1, optimised=False).outputs
 
 
-def file_runner(path: Path, inputs: Mapping[str, Array], threads: int) -> tuple[Callable[[], object], list[Array]]:
-    """With every optimisation, and bound in place so that a run copies nothing. Also gives the outputs."""
-    with _refusals():
-        session = _session(path, threads, optimised=True)
-        outputs, binding = session.run(None, dict(inputs)), session.io_binding()
-        for name, array in inputs.items():
-            binding.bind_cpu_input(name, array)
-        for declared, array in zip(session.get_outputs(), outputs, strict=True):
-            binding.bind_output(declared.name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
-        run = partial(session.run_with_iobinding, binding)
-        run.arrays = (inputs, outputs)  # type: ignore[attr-defined]  # the binding holds only their addresses
-        run()
-    return run, outputs
+def file_runner(path: Path, inputs: Mapping[str, Array], threads: int) -> tuple[Session, list[Array]]:
+    """With every optimisation. Also gives the outputs."""
+    with _opened(path) as (model, files):
+        session = best_session(model, inputs, files, threads)
+        session.run()
+    return session, session.outputs

@@ -1,7 +1,7 @@
 """ONNX Runtime on the CPU: the whole job as one graph, with constant weights and every optimisation."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from tinysweep.backend.launchers.base import Batch, Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Shape, Stage, Tensor, as_convolution, as_product, rearranged
 from tinysweep.peers.library import Library, Peer
+from tinysweep.peers.onnx_session import Session, best_session
 
 PRODUCT, CONVOLUTION = "ONNX Runtime MatMul", "ONNX Runtime Conv"
 OPSET, IR_VERSION = 20, 9
@@ -51,25 +52,12 @@ class Graph:
             return self.node("Gelu", value, approximate="tanh" if op == "gelu_tanh" else "none")
         return self.node(SIMPLE[op], value, *others)
 
-    def runner(self, outputs: dict[str, Array], threads: int) -> Callable[[], object]:
-        """Inputs and outputs are bound in place, so that a run copies nothing."""
-        inputs, results = (
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape) for name, array in arrays.items()]
-            for arrays in (self.inputs, outputs)
-        )
+    def session(self, outputs: Sequence[str], threads: int) -> Session:
+        inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, a.shape) for name, a in self.inputs.items()]
+        results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(self.nodes, "peer", inputs, results, self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-        binding = session.io_binding()
-        for name, array in self.inputs.items():
-            binding.bind_cpu_input(name, array)
-        for name, array in outputs.items():
-            binding.bind_output(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
-        run = partial(session.run_with_iobinding, binding)
-        run.arrays = (self.inputs, outputs)  # type: ignore[attr-defined]  # the binding holds only their addresses
-        return run
+        return best_session(model, self.inputs, {}, threads)
 
 
 class _LessOverhead(Batch):
@@ -95,8 +83,8 @@ class OnnxRuntime(Library):
     @cached_property
     def _overhead_us(self) -> float:
         graph = Graph()
-        output = graph.node("Identity", graph.input(np.ones(1, np.float32)))
-        batch = self._launcher.foreign(graph.runner({output: np.ones(1, np.float32)}, 1))
+        session = graph.session([graph.node("Identity", graph.input(np.ones(1, np.float32)))], 1)
+        batch = self._launcher.foreign(session.run)
         return min(batch.time(100) for _ in range(5))
 
     def build(self, layers: Sequence[Layer], methods: Sequence[str], wanted: Sequence[int]) -> Peer:
@@ -129,19 +117,17 @@ class OnnxRuntime(Library):
             for op, arg in layer.tail:
                 out = graph.finish(op, out, *([] if arg is None else [value(arg)]))
             made.append(out)
-        outputs = {
-            graph.transpose(made[place], layers[place].out.order): np.zeros(layers[place].out.stored_shape, np.float32)
-            for place in wanted
-        }
-        return self.peer(graph.runner(outputs, self._launcher.limits.units), list(outputs.values()))
+        outputs = [graph.transpose(made[place], layers[place].out.order) for place in wanted]
+        session = graph.session(outputs, self._launcher.limits.units)
+        return self.peer(session, session.outputs)
 
-    def peer(self, run: Callable[[], object], outputs: list[Array]) -> Peer:
-        """`run` fills `outputs`."""
+    def peer(self, session: Session, outputs: list[Array]) -> Peer:
+        """`session` fills `outputs`."""
 
         def results() -> list[Array]:
-            run()
+            session.run()
             return outputs
 
-        threads = self._launcher.limits.units
-        detail = f"{onnxruntime.__version__}, {threads} threads, less {self._overhead_us:.1f} µs for Python's call"
-        return Peer(_LessOverhead(self._launcher.foreign(run), self._overhead_us), results, detail)
+        overhead = f"less {self._overhead_us:.1f} µs for Python's call"
+        detail = f"{onnxruntime.__version__}, {session.threads} threads, {overhead}"
+        return Peer(_LessOverhead(self._launcher.foreign(session.run), self._overhead_us), results, detail)

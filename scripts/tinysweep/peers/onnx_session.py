@@ -1,0 +1,65 @@
+"""An ONNX Runtime session at its best, with its inputs and outputs bound in place so that a run copies nothing."""
+
+import ctypes
+import timeit
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import onnxruntime
+from onnx import ModelProto, helper
+
+from tinysweep.backend import host
+from tinysweep.graph.bounded import Array
+
+SILENT = 4  # its failures are raised, and need not be printed too
+TRYOUT_RUNS = 10
+
+
+class Session:
+    def __init__(
+        self,
+        model: ModelProto,
+        inputs: Mapping[str, Array],
+        files: Mapping[str, Array],
+        threads: int,
+        optimised: bool = True,
+    ) -> None:
+        """`files` hold the model's external data."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, SILENT
+        if not optimised:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if files:
+            sizes = [len(data) for data in files.values()]
+            options.add_external_initializers_from_files_in_memory(list(files), list(files.values()), sizes)
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        binding, held = session.io_binding(), [*files.values()]
+        self.threads, self.run = threads, partial(session.run_with_iobinding, binding)
+        # Arrays go by address and by ONNX's own numbers for types, since it takes no bfloat16 from NumPy.
+        for value in (value for value in model.graph.input if value.name in inputs):
+            kind = value.type.tensor_type.elem_type
+            held.append(array := np.asarray(inputs[value.name], helper.tensor_dtype_to_np_dtype(kind), "C"))
+            binding.bind_input(value.name, "cpu", 0, kind, array.shape, array.ctypes.data)
+        for value in model.graph.output:
+            binding.bind_output(value.name)
+        self.run()
+        self.outputs: list[Array] = []
+        for value, made in zip(model.graph.output, list(binding.get_outputs()), strict=True):
+            array = np.empty(made.shape(), helper.tensor_dtype_to_np_dtype(made.element_type()))
+            if array.size:
+                ctypes.memmove(array.ctypes.data, made.data_ptr(), array.nbytes)
+            binding.bind_output(value.name, "cpu", 0, made.element_type(), array.shape, array.ctypes.data)
+            self.outputs.append(array)
+        self.run.arrays = (held, self.outputs)  # type: ignore[attr-defined]  # the binding holds only their addresses
+
+
+def best_session(model: ModelProto, inputs: Mapping[str, Array], files: Mapping[str, Array], threads: int) -> Session:
+    """Left to itself it takes one thread for each core, which is often faster than one for each hardware thread."""
+
+    def seconds(count: int) -> float:
+        session = Session(model, inputs, files, count)
+        return min(timeit.repeat(session.run, number=1, repeat=TRYOUT_RUNS))
+
+    cores = host.cores()
+    return Session(model, inputs, files, min(cores, threads, key=seconds) if cores < threads else threads)
