@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from tinygrad import Context
 
 from tinysweep.backend.compilers.cuda import find_nvrtc
+from tinysweep.backend.own_cache import avoid_unwritable_caches
 from tinysweep.backend.targets import target_of
 from tinysweep.config.devices import DeviceDef
 
@@ -39,6 +40,7 @@ def shared(patches: Callable[[], AbstractContextManager[object]]) -> Callable[[]
 @contextmanager
 def compilers_mended() -> Iterator[None]:
     """A clang or an NVRTC that tinygrad can find for itself is left alone."""
+    avoid_unwritable_caches()
     missing = [] if shutil.which(os.environ.get("CC", "clang")) else ["CPU"]
     with ExitStack() as stack:
         nvrtc = find_nvrtc()
