@@ -1,11 +1,15 @@
 import os
+import sys
 
+import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 from harness import use_tinygrad_here
 from onnx_models import rng, write_onnx
 from tinysweep.config.files import load_settings
+from tinysweep.config.model_files import external_data, model_workload
 from tinysweep.config.workloads import OnnxDef
 from tinysweep.errors import UserError
 from tinysweep.graph.model import ModelFile
@@ -64,7 +68,6 @@ def test_a_quantised_model_is_verified_kernel_by_kernel(lab):
 def test_one_input_or_each_dimension_sizes_every_input(tmp_path, shapes):
     model = built(write_onnx(tmp_path / "net.onnx", LOOK_UP, TABLE), shapes=shapes)
     assert model.onnx_inputs["scale"].shape == (2, 3, 1)
-    assert set(model.onnx_inputs["ids"].ravel()) == {0, 1}
     assert agrees(model)
 
 
@@ -80,16 +83,80 @@ def test_unnamed_dimensions_and_scalar_inputs_work(tmp_path):
     assert agrees(built(path, shapes={"x": [5, 3]}))
 
 
-def test_a_model_is_never_opened_for_writing(tmp_path, monkeypatch):
-    path, real_open, modes = write_onnx(tmp_path / "net.onnx", external=True), os.open, set()
+def test_a_model_is_never_opened_for_writing(tmp_path):
+    path, opened = write_onnx(tmp_path / "net.onnx", external=True), set()
 
-    def watched(name, flags, *rest, **options):
-        modes.update([flags & os.O_ACCMODE] if str(name).startswith(str(tmp_path)) else [])
-        return real_open(name, flags, *rest, **options)
+    def watch(event, arguments):
+        if event == "open" and str(arguments[0]).startswith(str(tmp_path)):
+            opened.add((os.path.basename(arguments[0]), arguments[2] & os.O_ACCMODE))
 
-    monkeypatch.setattr(os, "open", watched)
+    sys.addaudithook(watch)
     assert agrees(built(path))
-    assert modes == {os.O_RDONLY}
+    assert opened == {("net.onnx", os.O_RDONLY), ("weights.bin", os.O_RDONLY)}
+
+
+def test_indices_cover_their_smallest_table_and_no_mask_hides_a_whole_row(tmp_path):
+    graph = """(int64[64, 2] ids, int32[64, 2] kinds, int64[64, 2] mask, int64[64, 2] shifted) => (float[64, 2] y) {
+        flat = Cast <to = 6> (ids)
+        a = Gather(large, ids)
+        b = Gather(small, flat)
+        c = Gather(three, kinds)
+        moved = Add(shifted, one)
+        d = Gather(three, moved)
+        e = Gather(large, shifted)
+        seen = Cast <to = 1> (mask)
+        count = ReduceSum(seen, one)
+        total = Sum(a, b, c, d, e)
+        y = Div(total, count)
+    }"""
+    tables = {name: rng.standard_normal(n, np.float32) for name, n in (("large", 99), ("small", 9), ("three", 3))}
+    model = built(write_onnx(tmp_path / "net.onnx", graph, {**tables, "one": [1]}))
+    drawn = {name: set(values.ravel()) for name, values in model.onnx_inputs.items()}
+    assert drawn == {"ids": set(range(9)), "kinds": {0, 1, 2}, "mask": {0, 1}, "shifted": {0, 1}}
+    assert model.onnx_inputs["mask"].any(axis=1).all()
+    assert agrees(model)
+
+
+def test_a_bfloat16_input_is_drawn_checked_and_timed(lab):
+    graph = (
+        "(bfloat16[4, 8] x) => (bfloat16[4, 8] y) { w = Cast <to = 1> (x) \n s = Softmax(w) \n y = Cast <to = 16> (s) }"
+    )
+    path = write_onnx(lab.folder / "net.onnx", graph, {})
+    assert built(path).onnx_inputs["x"].dtype == ml_dtypes.bfloat16
+    assert {row.status for row in use(lab, path).sweep()["default"].measurements} == {"ok"}
+    timing = lab.time()
+    assert (timing.tuned.status, timing.peer.config, timing.peer.status) == ("ok", "ONNX Runtime", "ok")
+
+
+@pytest.mark.parametrize("seed", ["", "<seed = 1>"])
+def test_dropout_in_training_mode_is_not_held_to_another_runtimes_mask(lab, seed):
+    graph = f"(float[8, 8] x) => (float[8, 8] y) {{ y = Dropout {seed} (x, ratio, training) }}"
+    use(lab, write_onnx(lab.folder / "net.onnx", graph, {"ratio": np.float32(0.5), "training": True}))
+    assert {row.status for row in lab.sweep()["default"].measurements} == {"ok"}
+    timing = lab.time()
+    assert (timing.tuned.status, timing.peer) == ("ok", None)
+
+
+@pytest.mark.parametrize("data_is_linked", [True, False])
+def test_external_data_is_found_beside_a_link_or_beside_its_target(tmp_path, data_is_linked):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir(), snapshot.mkdir()
+    (snapshot / "model.onnx").symlink_to(write_onnx(blobs / "1a2b", external=True))
+    if data_is_linked:
+        (snapshot / "weights.bin").symlink_to((blobs / "weights.bin").rename(blobs / "3c4d"))
+    definition = OnnxDef(**model_workload(str(snapshot / "model.onnx"))[1])
+    assert [file.is_file() for file in definition.user_files] == [True, True]
+    assert agrees(build(definition))
+
+
+def test_only_tensors_name_external_data(tmp_path):
+    model = onnx.load(path := write_onnx(tmp_path / "net.onnx"))
+    decoy = onnx.TensorProto(external_data=[{"key": "location", "value": "other.bin"}])
+    model.graph.initializer.append(
+        onnx.helper.make_tensor("bytes", 2, [decoy.ByteSize()], decoy.SerializeToString(), True)
+    )
+    onnx.save(model, path)
+    assert external_data(tmp_path / "net.onnx") == []
 
 
 def test_a_model_that_onnx_runtime_refuses_goes_without_its_reference(tmp_path, capsys):

@@ -1,7 +1,7 @@
 """`kind: onnx`: a model file through tinygrad's runner, with ONNX Runtime as its reference."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,9 @@ import numpy as np
 import onnx
 from tinygrad import Tensor
 
-from tinysweep.backend.onnx_runner import load_onnx, run_onnx
+from tinysweep.backend.onnx_graph import described, tensor_of
+from tinysweep.backend.onnx_runner import Runner, load_onnx
+from tinysweep.config.model_files import read_onnx
 from tinysweep.config.section import nearest
 from tinysweep.config.workloads import OnnxDef
 from tinysweep.errors import UserError
@@ -21,6 +23,27 @@ from tinysweep.workloads.built import Built
 
 UNNAMED = "?"
 Shape = tuple[int, ...]
+# For each operator: which inputs are indices, and their limit from its inputs, its attributes and the index's place.
+INDEXING: dict[str, tuple[Shape, Callable[[list[Any], dict[str, Any], int], int]]] = {
+    **dict.fromkeys(
+        ("Gather", "GatherElements", "Scatter", "ScatterElements"),
+        ((1,), lambda inputs, opts, _: inputs[0].shape[opts.get("axis", 0)]),
+    ),
+    **dict.fromkeys(
+        ("GatherND", "ScatterND"),
+        ((1,), lambda inputs, opts, _: min(inputs[0].shape[opts.get("batch_dims", 0) :][: inputs[1].shape[-1]])),
+    ),
+    **dict.fromkeys(
+        ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), ((1,), lambda inputs, *_: inputs[0].shape[1])
+    ),
+    "OneHot": ((0,), lambda inputs, *_: int(inputs[1].item())),
+    "RotaryEmbedding": ((3,), lambda inputs, *_: inputs[1].shape[0]),
+    "EmbedLayerNormalization": ((0, 1, 8), lambda inputs, _, place: inputs[{0: 2, 1: 4, 8: 3}[place]].shape[0]),
+}
+# These only move their first input's values about, and the range of those others' results does not follow its range.
+MOVING = {"Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile"}
+MOVING |= {"Transpose", "Unsqueeze"}
+BOUNDED = {"ArgMax", "ArgMin", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Shape", "Size"}
 
 
 class Input(NamedTuple):
@@ -32,27 +55,13 @@ class Input(NamedTuple):
         return "no shape" if self.dimensions is None else f"the shape [{', '.join(map(str, self.dimensions))}]"
 
 
-def _check_external_data(path: Path, graph: onnx.GraphProto) -> None:
-    for tensor in graph.initializer:
-        if place := {entry.key: entry.value for entry in tensor.external_data}:
-            file, end = path.parent / place["location"], int(place.get("offset", 0)) + int(place.get("length", 1))
-            if file.is_file() and file.stat().st_size < end:
-                raise UserError(f"{file} is cut short: the weight {tensor.name!r} lies beyond its end")
-
-
 def _declared_inputs(path: Path) -> dict[str, Input]:
-    try:
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-    except Exception as error:
-        raise UserError(f"{path} is damaged, or is not an ONNX model: {error}") from None
-    if not graph.output:
-        raise UserError(f"{path} is damaged, or is not an ONNX model: it has no graph with outputs")
-    _check_external_data(path, graph)
+    graph = read_onnx(path).graph
     weights, inputs = {tensor.name for tensor in graph.initializer}, {}
     for value in (value for value in graph.input if value.name not in weights):
         tensor = value.type.tensor_type
         if tensor.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
-            raise UserError(f"the input {value.name!r} is not a tensor of numbers")
+            raise UserError(f"the input {described(graph, value.name)} is not a tensor of numbers")
         dimensions = tuple(d.dim_value if d.dim_value > 0 else d.dim_param or UNNAMED for d in tensor.shape.dim)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         inputs[value.name] = Input(dtype, dimensions if tensor.HasField("shape") else None)
@@ -110,31 +119,57 @@ def _shapes(declared: Mapping[str, Input], given: Mapping[str, Shape], real: Map
     return shapes
 
 
-def _drawn(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Integers are 0 or 1, which is valid as an index, a token or a mask."""
-    return np.asarray(rng.integers(0, 2, shape) if dtype.kind in "biu" else rng.standard_normal(shape), dtype)
+def _index_limit(runner: Runner, name: str) -> int | None:
+    """How many entries the smallest table has that an input indexes. The runner must have been called."""
+    same, derived, limits = {name}, set[str](), []
+    for node in runner.nodes():
+        places, limit = INDEXING.get(node.op, ((), None))
+        for place, source in enumerate(node.inputs):
+            if place in places and limit and source in same | derived:
+                if source in derived or not all(each in runner.graph_values for each in node.inputs):
+                    return None  # arithmetic on the way, or a branch, hides what is valid
+                limits.append(limit([runner.graph_values[each] for each in node.inputs], node.opts, place))
+            elif source in same and node.op in MOVING and (place == 0 or node.op == "Concat"):
+                same.update(node.outputs)
+            elif source in same | derived and node.op not in BOUNDED:
+                derived.update(node.outputs)
+    return min(limits, default=None)
 
 
-def _tensor(values: Array) -> Tensor:
-    """Always a buffer: tinygrad would bake a scalar into the kernels."""
-    return Tensor(values.ravel()).reshape(values.shape).realize()
+def _drawn(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any], limit: int | None = None) -> Array:
+    """Integers that index nothing are 0 or 1. Each row starts with the largest value, so no mask hides a whole row."""
+    if dtype.kind not in "biu":
+        return np.asarray(rng.standard_normal(shape), dtype)
+    largest = min(limit - 1, np.iinfo(dtype).max) if limit and dtype.kind != "b" else 1
+    values = np.array(rng.integers(0, largest + 1, shape), dtype)
+    np.atleast_1d(values)[..., :1] = largest
+    return values
 
 
 def build(definition: OnnxDef) -> Built:
     path, rng = definition.path, np.random.default_rng(0)
-    declared = _declared_inputs(path)
     runner = load_onnx(path)
+    declared = _declared_inputs(path)
     real = _real_inputs(definition.inputs, declared) if definition.inputs else {}
     shapes = _shapes(declared, definition.shapes, real)
     inputs = {n: real[n] if n in real else _drawn(rng, shapes[n], each.dtype) for n, each in declared.items()}
-    tensors = {name: _tensor(values) for name, values in inputs.items()}
-    outputs = run_onnx(runner, tensors)
+    if integers := [name for name, each in declared.items() if name not in real and each.dtype.kind in "iu"]:
+        runner({name: tensor_of(values) for name, values in inputs.items()})  # for the shapes of the tables
+        inputs |= {n: _drawn(rng, shapes[n], declared[n].dtype, _index_limit(runner, n)) for n in integers}
+    tensors = {name: tensor_of(values) for name, values in inputs.items()}
+    outputs = runner(tensors)
+    for name, output in outputs.items():
+        if not isinstance(output, Tensor):
+            place = described(read_onnx(path).graph, name)
+            raise UserError(f"the output {place} is not a tensor, and tinysweep can check only tensors")
 
     def reference() -> list[Array]:
         try:
+            if runner.is_random:
+                raise Unsuited("its Dropout is in training mode, and no other runtime draws the same mask")
             return reference_outputs(path, inputs)
         except Unsuited as reason:
             print(f"  {path.name} is checked against its own kernels' mathematics alone: {reason}", file=sys.stderr)
             return []
 
-    return Built(outputs, reference, tensors, path, inputs)
+    return Built(list(outputs.values()), reference, tensors, None if runner.is_random else path, inputs)
