@@ -29,7 +29,7 @@ workload_defs:
   fastvit_block: {kind: fastvit, part: block}
   matmul_4096: {kind: matmul, m: 4096, n: 4096, k: 4096, dtype: float32, rtol: 1.0e-5}
   matmul_4096_f16:
-    {kind: matmul, m: 4096, n: 4096, k: 4096, dtype: float16, only: {targets: &gpus [CUDA, CL, METAL, AMD, NV, QCOM, HIP]}}
+    {kind: matmul, m: 4096, n: 4096, k: 4096, dtype: float16, only: {targets: &gpus [CUDA, CL, AMD, NV, QCOM, HIP]}}
   mobilenet_blocked: {kind: mobilenet}  # uint8, with channels in blocks of 32, as the DSP's rules expect
 
   # The six cases. The first two are from openpilot, and the third from LLaMA.

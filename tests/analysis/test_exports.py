@@ -21,6 +21,8 @@ def test_t4_has_a_result_for_every_candidate_with_times_only_for_correct_ones(tm
     assert len(rest) == len(rows)
     assert {each["invalidity"] for each in rest} == {"timeout", "compile", "runtime", "correctness", "constraints"}
     assert all(each["correctness"] == 0 and not each["times"]["runtimes"] for each in rest)
+    assert [each["status"] for each in rest] == [row.status for row in rows]
+    assert {type(measured["value"]) for each in (first, *rest) for measured in each["measurements"]} == {float}
 
 
 def test_a_trace_lays_every_kernel_end_to_end_and_marks_those_without_a_time(tmp_path):

@@ -19,7 +19,7 @@ INVALIDITY: dict[Status, str] = {
     "crashed": "runtime",
     "timeout": "timeout",
     "too_slow": "timeout",
-    # T4 has no word for a candidate that was not run. The `status` measurement keeps ours.
+    # T4 has no word for a candidate that was not run. `status` keeps ours.
     "duplicate": "constraints",
     "compiled": "constraints",
 }
@@ -31,9 +31,6 @@ def _t4_result(row: Measurement, objective: str) -> Json:
         ("time", time.value / 1e3 if time else None, "ms"),
         ("instructions", quantities.instructions(row), ""),
         ("error", row.error if row.error is not None and isfinite(row.error) else None, ""),
-        ("status", row.status, ""),
-        ("arithmetic", row.arithmetic, ""),
-        ("detail", row.detail or None, ""),
     )
     params = {
         name: value if isinstance(value, str) or isfinite(value) else str(value) for name, value in row.params.items()
@@ -44,6 +41,10 @@ def _t4_result(row: Measurement, objective: str) -> Json:
         "times": {"runtimes": [sample / 1e3 for sample in row.samples_us] if time else []},
         "invalidity": INVALIDITY[row.status],
         "correctness": int(row.status == "ok"),
+        # T4's measurements are numbers, so these words have keys of their own.
+        "status": row.status,
+        "arithmetic": row.arithmetic,
+        "detail": row.detail,
         "measurements": [
             {"name": name, "value": value, "unit": unit} for name, value, unit in values if value is not None
         ],

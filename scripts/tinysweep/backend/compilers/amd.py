@@ -15,7 +15,7 @@ def compile_object(source: str, arch: str, cc: str | None, assembly: bool = Fals
     if ASSEMBLY.search(source):
         if assembly:
             return source.encode()
-        language = ["-x", "assembler-with-cpp", TRIPLE, f"-mcpu={arch}"]
+        language = ["-x", "assembler-with-cpp", TRIPLE, f"-mcpu={arch}", "-nogpulib"]
     elif IR.search(source):
         language = ["-x", "ir", TRIPLE, f"-mcpu={arch}", "-mcumode", "-nogpulib", "-O2"]
     else:

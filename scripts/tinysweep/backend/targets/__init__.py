@@ -5,7 +5,7 @@ from importlib import import_module
 from tinysweep.backend.targets.base import Target
 from tinysweep.config.devices import DeviceDef
 
-# Any other DEV string, such as METAL or CPU:LLVM, goes through tinygrad's own compiler and runtime.
+# Any other DEV string, such as AMD or CPU:LLVM, goes through tinygrad's own compiler and runtime.
 MODULES = {"CPU": "cpu", "CPU:CLANG": "cpu", "CUDA": "cuda", "CL": "opencl", "DSP": "dsp"}
 
 
