@@ -39,7 +39,7 @@ def test_amd_builds_opts_and_assembly_and_nothing_gets_a_time(lab):
     lab.planned.run().save(lab.layout.run)
     write_tables(lab.layout.out, lab.layout.tables)
     assert [row["status"] for row in (*lab.table("best"), *lab.table("summary"))] == ["compiled"] * 2
-    assert not any(row["time_us"] or row["instructions"] for row in lab.table("measurements"))
+    assert [row["time_us"] + row["instructions"] for row in lab.table("measurements")] == [""] * 5
     assert not gather_winners(lab.layout.out).devices
 
 

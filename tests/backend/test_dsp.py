@@ -50,7 +50,9 @@ def test_a_model_is_ranked_by_instructions_and_gets_no_time(lab):
     lab.planned.run().save(lab.layout.run)
     write_tables(lab.layout.out, lab.layout.tables)
     for name in ("measurements", "best", "summary"):
-        for row in lab.table(name):
+        rows = lab.table(name)
+        assert rows
+        for row in rows:
             assert (row["status"], row["instructions"].isdigit()) == ("ok", True)
             assert not any(cell for column, cell in row.items() if column.endswith(("_us", "gflops", "gbps")))
     assert not gather_winners(lab.layout.out).devices

@@ -61,6 +61,8 @@ SAMPLES = [
     ("wgmma", "odd halves"),
     ("split", "aligned"),
 ]
+HOPPER_ONLY = ("wgmma", "split")
+PORTABLE = [(name, label) for name, label in SAMPLES if name not in HOPPER_ONLY]
 
 
 def space(name, problem, limits):
@@ -68,6 +70,11 @@ def space(name, problem, limits):
         return list(FAMILIES[name].space(problem, limits))
     except Declined:
         return []
+
+
+def first(name, problem, limits):
+    """Declined fails the test, where an empty space would pass it."""
+    return next(iter(FAMILIES[name].space(problem, limits)))
 
 
 def build(name, problem, limits, params):
@@ -79,7 +86,7 @@ def build(name, problem, limits, params):
 def test_every_problem_gets_candidates_and_all_fit_the_card(label, arch):
     problem, limits = PROBLEMS[label], CARDS[arch]
     found = [(name, params) for name in FAMILIES for params in space(name, problem, limits)]
-    assert found
+    assert "tiled" in dict(found)
     for name, params in found:
         for launch in build(name, problem, limits, params).launches:
             assert launch.shared_bytes <= limits.local_bytes
@@ -107,18 +114,19 @@ def test_a_family_says_why_it_declines(name, problem, arch, reason):
 def test_only_split_products_are_labelled_split():
     for name, label in SAMPLES:
         problem, limits = PROBLEMS[label], CARDS["sm_90"]
-        program = build(name, problem, limits, space(name, problem, limits)[0])
+        program = build(name, problem, limits, first(name, problem, limits))
         assert program.arithmetic == ("split" if name == "split" else "plain")
 
 
 @needs_nvrtc
-@pytest.mark.parametrize("arch", CARDS)
-@pytest.mark.parametrize(("name", "label"), SAMPLES)
+@pytest.mark.parametrize(
+    ("name", "label", "arch"),
+    [(*sample, arch) for arch in CARDS for sample in (SAMPLES if arch == "sm_90" else PORTABLE)],
+)
 def test_the_first_candidate_compiles(name, label, arch):
-    for params in space(name, PROBLEMS[label], CARDS[arch])[:1]:
-        program = build(name, PROBLEMS[label], CARDS[arch], params)
-        binary = compile_cuda(program.source, arch)
-        assert all(launch.entry.encode() in binary for launch in program.launches)
+    program = build(name, PROBLEMS[label], CARDS[arch], first(name, PROBLEMS[label], CARDS[arch]))
+    binary = compile_cuda(program.source, arch)
+    assert {f".text.{launch.entry}\0".encode() in binary for launch in program.launches} == {True}
 
 
 @cache
@@ -189,24 +197,28 @@ class Case:
 
 def programs(name, problem, limits):
     """The first and the last of a family's candidates."""
-    found = space(name, problem, limits)
-    return [build(name, problem, limits, params) for params in found[:1] + found[1:][-1:]]
+    if name in HOPPER_ONLY and limits.arch != "sm_90":
+        pytest.skip("needs a Hopper GPU")
+    head, *rest = FAMILIES[name].space(problem, limits)
+    return [build(name, problem, limits, params) for params in [head, *rest[-1:]]]
 
 
 def split_programs(problem, gpu):
     """Two float16 parts, then three bfloat16 parts."""
-    return programs("split", problem, gpu.limits) or pytest.skip("needs a Hopper GPU")
+    return programs("split", problem, gpu.limits)
 
 
 @pytest.mark.parametrize("label", PROBLEMS)
 def test_every_family_that_accepts_a_problem_matches_float64(gpu, label):
     case = Case(PROBLEMS[label])
-    for name in FAMILIES:
+    accepting = [name for name in FAMILIES if space(name, case.problem, gpu.limits)]
+    assert "tiled" in accepting
+    for name in accepting:
         for program in programs(name, case.problem, gpu.limits):
             case.check(gpu, program)
 
 
-@pytest.mark.parametrize(("name", "label"), SAMPLES)
+@pytest.mark.parametrize(("name", "label"), PORTABLE)
 def test_the_code_for_turing_matches_float64(gpu, name, label):
     case = Case(PROBLEMS[label])
     for program in programs(name, case.problem, CARDS["sm_75"]):
@@ -219,7 +231,7 @@ def test_blocks_that_share_a_sum_unevenly_add_up(gpu, name, label, split, cluste
     if cluster and gpu.limits.arch != "sm_90":
         pytest.skip("needs a Hopper GPU")
     problem = PROBLEMS[label]
-    params = {**space(name, problem, gpu.limits)[0], "SPLIT": split, "CLUSTER": cluster}
+    params = {**first(name, problem, gpu.limits), "SPLIT": split, "CLUSTER": cluster}
     Case(problem).check(gpu, build(name, problem, gpu.limits, params))
 
 

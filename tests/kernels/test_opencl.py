@@ -87,7 +87,9 @@ def test_the_first_tiling_matches_numpy(name, limits):
 @pytest.mark.parametrize("limits", [GPU, CPU, GPU.model_copy(update={"local_threads": 64, "local_bytes": 8192})])
 def test_every_tiling_fits_the_device(limits):
     for problem in (*PROBLEMS.values(), matmul(4096, 4096, 4096)):
-        for params in TILED.space(problem, limits):
+        tilings = TILED.space(problem, limits)
+        assert tilings
+        for params in tilings:
             assert prod(TILED.build(problem, limits, params, 5).launches[0].local_size) <= limits.local_threads
             assert 4 * params["BK"] * (params["BM"] + params["BN"]) <= limits.local_bytes
 
