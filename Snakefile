@@ -35,13 +35,8 @@ rule all:
         paths.winners,
 
 
-# Drawing never measures: for the targets `figures` and `paper`, the records are plain files.
-if not tinysweep.only_draws:
-
-    include: "rules/prepare.smk"
-    include: "rules/measure.smk"
-
-
+include: "rules/prepare.smk"
+include: "rules/measure.smk"
 include: "rules/analyse.smk"
 
 

@@ -68,6 +68,7 @@ rule figures:
     localrule: True
     conda:
         "../envs/jobs.yaml"
+    threads: 4
     resources:
         machine=1,
     params:

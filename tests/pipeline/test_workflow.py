@@ -129,6 +129,7 @@ def test_what_has_been_measured_is_measured_again_only_if_it_is_stale_or_damaged
 def test_results_of_the_first_release_are_drawn_as_they_are(lab):
     shutil.copytree(WORKFLOW / "tests/samples/results_v1", lab.layout.out)
     before = contents(lab.layout.records)
+    assert planned(lab, "figures") == set()
     lab.configure(figures={"formats": []}).run("figures")
     assert (contents(lab.layout.records), lab.table("summary")[0]["workload"]) == (before, "mm")
 

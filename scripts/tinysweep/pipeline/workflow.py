@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -23,6 +24,7 @@ from tinysweep.records import Run
 from tinysweep.winners import is_current
 
 WHOLE_MACHINE = 1000  # of the `machine` resource: timed jobs take all of it, and the others their share of the memory
+DRAWS = re.compile(r"(?<!sweep_)(figures|paper)$")  # a module may put more before these names
 Wildcards = Mapping[str, str]
 
 
@@ -50,9 +52,6 @@ class Workflow:
         self.real_paths = Layout(Path(snakemake.modifier.modify_path(str(self.settings.out))))  # with a module's prefix
         own = Path("results/published").absolute()
         self.published = own if own.is_dir() else WORKFLOW / "results/published"
-        targets = getattr(snakemake.dag_settings, "targets", ())
-        self.only_draws = bool(targets) and all(each.rpartition("_")[2] in ("figures", "paper") for each in targets)
-        self.only_draws &= not any(each.startswith("sweep_") for each in targets)
         self.experiments: dict[str, Experiment] = {}
         self._lock: IO[str] | None = None
         snakemake.global_resources.setdefault("machine", WHOLE_MACHINE)
@@ -114,7 +113,11 @@ class Workflow:
     @cached_property
     def run(self) -> Run:
         """Which records the tables are made of."""
-        if self.only_draws:
+        dag = self.snakemake.dag
+        if not dag.targetfiles and all(DRAWS.search(rule.name) for rule in dag.targetrules):
+            # Drawing never measures. As with --allowed-rules, the records become plain files that no rule makes.
+            dag.rules -= {rule for rule in dag.rules if "device" in rule.wildcard_names}
+            dag.update_output_index()
             with plain_errors():
                 run = stored_run(self.settings, self.real_paths)
                 self._writes()
@@ -124,7 +127,7 @@ class Workflow:
             print(f"skipping {device}: {reason}", file=sys.stderr)
         with plain_errors():
             if not is_current(run, self.real_paths):
-                self.snakemake.dag.forcefiles.add(str(self.real_paths.winners))
+                dag.forcefiles.add(str(self.real_paths.winners))
         return run
 
     # Inputs
