@@ -2,8 +2,8 @@ import pytest
 from hypothesis import settings
 
 from harness import Lab, why_missing
-from tinysweep.backend import environment
-from tinysweep.measure import server
+from tinysweep.bridge import environment
+from tinysweep.measure.workers import server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tinysweep.backend.environment import tinygrad_settings
+from tinysweep.bridge.environment import tinygrad_settings
 from tinysweep.config.files import load_settings, merged
-from tinysweep.layout import Layout
+from tinysweep.core.paths import Layout
 from tinysweep.pipeline.direct import Jobs
 from tinysweep.pipeline.discovery import discover
 from tinysweep.pipeline.experiment import Experiment
@@ -30,7 +30,7 @@ rng = np.random.default_rng(0)
 def given(values, dtype="float32"): return Tensor(np.asarray(values, dtype)).realize()
 def normal(*shape, dtype="float32"): return given(rng.standard_normal(shape), dtype)
 """
-_probes = {}
+_probes, _patches = {}, []
 
 
 @cache
@@ -44,14 +44,14 @@ def use_tinygrad_here():
     """For tests that call tinygrad in this process: the CPU, with the wheel's compiler. Gives the target."""
     from tinygrad.helpers import ContextVar
 
-    from tinysweep.backend.targets import target_of
+    from tinysweep.bridge.patches import mended
+    from tinysweep.bridge.targets import target_of
 
     device = load_settings([], {}).device_defs["cpu"]
     for name, value in tinygrad_settings(device).items():
         ContextVar._cache[name].value = value if name == "DEV" else int(value)
-    target = target_of(device)
-    target.mended().__enter__()
-    return target
+    _patches.append(mended(device))
+    return target_of(device)
 
 
 class Lab:

@@ -1,52 +1,25 @@
-"""Imports run one way, as docs/architecture.md draws them."""
+"""What import-linter, which holds the layers, cannot see."""
 
 import ast
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from tinysweep.config.files import PACKAGE
 
-# A part may import only from the rows above its own.
-LAYERS = [
-    "errors program opts arithmetic stats layout",
-    "problem candidate",
-    "records kernels",
-    "config graph",
-    "winners",
-    "backend analysis",
-    "peers",
-    "measure",
-    "playback",
-    "workloads strategies",
-    "pipeline",
-    "thneed",
-    "cli",
-]
-RANK = {part: rank for rank, row in enumerate(LAYERS) for part in row.split()}
+
+def test_workloads_use_only_tinygrads_public_names():
+    nodes = [node for file in PACKAGE.glob("workloads/*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("tinygrad")]
+    assert {node.module for node in imports} == {"tinygrad"}
 
 
-def imports():
-    for file in PACKAGE.rglob("*.py"):
-        part = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                yield from ((part, f"{node.module}.{alias.name}") for alias in node.names)
-            elif isinstance(node, ast.Import):
-                yield from ((part, alias.name) for alias in node.names)
-
-
-def test_no_part_imports_from_its_own_row_or_a_later_one():
-    edges = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("tinysweep.")}
-    inner = {(part, other) for part, other in edges if part != other and "__" not in part + other}
-    assert {(part, other) for part, other in inner if RANK[other] >= RANK[part]} == set()
-
-
-def test_only_the_backend_touches_tinygrads_internals():
-    outside = {(part, name) for part, name in imports() if name.startswith("tinygrad") and part != "backend"}
-    assert {name for _, name in outside} <= {"tinygrad.Tensor", "tinygrad.TinyJit", "tinygrad.dtypes"}
-    assert {part for part, _ in outside} <= {"workloads", "__init__"}
+def test_no_two_classes_share_a_name():
+    modules = (ast.parse(file.read_text()) for file in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for module in modules for node in module.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize(
@@ -54,7 +27,7 @@ def test_only_the_backend_touches_tinygrads_internals():
     [
         ("tinysweep.pipeline.handlers", {"tinygrad", "numpy", "pandas"}),
         ("tinysweep.analysis.report", {"tinygrad", "snakemake"}),
-        ("tinysweep.measure.runner", {"tinygrad", "pandas", "onnxruntime", "ml_dtypes"}),
+        ("tinysweep.measure.workers.runner", {"tinygrad", "pandas", "onnxruntime", "ml_dtypes"}),
     ],
 )
 def test_each_process_loads_only_what_it_needs(module, unwanted):

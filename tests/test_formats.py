@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tinysweep.analysis.tables import write_tables
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Measurement, Probe, Run, Schedule, Sweep, Timing
 from tinysweep.measure.journal import Journal
-from tinysweep.records import Measurement, Probe, Run, Schedule, Sweep, Timing
 
 SAMPLES = Path(__file__).parent / "samples"
 V1 = Layout(SAMPLES / "results_v1")

@@ -14,7 +14,7 @@ from pathlib import Path
 from tinygrad import Device, Tensor, TinyJit
 
 import tinysweep
-from tinysweep.layout import Layout
+from tinysweep.core.paths import Layout
 from tinysweep.workloads.built import Inputs
 from tinysweep.workloads.fastvit import INPUT, STAGE
 

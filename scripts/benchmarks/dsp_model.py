@@ -12,16 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysweep.backend.launchers.base import Bytes
-from tinysweep.backend.lowering import Lowerer
-from tinysweep.backend.targets import target_of
-from tinysweep.candidate import Tiling
+from tinysweep.bridge.lowering import Lowerer
+from tinysweep.bridge.targets import target_of
 from tinysweep.config.devices import DeviceDef
+from tinysweep.core.candidate import Tiling
+from tinysweep.core.paths import Layout
+from tinysweep.core.program import Program
+from tinysweep.core.records import Schedule, Timing
+from tinysweep.devices.launcher import Bytes
 from tinysweep.graph.model import ModelFile
-from tinysweep.layout import Layout
-from tinysweep.measure.rig import Loaded, load
-from tinysweep.program import Program
-from tinysweep.records import Schedule, Timing
+from tinysweep.measure.verify.buffers import Loaded, load
 
 DEVICE, WORKLOAD = "dsp_sim", "model"
 TILES = {"four": ["UPCAST 0 4"], "four_by_four": ["UPCAST 1 4", "UPCAST 0 4"]}
@@ -67,7 +67,7 @@ def differing_kernels(layout: Layout, timing: Timing) -> int:
     file, schedule = ModelFile(layout.model(DEVICE, WORKLOAD)), Schedule.load(layout.schedule(DEVICE, WORKLOAD))
     winners = {each.kernel: each.entries[each.winner].program for each in timing.kernels if each.winner is not None}
     cpu, dsp = Machine(DeviceDef(target="CPU", threads=1)), Machine(DeviceDef(target="DSP", simulate=True))
-    lowerer = Lowerer(cpu.target.renderer(cpu.launcher.limits))
+    lowerer = Lowerer(cpu.target.device, cpu.launcher.limits)
     storages = [file.storage(number).copy() for number in range(len(file.model.storages))]
     differing = compared = 0
     for kernel, call in zip(schedule.kernels, file.model.calls, strict=True):

@@ -15,14 +15,14 @@ from scipy.optimize import least_squares
 from scipy.stats import spearmanr
 from sklearn.ensemble import GradientBoostingRegressor
 
-from tinysweep.backend.environment import worker_environment
-from tinysweep.candidate import Tiling
+from tinysweep.bridge.environment import worker_environment
 from tinysweep.config.devices import DeviceDef
-from tinysweep.layout import Layout
-from tinysweep.measure.builder import Builder
-from tinysweep.measure.verdict import cost
-from tinysweep.opts import Opts, expand, says_staged
-from tinysweep.records import Measurement, Probe, Schedule, Sweep
+from tinysweep.core.candidate import Tiling
+from tinysweep.core.opts import Opts, expand, says_staged
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Measurement, Probe, Schedule, Sweep
+from tinysweep.measure.timing.verdict import cost
+from tinysweep.measure.workers.builder import Builder
 from tinysweep.strategies.search import cpu_trees
 from tinysweep.strategies.search.belief import model_of
 from tinysweep.strategies.search.tilings import Floats, Space

@@ -17,14 +17,13 @@ from unittest.mock import patch
 
 import psutil
 
-from tinysweep.backend.environment import worker_environment
-from tinysweep.backend.targets import target_of
+from tinysweep.bridge.environment import worker_environment
 from tinysweep.config.files import load_settings, merged
-from tinysweep.measure.crew import Crew
+from tinysweep.core.records import Probe, Timing
+from tinysweep.core.stats import is_faster
+from tinysweep.measure.workers.group import Crew
 from tinysweep.pipeline.direct import Jobs
 from tinysweep.pipeline.locks import hold_machine
-from tinysweep.records import Probe, Timing
-from tinysweep.stats import is_faster
 
 HERE = Path(__file__).absolute()
 RUNS, CANDIDATES, LOOP_S = 20, 50, 0.5
@@ -81,9 +80,10 @@ def plain_loop(device: str) -> None:
     from tinygrad import Device
     from tinygrad.engine.realize import get_runtime, lower_and_compile
 
-    from tinysweep.backend.tracing import single_buffer
+    from tinysweep.bridge.patches import mended
+    from tinysweep.bridge.tracing import single_buffer
 
-    with target_of(load_settings([], {}).device_defs[device]).mended():
+    with mended(load_settings([], {}).device_defs[device]):
         [call] = lower_and_compile(distances().schedule_linear()).src
     program, name = call.src[0], Device.DEFAULT
     runtime, buffers = get_runtime(name, program), [single_buffer(arg).get_buf(name) for arg in call.src[1:]]

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 from tinysweep.config.files import WORKFLOW, read_config
-from tinysweep.layout import Layout
-from tinysweep.records import DEFAULT, Measurement, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import DEFAULT, Measurement, Probe, Run, Schedule, Sweep, Timing
 
 SAMPLE = Layout(WORKFLOW / "tests/samples/results_v1")
 WORKLOADS, SEARCHES, SAMPLES = 20, 4, 9

@@ -9,16 +9,16 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from tinysweep.analysis.spreadsheet import write_csv
-from tinysweep.candidate import Tiling
 from tinysweep.config.devices import DeviceDef, TimingSettings
-from tinysweep.layout import Layout
-from tinysweep.measure.contest import Field
-from tinysweep.measure.crew import Crew
-from tinysweep.measure.trial import Conditions
-from tinysweep.measure.verdict import cost
-from tinysweep.opts import expand, says_staged
+from tinysweep.core.candidate import Tiling
+from tinysweep.core.opts import expand, says_staged
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep, Timing
+from tinysweep.measure.timing.checked import Conditions
+from tinysweep.measure.timing.finalists import Field
+from tinysweep.measure.timing.verdict import cost
+from tinysweep.measure.workers.group import Crew
 from tinysweep.pipeline.locks import hold_machine
-from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep, Timing
 
 BEAM, NEAR = "beam2", 1.03
 DOUBTFUL = 2  # a step whose sweep puts it this far behind BEAM's kernel is not timed again

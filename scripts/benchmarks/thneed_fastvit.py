@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tinysweep import thneed
-from tinysweep.measure.comparison import relative_error
+from tinysweep.measure.verify.comparison import relative_error
 from tinysweep.thneed.listing import describe_play, describe_tuning
 from tinysweep.workloads.conv2d import convolve
 from tinysweep.workloads.fastvit import INPUT, STAGE

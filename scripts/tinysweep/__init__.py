@@ -3,22 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 if TYPE_CHECKING:
-    from tinysweep.backend.capture import capture
-    from tinysweep.backend.deployment import tuned
-    from tinysweep.backend.onnx_runner import load_onnx
+    from tinysweep.bridge.capture import capture
+    from tinysweep.bridge.onnx.runner import load_onnx
     from tinysweep.config.files import SNAKEFILE
+    from tinysweep.deploy.tuned import tuned
 
 __version__ = "0.1.0"
 __all__ = ["SNAKEFILE", "UserError", "capture", "load_onnx", "tuned"]
 
 # Imported on first use, since planning and analysis must not load tinygrad.
 _HOMES = {
-    "capture": "backend.capture",
-    "load_onnx": "backend.onnx_runner",
-    "tuned": "backend.deployment",
+    "capture": "bridge.capture",
+    "load_onnx": "bridge.onnx.runner",
+    "tuned": "deploy.tuned",
     "SNAKEFILE": "config.files",
 }
 

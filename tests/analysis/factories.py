@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tinysweep import stats
-from tinysweep.layout import Layout
-from tinysweep.program import Launch, Limits, Program
-from tinysweep.records import Entry, Kernel, KernelTiming, Measurement, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.core import stats
+from tinysweep.core.paths import Layout
+from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.core.records import Entry, Kernel, KernelTiming, Measurement, Probe, Run, Schedule, Sweep, Timing
 
 HOSTILE = ["a_b & 50%", "$x^$", "<b>bold</b>", "=1+1", "[x]|*y* \\input{z} #1 ~é中\n\x1b[31m"]
 KINDS = {"default": "default", "hand": "opts", "beam2": "beam", "search": "search", "library": "library"}

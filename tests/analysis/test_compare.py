@@ -8,7 +8,7 @@ from tinysweep.analysis import verdicts
 from tinysweep.analysis.compare import compare
 from tinysweep.analysis.publish import publish
 from tinysweep.cli import main
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 
 def compared(folder, old, new, **options):

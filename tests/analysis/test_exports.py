@@ -3,7 +3,7 @@ from typing import get_args
 
 from analysis.factories import Tried, Workload, counted, failed, probe, simple, timed, write_results
 from tinysweep.analysis.exports import write_exports
-from tinysweep.records import Status
+from tinysweep.core.records import Status
 
 
 def exported(folder, *workloads, **options):

@@ -10,8 +10,8 @@ from tinysweep.analysis.paper import BEGIN, END, draw_headline, update_readme, w
 from tinysweep.analysis.publish import publish
 from tinysweep.analysis.results import load_results
 from tinysweep.config.figures import FigureSettings
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
 
 ROOT = Path(__file__).parents[2]
 CSV_ONLY = {"figures": {"formats": []}}

@@ -21,9 +21,9 @@ from analysis.factories import (
 )
 from tinysweep.analysis.console import summary_text
 from tinysweep.analysis.tables import write_tables
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
-from tinysweep.records import Run
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Run
 
 
 def tables_of(folder, *workloads, **options):

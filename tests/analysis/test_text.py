@@ -1,7 +1,8 @@
 import pytest
 
-from tinysweep.analysis import digits, text
-from tinysweep.stats import Interval
+from tinysweep.analysis import digits
+from tinysweep.core import text
+from tinysweep.core.stats import Interval
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from tinysweep.cli.run import snakemake_arguments
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 
 @pytest.fixture(autouse=True)

@@ -8,11 +8,11 @@ import sys
 import pytest
 import yaml
 
-from tinysweep.backend.compilers.cuda import find_nvrtc
-from tinysweep.backend.inspection import inspect
 from tinysweep.cli import main
 from tinysweep.config.files import load_settings
-from tinysweep.program import Launch, Limits, Program
+from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.devices.cuda.compiler import find_nvrtc
+from tinysweep.devices.inspection import inspect
 
 
 def test_init_writes_a_config_that_loads_and_never_overwrites_one(tmp_path, capsys):

@@ -4,9 +4,9 @@ import pytest
 
 from tinysweep.cli import main
 from tinysweep.config.files import WORKFLOW
-from tinysweep.layout import Layout
-from tinysweep.records import Probe, Run
-from tinysweep.winners import load_winners
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Probe, Run
+from tinysweep.deploy.winners import load_winners
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from harness import use_tinygrad_here
 from onnx_models import write_onnx
 from tinysweep.cli.run import snakemake_arguments
 from tinysweep.config.files import load_settings
-from tinysweep.errors import UserError
-from tinysweep.records import Schedule
-from tinysweep.winners import load_winners
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import Schedule
+from tinysweep.deploy.winners import load_winners
 
 
 @pytest.fixture(autouse=True)

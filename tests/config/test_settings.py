@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tinysweep.config.files import WORKFLOW, load_settings
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 
 @pytest.fixture

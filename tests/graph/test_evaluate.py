@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from harness import PRELUDE, use_tinygrad_here
-from tinysweep.backend.lowering import without_gathers
-from tinysweep.backend.tracing import Trace
-from tinysweep.backend.uops import import_ast
+from tinysweep.bridge.lowering import without_gathers
+from tinysweep.bridge.tracing import Trace
+from tinysweep.bridge.uops import import_ast
 from tinysweep.graph import evaluate as evaluation
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match import match

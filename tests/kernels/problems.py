@@ -2,7 +2,7 @@
 
 from math import prod
 
-from tinysweep.problem import Conv, Matmul, Operand, Step
+from tinysweep.core.problem import Conv, Matmul, Operand, Step
 
 # relu(acc + bias) + residual
 TAIL = (Step(op="add", args=("acc", "e0")), Step(op="max", args=("t0", 0.0)), Step(op="add", args=("t1", "e1")))

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 from kernels.problems import conv, matmul
-from tinysweep.backend.compilers.c import FLAGS, command, compile_c, run_tool
-from tinysweep.backend.launchers.base import GUARD, Call
-from tinysweep.backend.launchers.cpu import CpuLauncher
+from tinysweep.core.problem import Conv, Matmul, Step
+from tinysweep.devices.clang import FLAGS, command, run_tool
+from tinysweep.devices.cpu.compiler import compile_c
+from tinysweep.devices.cpu.launcher import CpuLauncher
+from tinysweep.devices.launcher import GUARD, Call
 from tinysweep.kernels import cpu
 from tinysweep.kernels.cpu import strassen
 from tinysweep.kernels.family import Declined
-from tinysweep.problem import Conv, Matmul, Step
 
 FAMILIES = {family.name: family for family in cpu.FAMILIES}
 POISON = 0xFF  # NaN in both float types

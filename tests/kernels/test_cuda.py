@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from kernels.problems import conv, matmul
-from tinysweep.backend.compilers.cuda import compile_cuda, find_nvrtc
-from tinysweep.backend.launchers.base import GUARD, Call
-from tinysweep.backend.launchers.cuda import CudaLauncher
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
+from tinysweep.core.problem import Matmul, Step
+from tinysweep.core.program import Limits
+from tinysweep.devices.cuda.compiler import compile_cuda, find_nvrtc
+from tinysweep.devices.cuda.launcher import CudaLauncher
+from tinysweep.devices.launcher import GUARD, Call
 from tinysweep.kernels import cuda
 from tinysweep.kernels.family import Declined
-from tinysweep.problem import Matmul, Step
-from tinysweep.program import Limits
 
 FAMILIES = {family.name: family for family in cuda.FAMILIES}
 CARDS = {

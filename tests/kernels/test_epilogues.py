@@ -7,16 +7,16 @@ import pytest
 from tinygrad import Tensor
 
 from harness import CL, CPU, CUDA, use_tinygrad_here
-from tinysweep.backend.compilers.cuda import compile_cuda, find_nvrtc
-from tinysweep.backend.launchers.base import Call
-from tinysweep.backend.targets import target_of
-from tinysweep.backend.tracing import schedule
+from tinysweep.bridge.targets import target_of
+from tinysweep.bridge.tracing import schedule
 from tinysweep.config.devices import DeviceDef
+from tinysweep.core.problem import Matmul
+from tinysweep.core.program import Limits
+from tinysweep.devices.cuda.compiler import compile_cuda, find_nvrtc
+from tinysweep.devices.launcher import Call
 from tinysweep.graph.match import match
 from tinysweep.kernels import families
 from tinysweep.peers.tail import read_tail
-from tinysweep.problem import Matmul
-from tinysweep.program import Limits
 
 # Every product of these is exact in float16, and every sum in float32. The sums run from -262,144 to 262,144.
 LEFT = np.array([[-64] * 8, [64] * 8, [1] * 8, [1, 2**-11] + [0] * 6])

@@ -6,13 +6,13 @@ from math import prod
 import numpy as np
 import pytest
 
-from tinysweep.backend.launchers.base import GUARD, Call
-from tinysweep.backend.targets import target_of
+from tinysweep.bridge.targets import target_of
 from tinysweep.config.devices import DeviceDef
+from tinysweep.core.problem import Conv, Matmul, Operand, Step
+from tinysweep.core.program import Limits
+from tinysweep.devices.launcher import GUARD, Call
 from tinysweep.kernels import families
 from tinysweep.kernels.family import Declined
-from tinysweep.problem import Conv, Matmul, Operand, Step
-from tinysweep.program import Limits
 
 [TILED] = families("opencl")
 GPU = Limits(language="opencl", units=2, local_threads=256, local_bytes=32 << 10)

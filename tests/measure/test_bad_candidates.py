@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from harness import CL, CUDA
-from tinysweep.backend.compilers.c import zig
+from tinysweep.devices.clang import zig
 
 RIGHT = "for (int i = 0; i < 64; i++) out[i] = a[i] * 2;"
 

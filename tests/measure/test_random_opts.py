@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import CL, CPU, CUDA
-from tinysweep.backend.targets import target_of
-from tinysweep.candidate import Tiling
+from tinysweep.bridge.targets import target_of
+from tinysweep.core.candidate import Tiling
+from tinysweep.core.opts import Opt
 from tinysweep.graph.model import ModelFile
-from tinysweep.measure.builder import Binary
-from tinysweep.measure.rig import load
-from tinysweep.measure.trial import Conditions
-from tinysweep.opts import Opt
+from tinysweep.measure.timing.checked import Conditions
+from tinysweep.measure.verify.buffers import load
+from tinysweep.measure.workers.builder import Binary
 from tinysweep.pipeline.jobs.device import crew_for
 
 MODEL = "normal(6, 17).sum(1), normal(3, 5).sum(1).max(), normal(6, 7) @ normal(7, 12), normal(12, 3).max(0)"

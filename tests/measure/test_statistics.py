@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from tinysweep.backend.launchers.base import Batch
-from tinysweep.measure.sampling import Rule, Sampler
-from tinysweep.measure.verdict import judge
-from tinysweep.program import Program
-from tinysweep.records import Entry, Measurement
-from tinysweep.stats import is_faster, median, speedup
+from tinysweep.core.program import Program
+from tinysweep.core.records import Entry, Measurement
+from tinysweep.core.stats import is_faster, median, speedup
+from tinysweep.devices.launcher import Batch
+from tinysweep.measure.timing.sampling import Rule, Sampler
+from tinysweep.measure.timing.verdict import judge
 
 
 def noisy(rng, count, centre=100):

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from tinysweep.backend.launchers.cpu import CpuLauncher
-from tinysweep.backend.targets import target_of
+from tinysweep.bridge.targets import target_of
+from tinysweep.devices.cpu.launcher import CpuLauncher
 from tinysweep.graph.ast import is_float, numpy_dtype
 from tinysweep.graph.model import ModelFile
-from tinysweep.measure.comparison import Wrong
-from tinysweep.measure.outputs import ModelOutputs
-from tinysweep.measure.rig import load
+from tinysweep.measure.verify.buffers import load
+from tinysweep.measure.verify.comparison import Wrong
+from tinysweep.measure.verify.outputs import ModelOutputs
 
 LAYERS = 8
 FLOATS = """

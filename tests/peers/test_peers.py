@@ -9,9 +9,9 @@ import pytest
 
 from harness import CPU, CUDA
 from onnx_models import write_onnx
-from tinysweep.backend import host
-from tinysweep.backend.environment import worker_environment
+from tinysweep.bridge.environment import worker_environment
 from tinysweep.config.devices import DeviceDef
+from tinysweep.devices import host
 from tinysweep.peers.onnx_file import file_runner
 
 LAYERS = """

@@ -8,11 +8,11 @@ import pytest
 
 from harness import Lab
 from tinysweep.config.files import load_settings
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import Probe
 from tinysweep.pipeline.cluster import ON_A_CLUSTER, request
 from tinysweep.pipeline.experiment import Experiment
 from tinysweep.pipeline.jobs import device
-from tinysweep.records import Probe
 
 SMALL = {"workloads": ["mm"], "workload_defs": {"mm": {"kind": "matmul", "m": 32, "n": 48, "k": 16}}}
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.pipeline import experiment, fingerprints
 from tinysweep.pipeline.memory import share_mb
 

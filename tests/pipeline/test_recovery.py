@@ -10,11 +10,11 @@ import time
 import psutil
 import pytest
 
-from tinysweep import errors
-from tinysweep.errors import UserError
+from tinysweep.core import errors
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import Sweep
 from tinysweep.measure.journal import Journal
 from tinysweep.pipeline.locks import hold_results
-from tinysweep.records import Sweep
 
 RIGHT = "for (int i = 0; i < 64; i++) out[i] = a[i] * 2;"
 

@@ -9,8 +9,8 @@ import pytest
 from analysis.factories import Workload, simple, write_results
 from tinysweep.analysis.publish import publish
 from tinysweep.config.files import WORKFLOW
-from tinysweep.records import Probe
-from tinysweep.winners import load_winners
+from tinysweep.core.records import Probe
+from tinysweep.deploy.winners import load_winners
 
 COLUMNS = {
     "measurements": "device workload kernel kernel_name strategy config status detail time_us ci_low_us ci_high_us "

@@ -2,9 +2,9 @@ import pytest
 
 from harness import CL, CPU, CUDA
 from tinysweep.config.rules import SHIPPED, load_rules
-from tinysweep.errors import UserError
-from tinysweep.opts import opts_text
-from tinysweep.records import Kernel
+from tinysweep.core.errors import UserError
+from tinysweep.core.opts import opts_text
+from tinysweep.core.records import Kernel
 from tinysweep.strategies.rules import opts_for
 
 

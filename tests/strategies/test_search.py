@@ -5,9 +5,9 @@ import pytest
 from sklearn.ensemble import GradientBoostingRegressor
 
 from harness import CL, CPU, CUDA
-from tinysweep.candidate import Axis
-from tinysweep.opts import opts_text, says_staged
-from tinysweep.program import Limits
+from tinysweep.core.candidate import Axis
+from tinysweep.core.opts import opts_text, says_staged
+from tinysweep.core.program import Limits
 from tinysweep.strategies.search import cpu_model, cpu_trees
 from tinysweep.strategies.search.belief import Belief
 from tinysweep.strategies.search.footprints import elements

@@ -1,7 +1,7 @@
 import pytest
 
 from harness import CL, CPU, CUDA
-from tinysweep.opts import expand
+from tinysweep.core.opts import expand
 
 MATMUL = {"kind": "matmul", "m": 64, "n": 128, "k": 32}
 
@@ -105,9 +105,9 @@ def test_the_library_serves_a_users_own_model_and_says_why_it_skips_a_kernel(lab
 
 
 def test_a_huge_candidate_is_called_too_slow_from_a_part_of_its_grid(lab, monkeypatch):
-    monkeypatch.setattr("tinysweep.measure.bench.SLOW_US", 0)
-    monkeypatch.setattr("tinysweep.measure.bench.PREVIEW_FROM_US", 0)
-    monkeypatch.setattr("tinysweep.measure.bench.BEHIND", 1e-3)
+    monkeypatch.setattr("tinysweep.measure.sweeper.SLOW_US", 0)
+    monkeypatch.setattr("tinysweep.measure.sweeper.PREVIEW_FROM_US", 0)
+    monkeypatch.setattr("tinysweep.measure.sweeper.BEHIND", 1e-3)
     rows = on_matmul(lab, m=2048, n=256, k=256).strategy("o", kind="opts", configs={"none": []}).rows()
     assert (rows["none"].status, rows["none"].time_us) == ("too_slow", None)
     assert "1/4 of its grid" in rows["none"].detail

@@ -10,7 +10,7 @@ import pytest
 
 from thneed.handmade import WEIGHTS, assemble, buffer, image, launch, port, sample_header, sample_result
 from tinysweep import cli, thneed
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.thneed import Player, Recording, Setup
 
 pytestmark = pytest.mark.needs("cl")

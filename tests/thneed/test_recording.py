@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from thneed.handmade import WEIGHTS, assemble, buffer, id_of, image, launch, port, raw, sample_header
 from tinysweep import thneed
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.thneed import Recording
 from tinysweep.thneed.listing import describe
 

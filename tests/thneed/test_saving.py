@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from tinysweep import thneed
-from tinysweep.errors import UserError
-from tinysweep.records import KernelTiming, Timing
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import KernelTiming, Timing
 from tinysweep.thneed import Player, Recording
 
 MODEL = """

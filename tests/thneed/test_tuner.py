@@ -5,7 +5,7 @@ import pytest
 
 from thneed.handmade import assemble, buffer, launch, port
 from tinysweep import thneed
-from tinysweep.backend import work_groups
+from tinysweep.devices.opencl import work_groups
 from tinysweep.thneed import Player, Recording
 from tinysweep.thneed.listing import describe_tuning
 

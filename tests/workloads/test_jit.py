@@ -9,10 +9,10 @@ import tinysweep
 from harness import CPU, CUDA, use_tinygrad_here
 from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import JitDef
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.graph.model import ModelFile
-from tinysweep.measure.outputs import ModelOutputs
-from tinysweep.measure.walk import walk
+from tinysweep.measure.verify.outputs import ModelOutputs
+from tinysweep.measure.verify.walk import walk
 from tinysweep.workloads.jit import convert
 
 SAMPLE = Path(__file__).with_name("capture_version_1.zip")  # of (x @ w).relu(), with arange(6) as 2×3 and 3×2

@@ -11,7 +11,7 @@ from onnx_models import rng, write_onnx
 from tinysweep.config.files import load_settings
 from tinysweep.config.model_files import external_data, model_workload
 from tinysweep.config.workloads import OnnxDef
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.graph.model import ModelFile
 from tinysweep.workloads.onnx import build
 

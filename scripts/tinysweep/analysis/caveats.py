@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tinysweep.records import NEAREST, Measurement
+from tinysweep.core.records import NEAREST, Measurement
 
 CUT_SHORT, TIE, RELAXED, OTHER_TYPES, SYMBOLIC = "†", "=", "r", "¶", "s"
 FLAGS = {"few_samples": "‡", "noisy": "*", "throttled": "§", "impossible_rate": "!"}

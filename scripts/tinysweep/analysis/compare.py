@@ -9,11 +9,11 @@ from pathlib import Path
 from tinysweep.analysis import digits, provenance, quantities, verdicts
 from tinysweep.analysis.anonymity import without_site
 from tinysweep.analysis.results import Results, WorkloadResult, load_results
-from tinysweep.analysis.text import aligned, one_line, shorten
 from tinysweep.analysis.verdicts import Noise, Pair, Verdict
-from tinysweep.errors import UserError
-from tinysweep.records import Measurement
-from tinysweep.stats import Interval
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import Measurement
+from tinysweep.core.stats import Interval
+from tinysweep.core.text import aligned, one_line, shorten
 
 LONG_CONFIG = 40
 EDITED = "it computes something else"

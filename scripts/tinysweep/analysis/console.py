@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tinysweep.analysis import caveats, digits
 from tinysweep.analysis.spreadsheet import read_csv
-from tinysweep.analysis.text import aligned, one_line, shorten
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
-from tinysweep.records import NEAREST
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import NEAREST
+from tinysweep.core.text import aligned, one_line, shorten
 
 HEADINGS = ("workload", "default", "tuned", "peer", "vs default", "vs peer", "", "")
 

@@ -2,7 +2,7 @@
 
 from math import floor, log10
 
-from tinysweep.stats import Interval
+from tinysweep.core.stats import Interval
 
 MOST_DIGITS = 4
 UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1.0))

@@ -8,7 +8,7 @@ from pathlib import Path
 from tinysweep import __version__
 from tinysweep.analysis import quantities
 from tinysweep.analysis.results import JOIN, DeviceResult, WorkloadResult, load_results
-from tinysweep.records import Measurement, Status, Sweep, write_atomically
+from tinysweep.core.records import Measurement, Status, Sweep, write_atomically
 
 Json = dict[str, object]
 INVALIDITY: dict[Status, str] = {

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tinysweep.analysis.results import DeviceResult, Results, load_results
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
-from tinysweep.records import Run
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Run
 
 # These differ from machine to machine, though the workload is the same.
 LOCAL_KEYS = ("path", "files", "inputs", "only")

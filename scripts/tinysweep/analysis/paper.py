@@ -15,9 +15,9 @@ from tinysweep.analysis.tables import write_winner_tables
 from tinysweep.analysis.templating import render
 from tinysweep.config.figures import FigureSettings
 from tinysweep.config.section import nearest
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
-from tinysweep.records import write_atomically
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import write_atomically
 
 BEGIN, END = "<!-- headline:begin -->", "<!-- headline:end -->"
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tinysweep.analysis import caveats, digits, quantities
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
-from tinysweep.records import Measurement
-from tinysweep.stats import Interval
+from tinysweep.core.records import Measurement
+from tinysweep.core.stats import Interval
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 
 from tinysweep.analysis import digits
-from tinysweep.records import Probe
+from tinysweep.core.records import Probe
 
 
 def setup(probe: Probe) -> dict[str, str]:

@@ -13,9 +13,9 @@ from tinysweep.analysis.anonymity import Anonymiser, without_site
 from tinysweep.analysis.results import NAME, Results, load_results
 from tinysweep.analysis.tables import write_tables
 from tinysweep.config.figures import FigureSettings
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
-from tinysweep.records import (
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import (
     DEFAULT,
     KernelTiming,
     Probe,

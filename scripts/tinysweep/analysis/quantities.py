@@ -6,10 +6,10 @@ from math import inf
 from statistics import geometric_mean
 from typing import Literal, NamedTuple
 
-from tinysweep import stats
 from tinysweep.analysis.results import WorkloadResult
-from tinysweep.records import Kernel, Measurement, Probe
-from tinysweep.stats import Interval
+from tinysweep.core import stats
+from tinysweep.core.records import Kernel, Measurement, Probe
+from tinysweep.core.stats import Interval
 
 _bootstrap = lru_cache(maxsize=4096)(stats.speedup)  # several tables and figures show the same speed-up
 

@@ -17,7 +17,7 @@ from tinysweep.analysis import printed, provenance
 from tinysweep.analysis.captions import CAPTIONS
 from tinysweep.analysis.results import DeviceResult, WorkloadResult, load_results
 from tinysweep.analysis.templating import render
-from tinysweep.records import Entry, Sweep, write_atomically
+from tinysweep.core.records import Entry, Sweep, write_atomically
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".pdf": "application/pdf"}  # the first that exists is used
 SERIOUS = ("wrong", "crashed", "timeout", "compile_error")  # the other statuses are a search's daily business

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
-from tinysweep.records import (
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import (
     DEFAULT,
     Entry,
     Kernel,

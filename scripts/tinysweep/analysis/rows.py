@@ -7,8 +7,8 @@ from tinysweep.analysis import quantities
 from tinysweep.analysis.quantities import giga_rate, instructions, speedup, time_us
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
 from tinysweep.analysis.spreadsheet import Cell
-from tinysweep.records import Measurement
-from tinysweep.stats import Interval
+from tinysweep.core.records import Measurement
+from tinysweep.core.stats import Interval
 
 Row = Mapping[str, Cell]
 

@@ -7,7 +7,7 @@ from tinysweep.analysis import printed, rows
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.spreadsheet import write_csv
 from tinysweep.analysis.templating import render
-from tinysweep.records import write_atomically
+from tinysweep.core.records import write_atomically
 
 
 def write_winner_tables(devices: Sequence[DeviceResult], folder: Path) -> None:

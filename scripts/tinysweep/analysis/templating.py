@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tinysweep.analysis import text
+from tinysweep.core import text
 
 TEMPLATES = Path(__file__).with_name("templates")
 

@@ -6,10 +6,10 @@ from math import exp, hypot, log, sqrt
 from statistics import NormalDist, median
 from typing import Literal
 
-from tinysweep import stats
 from tinysweep.analysis import quantities
-from tinysweep.records import Measurement
-from tinysweep.stats import Interval
+from tinysweep.core import stats
+from tinysweep.core.records import Measurement
+from tinysweep.core.stats import Interval
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
 TOLERANCE = 0.10  # a smaller change is no change

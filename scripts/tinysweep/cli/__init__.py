@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tinysweep import __version__
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 COMMANDS = {
     "run": "run the workflow; other arguments go to Snakemake",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tinysweep.analysis.compare import compare
 from tinysweep.analysis.verdicts import TOLERANCE
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 
 def main(arguments: Sequence[str]) -> int:

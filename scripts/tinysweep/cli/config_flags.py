@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 FILE_FLAGS, SETTING_FLAGS = ("--configfile", "--configfiles"), ("--config", "-C")
 TARGETS = ("all", "tables", "figures", "winners", "paper")

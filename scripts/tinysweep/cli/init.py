@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 USUAL_NAME = "tinysweep.yaml"
 

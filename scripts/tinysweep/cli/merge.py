@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from tinysweep.analysis.console import summary_text
 from tinysweep.analysis.merge import merge_records
 from tinysweep.config.files import load_settings
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
 from tinysweep.pipeline.jobs.drawing import everything
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from tinysweep.config.model_files import model_workload, stem_name
 from tinysweep.config.reading import validated
 from tinysweep.config.settings import Settings
-from tinysweep.errors import Damaged, UserError
-from tinysweep.layout import Layout
-from tinysweep.records import Run, Schedule
+from tinysweep.core.errors import Damaged, UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Run, Schedule
 
 OPTIONS = {
     "shapes": (["onnx"], "--shape goes with an .onnx file, as in `tinysweep run model.onnx --shape x=1x64`"),

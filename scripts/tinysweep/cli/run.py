@@ -15,8 +15,8 @@ from tinysweep.cli.config_flags import TARGET, TARGETS, ConfigFlags, read_flags
 from tinysweep.cli.models import model_config, named_apart, split_models
 from tinysweep.config.files import SNAKEFILE, WORKFLOW, merged, read_config
 from tinysweep.config.section import NAME, nearest
-from tinysweep.errors import UserError
-from tinysweep.records import write_atomically
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import write_atomically
 
 FLAGS = ("--rerun-incomplete", "--scheduler", "greedy")
 SWITCHES = ("-F", "--forceall", "-f", "--force", "-n", "--dry-run", "-k", "--keep-going")

@@ -8,14 +8,14 @@ from typing import Any
 import yaml
 
 from tinysweep.analysis.quantities import instructions
-from tinysweep.backend.compilers import CompileError
-from tinysweep.backend.inspection import inspect
 from tinysweep.cli.printing import plain, print_table
 from tinysweep.cli.selection import add_config_options, chosen_settings
 from tinysweep.config.section import nearest
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
-from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.devices import CompileError
+from tinysweep.devices.inspection import inspect
 
 
 def _named(kind: str, name: str, known: Collection[str]) -> str:

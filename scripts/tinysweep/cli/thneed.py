@@ -10,10 +10,10 @@ import numpy as np
 
 from tinysweep import thneed
 from tinysweep.cli.selection import add_config_options
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import write_atomically
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.npz import read_arrays
-from tinysweep.records import write_atomically
 from tinysweep.thneed.listing import describe_play, describe_tuning
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tinysweep.config.reading import read_yaml
 from tinysweep.config.settings import Settings, parse_settings
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 PACKAGE = Path(__file__).parent.parent
 # The Snakefile and its defaults: inside an installed package, or at the top of a checkout.

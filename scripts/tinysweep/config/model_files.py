@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 if TYPE_CHECKING:
     import onnx

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tinysweep.config.section import Section, file_hint, nearest
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 S = TypeVar("S", bound=Section)
 # By the first word of the type of pydantic's error.

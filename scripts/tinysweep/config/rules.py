@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
 from tinysweep.config.reading import read_yaml, validated
 from tinysweep.config.section import Count, Index, Many, Section, listed
-from tinysweep.errors import UserError
-from tinysweep.opts import expand
-from tinysweep.records import Kernel
+from tinysweep.core.errors import UserError
+from tinysweep.core.opts import expand
+from tinysweep.core.records import Kernel
 
 SHIPPED = Path(__file__).parent.parent / "strategies/rule_sets"
 Split = Literal["UPCAST", "UNROLL", "LOCAL", "GROUP", "GROUPTOP", "THREAD"]

@@ -15,8 +15,8 @@ from tinysweep.config.rules import load_rules
 from tinysweep.config.section import Many, Name, Only, Section, file_hint, lower, nearest
 from tinysweep.config.strategies import Budgeted, DefaultDef, OptsDef, RulesDef, StrategyDef
 from tinysweep.config.workloads import WorkloadDef
-from tinysweep.errors import UserError
-from tinysweep.records import DEFAULT
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import DEFAULT
 
 
 def _lower_kind(fields: object) -> object:

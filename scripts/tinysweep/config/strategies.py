@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tinysweep.arithmetic import calculate
+from tinysweep.config.arithmetic import calculate
 from tinysweep.config.rules import SHIPPED
 from tinysweep.config.section import Amount, Count, File, Index, Many, Name, Only, Section, listed
-from tinysweep.opts import MAX_GRID, expand
-from tinysweep.program import Arithmetic
+from tinysweep.core.opts import MAX_GRID, expand
+from tinysweep.core.program import Arithmetic
 
 
 def _identifier(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinysweep.program import Frozen
+from tinysweep.core.program import Frozen
 
 WEAK_TYPES = {"weakint": "int64", "weakfloat": "float32"}  # those of tinygrad's literals and index arithmetic
 ML_TYPES = {"bfloat16": "bfloat16", "fp8e4m3": "float8_e4m3fn", "fp8e5m2": "float8_e5m2"}

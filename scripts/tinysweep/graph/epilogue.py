@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from tinysweep.core.problem import Step, StepOp
 from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import Unmatched
-from tinysweep.problem import Step, StepOp
 
 STEPS: dict[str, StepOp] = {
     "ADD": "add",

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tinysweep.core.problem import Conv, Matmul, Operand, Step
 from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import Space, Unmatched
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.epilogue import read_epilogue
-from tinysweep.problem import Conv, Matmul, Operand, Step
 
 OUT, FIRST_EXTRA = 2, 3  # accesses are numbered: the two factors, the output, the extras
 

@@ -14,11 +14,11 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
+from tinysweep.core.program import Frozen, Program
+from tinysweep.core.records import Record
 from tinysweep.graph.ast import Ast, Buffer, numpy_dtype
 from tinysweep.graph.bounded import Array
-from tinysweep.program import Frozen, Program
-from tinysweep.records import Record
 
 
 class View(Frozen):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.graph.bounded import Array
 
 

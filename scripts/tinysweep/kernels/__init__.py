@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
+from tinysweep.core.program import Language
 from tinysweep.kernels.family import Family
-from tinysweep.program import Language
 
 PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl"}
 

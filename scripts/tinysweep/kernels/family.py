@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tinysweep.problem import Conv, Fused, Matmul, Operand
-from tinysweep.program import Limits, Program
+from tinysweep.core.problem import Conv, Fused, Matmul, Operand
+from tinysweep.core.program import Limits, Program
 
 Params = Mapping[str, int]
 LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)

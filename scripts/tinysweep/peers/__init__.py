@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from tinysweep.backend.launchers.base import Launcher
+from tinysweep.devices.launcher import Launcher
 from tinysweep.peers.library import Library
 
 
@@ -18,7 +18,7 @@ def libraries(launcher: Launcher) -> list[Library]:
 
             found.append(OnnxRuntime(launcher))
     elif launcher.limits.language == "cuda" and find_spec("torch"):
-        from tinysweep.backend.launchers.cuda import CudaLauncher
+        from tinysweep.devices.cuda.launcher import CudaLauncher
         from tinysweep.peers.pytorch import PyTorch
 
         assert isinstance(launcher, CudaLauncher)

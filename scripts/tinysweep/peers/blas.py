@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from tinysweep.backend.launchers.base import Launcher
+from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Stage, Tensor, as_product, rearranged
 from tinysweep.peers.library import Library, Peer

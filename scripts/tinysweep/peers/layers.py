@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from tinysweep.core.problem import Conv, Matmul, Operand
+from tinysweep.core.records import NEAREST
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.tail import Unsuited, read_tail
-from tinysweep.problem import Conv, Matmul, Operand
-from tinysweep.records import NEAREST
 
 T = TypeVar("T")
 Shape = tuple[int, ...]

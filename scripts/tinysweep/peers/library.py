@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tinysweep.backend.launchers.base import Batch
+from tinysweep.devices.launcher import Batch
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Stage
 

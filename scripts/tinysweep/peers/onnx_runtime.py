@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from tinysweep.backend.launchers.base import Batch, Launcher
+from tinysweep.devices.launcher import Batch, Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Shape, Stage, Tensor, as_convolution, as_product, rearranged
 from tinysweep.peers.library import Library, Peer

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto, helper
 
-from tinysweep.backend import host
+from tinysweep.devices import host
 from tinysweep.graph.bounded import Array
 
 SILENT = 4  # its failures are raised, and need not be printed too

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from tinysweep.backend.launchers.cuda import CudaLauncher, Graphs, Replay
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.devices.cuda.launcher import CudaLauncher, Graphs, Replay
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Stage, Tensor, as_convolution, as_product, rearranged
 from tinysweep.peers.library import Library, Peer
 from tinysweep.peers.tail import Unsuited
-from tinysweep.problem import Conv, Matmul
 
 BLAS, BLAS_LT, COLUMNS, NCHW, NHWC = "cuBLAS", "cuBLASLt", "cuBLAS on im2col", "cuDNN NCHW", "cuDNN channels-last"
 FINISHES: dict[str, Callable[..., Any]] = {

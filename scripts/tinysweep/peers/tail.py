@@ -5,8 +5,8 @@ from math import erf, sqrt
 
 import numpy as np
 
+from tinysweep.core.problem import Step
 from tinysweep.graph.bounded import Array
-from tinysweep.problem import Step
 
 
 class Unsuited(Exception):

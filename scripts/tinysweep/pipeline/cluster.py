@@ -5,10 +5,10 @@ from math import ceil
 
 from tinysweep.config.cluster import SlurmDef
 from tinysweep.config.strategies import Budgeted
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Schedule
 from tinysweep.pipeline.experiment import Experiment
-from tinysweep.records import Schedule
 
 ON_A_CLUSTER = "TINYSWEEP_CLUSTER"  # set for jobs whose device the planner could not see
 RESOURCES = (

@@ -1,19 +1,19 @@
 """The jobs of one workload on one device, called as the rules would, for commands that look and for benchmarks."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tinysweep.config.settings import Settings
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Probe, Schedule, Sweep, Timing
 from tinysweep.pipeline.experiment import Experiment
-from tinysweep.pipeline.freshness import review
+from tinysweep.pipeline.freshness import R, review
 from tinysweep.pipeline.jobs import build, peers, probe, schedule, sweep, time
 from tinysweep.pipeline.locks import hold_machine
 from tinysweep.pipeline.memory import limit_mb
-from tinysweep.records import Peers, Probe, Schedule, Sweep, Timing
 
 
 class Jobs:
@@ -39,29 +39,29 @@ class Jobs:
 
     def schedule(self) -> Schedule:
         """It builds first."""
-        given, (model, cases) = (self.workload, Probe.load(self.paths.probe(self.device))), self.files()
-        build.build(*given, self.definition, model, self._mem_mb)
+        probed, (model, cases) = Probe.load(self.paths.probe(self.device)), self.files()
+        build.build(self.workload, probed, self.definition, model, self._mem_mb)
         rest = cases, self._series or "", self.experiment.key("schedule", *self.names), self._mem_mb
-        return schedule.schedule(*given, model, self.definition, *rest).save(self.paths.schedule(*self.names))
+        record = schedule.schedule(self.workload, probed, model, self.definition, *rest)
+        return record.save(self.paths.schedule(*self.names))
+
+    def _timed(self, job: Callable[..., R], path: Path, *inputs: object, strategy: str = "") -> R:
+        key = self.experiment.key(job.__name__, *self.names, strategy)
+        return job(*inputs, self.settings.timing, self.paths.journal(path), key, self._mem_mb).save(path)
+
+    def _sweeps(self, names: Iterable[str]) -> list[Sweep]:
+        return [Sweep.load(self.paths.sweep(*self.names, name)) for name in names]
 
     def sweep(self, name: str) -> Sweep:
-        path, key = self.paths.sweep(*self.names, name), self.experiment.key("sweep", *self.names, name)
-        earlier = [Sweep.load(self.paths.sweep(*self.names, each)) for each in self.experiment.earlier(name)]
-        rest = self.settings.strategy_defs[name], self.settings.timing, self.paths.journal(path), key, self._mem_mb
-        return sweep.sweep(name, *self.inputs(), self.files()[1], earlier, *rest).save(path)
-
-    def peers(self) -> Peers:
-        path, key = self.paths.peers(*self.names), self.experiment.key("peers", *self.names)
-        rest = self.settings.timing, self.paths.journal(path), key, self._mem_mb
-        return peers.peers(*self.inputs(), *self.files(), *rest).save(path)
+        rest = self.files()[1], self._sweeps(self.experiment.earlier(name)), self.settings.strategy_defs[name]
+        return self._timed(sweep.sweep, self.paths.sweep(*self.names, name), name, *self.inputs(), *rest, strategy=name)
 
     def time(self) -> Timing:
         """It tries the peers first."""
-        path, key = self.paths.timing(*self.names), self.experiment.key("time", *self.names)
-        strategies = self.experiment.sweeps[self.device][self.workload]
-        sweeps = [Sweep.load(self.paths.sweep(*self.names, each)) for each in strategies]
-        rest = self.settings.timing, self.paths.journal(path), key, self._mem_mb
-        return time.time(*self.inputs(), *self.files(), sweeps, self.peers(), *rest).save(path)
+        given = *self.inputs(), *self.files()
+        tried = self._timed(peers.peers, self.paths.peers(*self.names), *given)
+        sweeps = self._sweeps(self.experiment.sweeps[self.device][self.workload])
+        return self._timed(time.time, self.paths.timing(*self.names), *given, sweeps, tried)
 
 
 @contextmanager

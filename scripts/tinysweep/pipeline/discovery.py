@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from math import inf
 
-from tinysweep.backend.targets import target_of
-from tinysweep.backend.targets.identity import Identity
+from tinysweep.bridge.targets import target_of
 from tinysweep.config.devices import DeviceDef
-from tinysweep.errors import UserError, check_room
-from tinysweep.measure.process import Failure, Worker, terms_for
+from tinysweep.core.errors import UserError, check_room
+from tinysweep.devices.target import Identity
+from tinysweep.measure.workers.process import Failure, Worker, terms_for
 from tinysweep.pipeline.fingerprints import digest
 
 

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tinysweep.backend.targets.identity import Identity
 from tinysweep.config.settings import Settings
 from tinysweep.config.workloads import MatmulDef, WorkloadDef
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Run, Schedule, Sweep, Timing
+from tinysweep.devices.target import Identity
 from tinysweep.kernels.family import specialise
-from tinysweep.layout import Layout
 from tinysweep.pipeline import memory
 from tinysweep.pipeline.discovery import discover, machine_digest, why_not_auto
 from tinysweep.pipeline.fingerprints import (
@@ -23,7 +24,6 @@ from tinysweep.pipeline.fingerprints import (
     local_modules,
     versions,
 )
-from tinysweep.records import DEFAULT, Peers, Probe, Record, Run, Schedule, Sweep, Timing
 
 LOCAL_SIZES = "local_sizes"  # the strategy that a `no_locals` device and a thneed file always get
 
@@ -147,8 +147,8 @@ class Experiment:
             definition = self.workloads[workload].definition
             labels = {"only", "quoted_gflops", "kernels", "rtol"}
             parts += [definition.model_dump_json(exclude=labels), *map(file_digest, self.workload_files(workload))]
-            own = (f"workloads/{definition.kind}.py", *["playback"] * definition.RECORDED)
-            parts += [code_digest("workloads/built.py", "workloads/conv2d.py", *own), self.device(device)]
+            own = "thneed" if definition.RECORDED else f"workloads/{definition.kind}.py"
+            parts += [code_digest("workloads/built.py", "workloads/conv2d.py", own), self.device(device)]
         elif job == "schedule":
             chosen = self.workloads[workload].definition.model_dump_json(include={"kernels", "rtol"})
             parts += [chosen, self.key("build", device, workload)]

@@ -12,7 +12,8 @@ from pathlib import Path
 from tinysweep.config.files import PACKAGE
 
 # Every job on a device depends on these. Analysis and the command line are not among them.
-CORE = ("backend", "graph", "measure", "candidate.py", "opts.py", "problem.py", "program.py", "stats.py")
+CORE: tuple[str, ...] = ("core/candidate.py", "core/opts.py", "core/problem.py", "core/program.py", "core/stats.py")
+CORE += ("graph", "devices", "bridge", "measure")
 KERNEL_PACKAGES = ("tinysweep", "tinygrad", "numpy")
 PEER_PACKAGES = ("onnxruntime", "torch")
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tinysweep.errors import Damaged
+from tinysweep.core.errors import Damaged
+from tinysweep.core.records import Probe, Record, Schedule
 from tinysweep.measure.journal import spec_in
 from tinysweep.pipeline.fingerprints import digest
-from tinysweep.records import Probe, Record, Schedule
 
 R = TypeVar("R", bound=Record)
 

@@ -6,7 +6,7 @@ import threading
 import time
 from pathlib import Path
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.pipeline.freshness import review, set_aside
 from tinysweep.pipeline.interruption import stop_jobs_on_signals
 from tinysweep.pipeline.jobs import drawing

@@ -9,7 +9,7 @@ from typing import IO
 
 import portalocker
 
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 
 MACHINE_LOCK = "TINYSWEEP_LOCK"
 SNAKEMAKES_LOCKS = Path(".snakemake/locks")

@@ -1,9 +1,9 @@
 """`timing.memory_gb`: what a run may take, and each job's part of it."""
 
-from tinysweep.backend import host
 from tinysweep.config.devices import TimingSettings
 from tinysweep.config.workloads import WorkloadDef
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
+from tinysweep.devices import host
 
 MACHINE_SHARE = 0.8
 COPIES = 6  # of a kernel's buffers, at the least: its data, a second set, and their references in float64

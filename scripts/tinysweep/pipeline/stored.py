@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from tinysweep.config.settings import Settings
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Run
 from tinysweep.pipeline.experiment import expand_sizes
-from tinysweep.records import Run
 
 
 def listed(run: Run, without: Collection[object]) -> Run:

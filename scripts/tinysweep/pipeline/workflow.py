@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from tinysweep.config.files import PACKAGE, WORKFLOW, load_settings
-from tinysweep.errors import UserError
-from tinysweep.layout import Layout
+from tinysweep.core.errors import UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Run
+from tinysweep.deploy.winners import is_current
 from tinysweep.pipeline import cluster, interruption, locks, memory
 from tinysweep.pipeline.experiment import Experiment
 from tinysweep.pipeline.fingerprints import code_digest
 from tinysweep.pipeline.freshness import review, set_aside
 from tinysweep.pipeline.stored import stored_run
-from tinysweep.records import Run
-from tinysweep.winners import is_current
 
 WHOLE_MACHINE = 1000  # of the `machine` resource: timed jobs take all of it, and the others their share of the memory
 DRAWS = re.compile(r"(?<!sweep_)(figures|paper)$")  # a module may put more before these names
@@ -197,7 +197,7 @@ class Workflow:
         return self.settings.figures.model_dump_json()
 
     def analysis_code(self, wildcards: Wildcards) -> str:
-        return code_digest("analysis", "stats.py", "winners.py")
+        return code_digest("analysis", "core/stats.py", "core/text.py", "deploy/winners.py")
 
     def resources(self, timed: bool) -> dict[str, Any]:
         """Here a timed job takes the whole `machine`. On a cluster it takes a whole node instead."""

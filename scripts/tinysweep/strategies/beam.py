@@ -1,11 +1,11 @@
 """`kind: beam`: tinygrad's BEAM, with its moves, limits and stopping rule, on our launcher, clock and checks."""
 
-from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import BeamDef
-from tinysweep.measure.bench import Bench
-from tinysweep.measure.verdict import cost
-from tinysweep.opts import Opts, opts_text
-from tinysweep.records import DEFAULT
+from tinysweep.core.candidate import Candidate, Tiling
+from tinysweep.core.opts import Opts, opts_text
+from tinysweep.core.records import DEFAULT
+from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.timing.verdict import cost
 
 MOST_UOPS = 3000  # BEAM_UOPS_MAX
 LEAST_PROGRESS_US = 0.01  # BEAM_MIN_PROGRESS

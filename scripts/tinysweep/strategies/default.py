@@ -1,10 +1,10 @@
 """`default`: tinygrad's own heuristic, or else the code that a pickle or a thneed file holds."""
 
-from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import DefaultDef
-from tinysweep.measure.bench import Bench
-from tinysweep.measure.replayed import ADVICE, replayed_in
-from tinysweep.records import DEFAULT
+from tinysweep.core.candidate import Candidate, Tiling
+from tinysweep.core.records import DEFAULT
+from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.verify.replayed import ADVICE, replayed_in
 
 
 def run(definition: DefaultDef, bench: Bench) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from tinysweep.candidate import Candidate
 from tinysweep.config.strategies import LibraryDef
+from tinysweep.core.candidate import Candidate
 from tinysweep.kernels import families
 from tinysweep.kernels.family import Declined
-from tinysweep.measure.bench import Bench
-from tinysweep.measure.cases import load_case
+from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.verify.cases import load_case
 
 
 def _candidates(bench: Bench) -> Iterator[Candidate]:

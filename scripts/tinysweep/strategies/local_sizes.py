@@ -1,14 +1,14 @@
 """`kind: local_sizes`: the work-group shapes of an OpenCL kernel, generated or recorded, that can take any."""
 
-from tinysweep.backend import work_groups
-from tinysweep.backend.work_groups import Sizes
-from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import LocalSizesDef
-from tinysweep.measure.bench import Bench
-from tinysweep.measure.replayed import replayed_in
-from tinysweep.measure.verdict import cost
-from tinysweep.opts import expand, opts_text
-from tinysweep.program import Program
+from tinysweep.core.candidate import Candidate, Tiling
+from tinysweep.core.opts import expand, opts_text
+from tinysweep.core.program import Program
+from tinysweep.devices.opencl import work_groups
+from tinysweep.devices.opencl.work_groups import Sizes
+from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.timing.verdict import cost
+from tinysweep.measure.verify.replayed import replayed_in
 
 NO_SIZE = (1, 1, 1)  # as in a thneed file, it stands for the driver's choice
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import OptsDef
-from tinysweep.measure.bench import Bench
-from tinysweep.opts import expand, opts_text, says_staged
+from tinysweep.core.candidate import Candidate, Tiling
+from tinysweep.core.opts import expand, opts_text, says_staged
+from tinysweep.measure.sweeper import Bench
 
 
 def _candidates(definition: OptsDef, bench: Bench) -> Iterator[Candidate]:

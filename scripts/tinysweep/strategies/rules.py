@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from tinysweep.candidate import Candidate, Invalid, Tiling
 from tinysweep.config.rules import SPLITS, Choice, Rule, load_rules
 from tinysweep.config.strategies import RulesDef
-from tinysweep.measure.bench import Bench
-from tinysweep.opts import Opts, expand, opts_text
-from tinysweep.records import Kernel
+from tinysweep.core.candidate import Candidate, Invalid, Tiling
+from tinysweep.core.opts import Opts, expand, opts_text
+from tinysweep.core.records import Kernel
+from tinysweep.measure.sweeper import Bench
 from tinysweep.strategies.splitting import Splitting
 
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Literal
 
-from tinysweep.arithmetic import calculate
-from tinysweep.candidate import Candidate, Invalid
+from tinysweep.config.arithmetic import calculate
 from tinysweep.config.strategies import SourceDef
+from tinysweep.core.candidate import Candidate, Invalid
+from tinysweep.core.program import Image, Launch, Program, Size
 from tinysweep.graph.ast import Ast
 from tinysweep.kernels.family import specialise
-from tinysweep.measure.bench import Bench
-from tinysweep.measure.cases import load_case
-from tinysweep.program import Image, Launch, Program, Size
+from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.verify.cases import load_case
 
 Params = Mapping[str, int | float | str]
 LARGEST_SIZE = 2**31 - 1

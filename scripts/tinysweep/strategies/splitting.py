@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tinysweep.opts import Opt
+from tinysweep.core.opts import Opt
 
 ON_SUMS = ("UNROLL", "GROUP", "GROUPTOP")  # these count among the summed axes only
 

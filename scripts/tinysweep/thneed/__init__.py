@@ -5,10 +5,10 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from tinysweep.playback.player import Played, Player, Setup
-from tinysweep.playback.recording import Recording
 from tinysweep.thneed.isolation import in_worker
 from tinysweep.thneed.listing import describe
+from tinysweep.thneed.player import Played, Player, Setup
+from tinysweep.thneed.recording import Recording
 from tinysweep.thneed.tuner import Tuned
 
 __all__ = ["Played", "Player", "Recording", "Setup", "Tuned", "info", "run", "save", "tune"]
@@ -24,7 +24,7 @@ def save(
     winners: bool = True,
 ) -> list[str]:
     """Records a workload, with the winners in the results folder `out` if it has any. Gives notes on what it did."""
-    from tinysweep.thneed.saving import save_workload
+    from tinysweep.pipeline.recording import save_workload
 
     return save_workload(workload, Path(output), device, list(map(Path, configfiles)), out, winners)
 

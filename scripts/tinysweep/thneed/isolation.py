@@ -9,12 +9,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tinysweep.errors import UserError
-from tinysweep.measure.process import Failure, Terms, Worker
-from tinysweep.playback.header import Launch
-from tinysweep.playback.inputs import seeded_player
-from tinysweep.playback.player import LOADING_BINARY, Played, Player, Setup
-from tinysweep.playback.recording import Recording
+from tinysweep.core.errors import UserError
+from tinysweep.measure.workers.process import Failure, Terms, Worker
+from tinysweep.thneed.header import Launch
+from tinysweep.thneed.inputs import seeded_player
+from tinysweep.thneed.player import LOADING_BINARY, Played, Player, Setup
+from tinysweep.thneed.recording import Recording
 from tinysweep.thneed.tuner import Tuned, Tuner, check_unchanged
 
 

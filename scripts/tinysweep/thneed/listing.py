@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from tinysweep.analysis.text import aligned
-from tinysweep.playback.header import Object, label
-from tinysweep.playback.player import Group, Played
-from tinysweep.playback.recording import Recording
+from tinysweep.core.text import aligned
+from tinysweep.thneed.header import Object, label
+from tinysweep.thneed.player import Group, Played
+from tinysweep.thneed.recording import Recording
 from tinysweep.thneed.tuner import Tuned
 
 

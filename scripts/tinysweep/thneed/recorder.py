@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinysweep import program
-from tinysweep.errors import UserError
+from tinysweep.core import program
+from tinysweep.core.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import ModelFile, View
 from tinysweep.kernels.family import specialise
-from tinysweep.playback.header import Header, Input, Launch, Object, Output
-from tinysweep.playback.recording import Recording, type_note
+from tinysweep.thneed.header import Header, Input, Launch, Object, Output
+from tinysweep.thneed.recording import Recording, type_note
 
 ROW_ALIGNMENT = 64  # bytes
 

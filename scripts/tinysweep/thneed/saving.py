@@ -1,57 +1,28 @@
 """Records a workload: picks each kernel's program, plays the recording against the reference, and writes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import ne
 from pathlib import Path
 
 import numpy as np
 
-from tinysweep.backend.launchers.opencl import pyopencl
-from tinysweep.backend.targets import target_of
-from tinysweep.candidate import Tiling
 from tinysweep.config.devices import DeviceDef
-from tinysweep.config.files import load_settings
-from tinysweep.config.model_files import model_workload
-from tinysweep.config.settings import Settings
 from tinysweep.config.workloads import ThneedDef
-from tinysweep.errors import UserError
+from tinysweep.core.candidate import Tiling
+from tinysweep.core.errors import UserError
+from tinysweep.core.program import Limits, Program
+from tinysweep.devices.opencl.launcher import pyopencl
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.model import ModelFile
 from tinysweep.graph.npz import read_arrays
-from tinysweep.layout import Layout
-from tinysweep.measure.comparison import Wrong
-from tinysweep.measure.outputs import ModelOutputs
-from tinysweep.pipeline.direct import Jobs, scheduled
-from tinysweep.pipeline.jobs.device import in_clean_process
-from tinysweep.pipeline.memory import limit_mb
-from tinysweep.playback.header import Binary
-from tinysweep.playback.player import Player, Setup
-from tinysweep.playback.recording import Recording
-from tinysweep.program import Program
-from tinysweep.records import Run, Schedule, Timing
+from tinysweep.measure.verify.comparison import Wrong
+from tinysweep.measure.verify.outputs import ModelOutputs
+from tinysweep.thneed.header import Binary
 from tinysweep.thneed.isolation import in_worker
+from tinysweep.thneed.player import Player, Setup
 from tinysweep.thneed.recorder import Recorder
-from tinysweep.winners import deployable
-
-
-def _device(settings: Settings, wanted: str | None) -> str:
-    opencl = [name for name, device in settings.device_defs.items() if device.family == "CL"]
-    if wanted is None:
-        return next((name for name in settings.devices if name in opencl), "cl")
-    if (name := settings.devices[0]) not in opencl:
-        raise UserError(
-            f"a thneed file records OpenCL, and {wanted!r} is not an OpenCL device: {', '.join(opencl)} are"
-        )
-    return name
-
-
-def _winners(layout: Layout, device: str, workload: str) -> dict[str, Program]:
-    """By the key of the kernel's mathematics, so that a winner never stands in for a kernel that has changed."""
-    if not layout.timing(device, workload).exists():
-        return {}
-    schedule, timing = Schedule.load(layout.schedule(device, workload)), Timing.load(layout.timing(device, workload))
-    return {kernel.key: entry.program for kernel, entry in deployable(schedule, timing)}
+from tinysweep.thneed.recording import Recording
 
 
 @dataclass
@@ -61,12 +32,14 @@ class Saving:
     winners: Mapping[str, Program]
     output: Path
     device: DeviceDef
-    jobs: Jobs
+    limits: Limits
+    model: Path
+    cases: Path
 
     def _record(self, file: ModelFile) -> Recording:
-        from tinysweep.backend.lowering import Lowerer
+        from tinysweep.bridge.lowering import Lowerer
 
-        lowerer, recorder = Lowerer(target_of(self.device).renderer(self.jobs.inputs()[0].limits)), Recorder(file)
+        lowerer, recorder = Lowerer(self.device, self.limits), Recorder(file)
         chosen = [(kernel.name, kernel.program) for kernel in file.model.replayed]
         for ast in () if chosen else file.model.asts:
             name = "_".join(["r" if ast.find("REDUCE") else "E", *(str(axis.size) for axis in lowerer.axes(ast))])
@@ -76,7 +49,7 @@ class Saving:
         return recorder.finish()
 
     def _check(self, file: ModelFile, player: Player) -> str:
-        model, cases = file.model, self.jobs.files()[1]
+        model, cases = file.model, self.cases
         for port, view in zip(player.recording.header.inputs or (), model.inputs.values(), strict=True):
             player.memory.write(port.buffer_id, view.of(file.storage(view.storage)).view(np.uint8))
         outputs = zip(player.play().outputs, model.outputs, strict=True)
@@ -88,7 +61,7 @@ class Saving:
         return f"played back, its outputs are {error:.2g} from the reference"
 
     def run(self) -> list[str]:
-        file = ModelFile(self.jobs.files()[0])
+        file = ModelFile(self.model)
         recording, model = self._record(file), file.model
         player = Player(recording, Setup(self.device.platform, self.device.index))
         checked = self._check(file, player)
@@ -113,7 +86,7 @@ class Saving:
         return [*notes, checked]
 
 
-def _save_regrouped(
+def save_regrouped(
     definition: ThneedDef, device: DeviceDef, path: Path, winners: Mapping[str, Program], output: Path
 ) -> list[str]:
     """A thneed file stays as it is, but for its winners' local sizes."""
@@ -128,39 +101,3 @@ def _save_regrouped(
     notes = [f"saved {len(old)} kernels to {output}: {changed} with a new local size, and the outputs are unchanged"]
     swept = any(ast.key in winners for ast in model.asts)
     return notes + ["no winners for it on this device were used: `tinysweep run` finds them"] * (not swept)
-
-
-def _settings(workload: str, files: Sequence[Path], changes: Mapping[str, object]) -> Settings:
-    """A model's file has the shapes and inputs that `tinysweep run` was given for it, if the results tell."""
-    if not (named := model_workload(workload)):
-        return load_settings(files, {**changes, "workloads": [workload]})
-    name, definition = named
-    changes = {**changes, "workloads": [name]}
-    settings = load_settings(files, {**changes, "workload_defs": {name: definition}})
-    run = Layout(settings.out).run
-    swept = Run.load(run).config["workload_defs"] if run.exists() else {}
-    name = next((each for each in (name, *swept) if swept.get(each, {}).get("path") == definition["path"]), "")
-    return (
-        load_settings(files, {**changes, "workloads": [name], "workload_defs": {name: swept[name]}})
-        if name
-        else settings
-    )
-
-
-def save_workload(
-    workload: str, output: Path, device: str | None, files: Sequence[Path], out: Path | str | None, with_winners: bool
-) -> list[str]:
-    changes = {"strategies": [], "devices": device and [device], "out": out and str(out)}
-    settings = _settings(workload, files, {key: value for key, value in changes.items() if value is not None})
-    device = _device(settings, device)
-    with scheduled(settings.model_copy(update={"devices": (device,)})) as jobs:
-        winners = _winners(Layout(settings.out), device, jobs.workload) if with_winners else {}
-        definition = settings.device_defs[device]
-        try:
-            if isinstance(jobs.definition, ThneedDef):
-                return _save_regrouped(jobs.definition, definition, jobs.files()[0], winners, output)
-            saving = Saving(winners, output, definition, jobs)
-            notes: list[str] = in_clean_process(definition, limit_mb(settings.timing), saving.run)
-        except UserError as error:
-            raise UserError(f"{workload} cannot be saved: {error}") from None
-    return notes

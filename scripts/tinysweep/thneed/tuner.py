@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tinysweep.backend import work_groups
-from tinysweep.backend.launchers.base import Bytes
-from tinysweep.backend.launchers.opencl import device_us
-from tinysweep.errors import UserError
-from tinysweep.measure.worker import deadline
-from tinysweep.playback.header import Launch
-from tinysweep.playback.inputs import seeded_player
-from tinysweep.playback.player import Bound, Group, Player, Setup
-from tinysweep.playback.recording import Recording
+from tinysweep.core.errors import UserError
+from tinysweep.devices.launcher import Bytes
+from tinysweep.devices.opencl import work_groups
+from tinysweep.devices.opencl.launcher import device_us
+from tinysweep.measure.workers.worker import deadline
+from tinysweep.thneed.header import Launch
+from tinysweep.thneed.inputs import seeded_player
+from tinysweep.thneed.player import Bound, Group, Player, Setup
+from tinysweep.thneed.recording import Recording
 
 SCREENING_LAUNCHES, FINALISTS = 3, 4
 FEWEST_ROUNDS, MOST_ROUNDS, FINAL_SHARE = 5, 51, 0.2

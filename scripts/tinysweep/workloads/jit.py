@@ -12,7 +12,7 @@ def convert(definition: JitDef, device: DeviceDef, path: Path) -> None:
         capture = ModelFile(definition.path)
         save_model(path, capture.model, capture.arrays())  # reading every array checks it
         return
-    from tinysweep.backend.replay import replay
+    from tinysweep.bridge.replay import replay
 
     with writing_model(path) as writer:
         replay(definition.path, writer)

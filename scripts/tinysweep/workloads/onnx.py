@@ -9,12 +9,12 @@ import numpy as np
 import onnx
 from tinygrad import Tensor
 
-from tinysweep.backend.onnx_graph import described, tensor_of
-from tinysweep.backend.onnx_runner import Runner, load_onnx
+from tinysweep.bridge.onnx.graph import described, tensor_of
+from tinysweep.bridge.onnx.runner import Runner, load_onnx
 from tinysweep.config.model_files import read_onnx
 from tinysweep.config.section import nearest
 from tinysweep.config.workloads import OnnxDef
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.npz import read_arrays
 from tinysweep.peers.onnx_file import reference_outputs

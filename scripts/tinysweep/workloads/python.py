@@ -14,7 +14,7 @@ from tinygrad import Tensor
 
 from tinysweep.config.section import nearest
 from tinysweep.config.workloads import PythonDef
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
 from tinysweep.workloads.built import Built
 
 MODULE = "tinysweep_workload"

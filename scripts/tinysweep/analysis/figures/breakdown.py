@@ -10,8 +10,8 @@ from tinysweep.analysis.figures.selection import COLD_KEY, before_and_after, hea
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import COLD, TUNED, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
-from tinysweep.records import DEFAULT
-from tinysweep.stats import Interval
+from tinysweep.core.records import DEFAULT
+from tinysweep.core.stats import Interval
 
 MOST_KERNELS = 10
 COLUMNS = "workload kernel kernel_name series config status unit cost ci_low ci_high flags"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tinysweep.analysis import quantities
 from tinysweep.analysis.results import DeviceResult, Stage
-from tinysweep.records import Measurement, Sweep
-from tinysweep.stats import Interval
+from tinysweep.core.records import Measurement, Sweep
+from tinysweep.core.stats import Interval
 
 WRITTEN_BY_HAND = ("opts", "rules", "source")  # every such config is a rung, unless there are more than:
 MOST_CONFIGS = 12

@@ -9,7 +9,7 @@ from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import TUNED, Style
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
-from tinysweep.records import DEFAULT
+from tinysweep.core.records import DEFAULT
 
 MOST_WORKLOADS = 4
 COLUMNS = "workload device hardware series status time_us ci_low ci_high image_launches bridge_us flags cut_short"

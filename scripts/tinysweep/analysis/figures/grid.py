@@ -17,7 +17,7 @@ from tinysweep.analysis.figures.selection import Placed, distinct_kernels
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import FAINT, INK, Style
 from tinysweep.analysis.results import DeviceResult
-from tinysweep.analysis.text import shorten
+from tinysweep.core.text import shorten
 
 MOST_GRIDS = 12  # drawn for one device; measurements.csv has the parameters of every candidate
 MOST_WRITTEN = 10  # rows or columns, beyond which the cells hold no numbers

@@ -15,7 +15,7 @@ from tinysweep.analysis.figures.selection import Placed, distinct_kernels
 from tinysweep.analysis.figures.sheet import Sheet, pages
 from tinysweep.analysis.figures.style import INK, Style
 from tinysweep.analysis.results import DeviceResult
-from tinysweep.records import DEFAULT, Status
+from tinysweep.core.records import DEFAULT, Status
 
 MOST_ROWS = 24  # beyond this many kernels, a row holds a whole workload
 MOST_VECTOR_POINTS = 3000  # beyond this many, a PDF holds the points as a picture

@@ -11,8 +11,8 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocat
 from tinysweep.analysis import digits
 from tinysweep.analysis.figures.style import FAINT, INK, Look, Style
 from tinysweep.analysis.results import KernelResult, WorkloadResult
-from tinysweep.records import Measurement
-from tinysweep.stats import Interval
+from tinysweep.core.records import Measurement
+from tinysweep.core.stats import Interval
 
 BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}  # for text that a line may cross
 INTERVALS = "Whiskers are 95% intervals."

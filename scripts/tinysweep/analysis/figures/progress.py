@@ -13,8 +13,8 @@ from tinysweep.analysis.figures.selection import Placed, distinct_kernels, heavi
 from tinysweep.analysis.figures.sheet import Sheet
 from tinysweep.analysis.figures.style import FAINT, Style
 from tinysweep.analysis.results import DeviceResult
-from tinysweep.records import DEFAULT
-from tinysweep.stats import Interval
+from tinysweep.core.records import DEFAULT
+from tinysweep.core.stats import Interval
 
 COLUMNS = "workload kernel strategy config elapsed_s best_cost ci_low ci_high cut_short"
 Step = tuple[float, Interval, str]

@@ -13,8 +13,8 @@ from tinysweep.analysis.figures.selection import COLD_KEY, Placed, before_and_af
 from tinysweep.analysis.figures.sheet import Sheet, ends
 from tinysweep.analysis.figures.style import COLD, FAINT, INK, TUNED, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult
-from tinysweep.records import DEFAULT, Probe
-from tinysweep.stats import Interval
+from tinysweep.core.records import DEFAULT, Probe
+from tinysweep.core.stats import Interval
 
 Spot = tuple[float, float]
 CLEARANCE = 10.0  # points between a number and anything that it could be taken to belong to

@@ -6,7 +6,7 @@ from heapq import nlargest
 from tinysweep.analysis import quantities
 from tinysweep.analysis.figures.style import RELAXED, TUNED, Look, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
-from tinysweep.records import DEFAULT, Measurement
+from tinysweep.core.records import DEFAULT, Measurement
 
 Placed = tuple[WorkloadResult, KernelResult]
 COLD_KEY = "tuned, cold cache"

@@ -22,7 +22,7 @@ from tinysweep.analysis import caveats
 from tinysweep.analysis.figures.style import FAINT, INK, Look, Style
 from tinysweep.analysis.results import JOIN
 from tinysweep.analysis.spreadsheet import Cell, write_csv
-from tinysweep.stats import Interval
+from tinysweep.core.stats import Interval
 
 T = TypeVar("T")
 DPI = 200

@@ -12,8 +12,8 @@ from tinysweep.analysis.figures.selection import Contender, contenders
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import FAINT, PEER, Look, Style
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
-from tinysweep.records import Measurement
-from tinysweep.stats import Interval
+from tinysweep.core.records import Measurement
+from tinysweep.core.stats import Interval
 
 COLUMNS = "workload size series status unit throughput ci_low ci_high flags cut_short"
 

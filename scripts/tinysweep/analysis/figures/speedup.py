@@ -9,8 +9,8 @@ from tinysweep.analysis.figures.selection import distinct_kernels, heaviest
 from tinysweep.analysis.figures.sheet import Sheet, ends
 from tinysweep.analysis.figures.style import FAINT, PEER, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
-from tinysweep.records import DEFAULT, Measurement
-from tinysweep.stats import Interval
+from tinysweep.core.records import DEFAULT, Measurement
+from tinysweep.core.stats import Interval
 
 MOST_KERNELS = 24
 PEER_KEY = "the peer"  # no strategy's name has a space

@@ -15,8 +15,8 @@ from matplotlib import font_manager
 from matplotlib.colors import to_hex
 
 from tinysweep.analysis.results import DeviceResult
-from tinysweep.analysis.text import one_line, shorten
 from tinysweep.config.figures import FigureSettings
+from tinysweep.core.text import one_line, shorten
 
 WIDTHS = {"single": 3.35, "double": 7.0}  # inches
 FALLBACK_FONT = "DejaVu Sans"  # ships with matplotlib

@@ -4,6 +4,8 @@ from dataclasses import replace
 from itertools import product as combinations
 from math import prod
 
+from tinysweep.core.problem import Conv, Matmul, Operand
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
 from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, source, threaded
@@ -11,8 +13,6 @@ from tinysweep.kernels.cpu.stage import Staging, conv_defines
 from tinysweep.kernels.cpu.tiling import tilings
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.problem import Conv, Matmul, Operand
-from tinysweep.program import Limits, Program
 
 
 def conv_product(conv: Conv, image: Factor) -> Product:

@@ -2,6 +2,8 @@
 
 from math import prod
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.source import (
     FLOAT_BYTES,
     LATENCY,
@@ -20,8 +22,6 @@ from tinysweep.kernels.cpu.source import (
 from tinysweep.kernels.cpu.stage import Staging, conv_defines
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.kernels.rounding import ceil_div, round_up
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits, Program
 
 MOST_OUT_CHANNELS = 8
 LARGEST_WINDOW = 1024  # a vector for each weight is kept on the stack

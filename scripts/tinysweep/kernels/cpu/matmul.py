@@ -1,10 +1,10 @@
 """Any matrix product, by matmul.c."""
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.product import matmul_product
 from tinysweep.kernels.cpu.tiling import tilings
 from tinysweep.kernels.family import Declined, Family, Params
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits, Program
 
 
 def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:

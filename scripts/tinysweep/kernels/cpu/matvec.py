@@ -2,6 +2,8 @@
 
 from math import prod
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.source import (
     FLOAT_BYTES,
     LINE_FLOATS,
@@ -14,8 +16,6 @@ from tinysweep.kernels.cpu.source import (
 )
 from tinysweep.kernels.family import Declined, Family, Params, operand_defines
 from tinysweep.kernels.rounding import ceil_div, round_up
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits, Program
 
 MOST_VECTORS = 6
 

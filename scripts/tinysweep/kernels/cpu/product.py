@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
 
+from tinysweep.core.problem import Fused, Matmul, Operand
+from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, Defines, lanes, output_buffers, source, threaded
 from tinysweep.kernels.family import Params, operand_defines
 from tinysweep.kernels.rounding import ceil_div, round_up
-from tinysweep.problem import Fused, Matmul, Operand
-from tinysweep.program import Launch, Limits, Program
 
 Strides = tuple[int, ...]
 

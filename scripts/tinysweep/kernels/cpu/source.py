@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tinysweep.core.problem import Fused
+from tinysweep.core.program import Launch, Limits
 from tinysweep.kernels.family import ELEMENT_TYPES, Params, epilogue_defines, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
-from tinysweep.problem import Fused
-from tinysweep.program import Launch, Limits
 
 Defines = dict[str, int | str]
 FLOAT_BYTES = 4

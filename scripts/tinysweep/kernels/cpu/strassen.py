@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.product import Product, matmul_product
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, output_buffers, source, threaded
 from tinysweep.kernels.cpu.tiling import tilings
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.kernels.rounding import round_up
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits, Program
 
 PRODUCTS = 7
 SMALLEST = 1024

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import product as combinations
 
+from tinysweep.core.program import Limits
 from tinysweep.kernels.cpu.product import Factor, Product
 from tinysweep.kernels.cpu.source import LATENCY, PIPES, cache_floats, distinct, even_step, lanes, pieces, registers
 from tinysweep.kernels.family import Params
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.program import Limits
 
 IN_PLACE, PACKED, PACKED_AHEAD = range(3)
 LARGEST_BLOCK = 2200  # rows or columns; a larger block saves little packing, and costs memory for partial sums

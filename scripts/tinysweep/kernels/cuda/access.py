@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.kernels.family import Declined, epilogue_defines, operand_defines
-from tinysweep.problem import Conv, Matmul, Operand
 
 Defines = dict[str, int | str]
 Axis = tuple[int, int]  # size and stride

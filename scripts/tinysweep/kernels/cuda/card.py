@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
+from tinysweep.core.program import Limits
 from tinysweep.kernels.family import Declined, Params
-from tinysweep.program import Limits
 
 WARP = 32
 REGISTERS = 65536  # per multiprocessor

@@ -6,6 +6,7 @@ The weights are in cycles of one multiprocessor, and were fitted to timings of m
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from tinysweep.core.program import Limits
 from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.access import Defines
 from tinysweep.kernels.cuda.card import WARP
@@ -13,7 +14,6 @@ from tinysweep.kernels.cuda.pipeline import Stage, tiles_per_block
 from tinysweep.kernels.cuda.product import Product
 from tinysweep.kernels.family import Params
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.program import Limits
 
 SCHEDULERS = 4
 LINE_BYTES = 128

@@ -6,12 +6,12 @@ from itertools import product as combinations
 from math import gcd, prod
 from pathlib import Path
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.family import Declined, Family, Params, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Launch, Limits, Program
 
 SOURCE = Path(__file__).with_name("direct.cu")
 MOST_CHANNELS = 16  # per group, in or out: beyond this, tiles in shared memory reuse more

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import product as combinations
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.product import Product, as_product
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits, Program
 
 MOST_VECTORS = 8
 LOADED_REGISTERS = 96  # what a thread may hold in flight

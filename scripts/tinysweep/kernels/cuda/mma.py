@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import product as combinations
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, cost, reduce
 from tinysweep.kernels.cuda.access import require_dtype
 from tinysweep.kernels.cuda.card import WARP
@@ -11,8 +13,6 @@ from tinysweep.kernels.cuda.pipeline import Stage, ring_size, tile_sizes
 from tinysweep.kernels.cuda.product import Product, as_product
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits, Program
 
 # BM, BN, WM and WN.
 TILINGS = (

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from math import prod
 
+from tinysweep.core.problem import Operand
+from tinysweep.core.program import TensorMap
 from tinysweep.kernels.cuda.access import ELEMENT_BYTES, VECTOR_BYTES
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.product import Source
 from tinysweep.kernels.rounding import ceil_div, round_up
-from tinysweep.problem import Operand
-from tinysweep.program import TensorMap
 
 BOX = 64
 PACKET = 8

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import inf, prod
 
+from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.kernels.cuda.access import (
     ELEMENT_BYTES,
     Defines,
@@ -17,7 +18,6 @@ from tinysweep.kernels.cuda.access import (
 )
 from tinysweep.kernels.family import operand_defines
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.problem import Conv, Matmul, Operand
 
 FEWEST_INNER_CHANNELS = 4
 

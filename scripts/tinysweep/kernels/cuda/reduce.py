@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from math import gcd
 from pathlib import Path
 
+from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.kernels.cuda.access import Defines
 from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, has_clusters
 from tinysweep.kernels.cuda.product import Product
 from tinysweep.kernels.family import Params, specialise
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.program import Launch, Limits, Program
 
 COMBINE_THREADS = 64
 SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128, 256)

@@ -1,9 +1,9 @@
 """Float32 matmuls on Hopper's tensor cores, with each operand split into narrow parts. wgmma.cu does the work."""
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits
 from tinysweep.kernels.cuda import access, wgmma
 from tinysweep.kernels.family import Declined, Family, Params
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits
 
 # A split product is a few times less exact than a float32 one, and only a long sum's own rounding hides that.
 SHORTEST_SUM = 128

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import product as combinations
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, cost, reduce
 from tinysweep.kernels.cuda.cost import Block
 from tinysweep.kernels.cuda.pipeline import Stage, ring_size, tile_sizes, tiles_per_block
 from tinysweep.kernels.cuda.product import Product, Source, as_product
 from tinysweep.kernels.family import Family, Params
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Limits, Program
 
 # What becomes of an operand that is contiguous along k (TRANSPOSE).
 KEEP, BY_ELEMENT, BY_VECTOR = range(3)

@@ -5,14 +5,14 @@ from itertools import product as combinations
 from math import prod
 from pathlib import Path
 
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Launch, Limits, Program, TensorMap
 from tinysweep.kernels.cuda import access, card, pack
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pack import BOX, Packed
 from tinysweep.kernels.cuda.product import Product, as_product
 from tinysweep.kernels.family import Declined, Family, Params, specialise
 from tinysweep.kernels.rounding import ceil_div
-from tinysweep.problem import Conv, Matmul
-from tinysweep.program import Launch, Limits, Program, TensorMap
 
 SOURCE = Path(__file__).with_name("wgmma.cu")
 WARPGROUP = 128

@@ -5,10 +5,10 @@ from itertools import product
 from math import ceil, prod
 from pathlib import Path
 
+from tinysweep.core.problem import Conv, Matmul, Operand
+from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.kernels.cuda.access import factors, output_args, require_int_offsets, vector_width
 from tinysweep.kernels.family import Declined, Family, Params, epilogue_defines, operand_defines, specialise
-from tinysweep.problem import Conv, Matmul, Operand
-from tinysweep.program import Launch, Limits, Program
 
 # A work-item's rows, columns and vector width, and the depths of a tile. A CPU driver runs a group's work-items one
 # after another and reloads their sums at each barrier, so it wants deep tiles.

@@ -15,8 +15,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from tinysweep.errors import NO_ROOM, NO_ROOM_MESSAGE, UserError, check_room
-from tinysweep.measure.server import BUILDER, LOWERING, REHEARSAL, RUNNER, start_server
+from tinysweep.core.errors import NO_ROOM, NO_ROOM_MESSAGE, UserError, check_room
+from tinysweep.measure.workers.server import BUILDER, LOWERING, REHEARSAL, RUNNER, start_server
 from tinysweep.pipeline import interruption, locks
 
 TIMED = ("probe", "peers", "sweep", "time")
@@ -48,7 +48,7 @@ def _workers_need(job: str, strategy: str) -> Sequence[str]:
 def _value(kind: Any, words: Sequence[str]) -> Any:
     from pydantic import TypeAdapter
 
-    from tinysweep.records import Record
+    from tinysweep.core.records import Record
 
     if get_origin(kind) is list:
         return [_value(get_args(kind)[0], [word]) for word in words]
@@ -62,8 +62,7 @@ def _start_log(paths: Sequence[str]) -> None:
     """Progress goes to the terminal too, and every candidate's row only to the file."""
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.INFO)
-    for handler in (terminal, *(logging.FileHandler(path, "w", encoding="utf-8") for path in paths)):
-        log.addHandler(handler)
+    log.handlers = [terminal, *(logging.FileHandler(path, "w", encoding="utf-8") for path in paths)]
     log.setLevel(logging.DEBUG)
     logging.raiseExceptions = False  # a full disk is reported once, by whoever needs the room
 

@@ -6,20 +6,19 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tinysweep.backend.targets import target_of
 from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import WorkloadDef
-from tinysweep.errors import UserError
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import Probe
 from tinysweep.graph.model import OnnxSource, writing_model
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
-from tinysweep.records import Probe
 
 if TYPE_CHECKING:
     from tinysweep.workloads.built import Built
 
 
 def _save(built: "Built", path: Path) -> None:
-    from tinysweep.backend.tracing import schedule
+    from tinysweep.bridge.tracing import schedule
 
     trace, outputs = schedule(built.outputs)
     model = trace.model(list(outputs.values()), built.inputs)
@@ -44,8 +43,12 @@ def _save(built: "Built", path: Path) -> None:
 
 
 def _build(device: DeviceDef, definition: WorkloadDef, path: Path) -> None:
-    with target_of(device).mended():
-        kind = import_module(f"tinysweep.workloads.{definition.kind}")
+    from tinysweep.bridge.patches import mended
+
+    with mended(device):
+        kind = import_module(
+            "tinysweep.thneed.workload" if definition.RECORDED else f"tinysweep.workloads.{definition.kind}"
+        )
         if hasattr(kind, "build"):
             _save(kind.build(definition), path)
         else:

@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tinysweep.backend.targets.identity import Identity
 from tinysweep.config.devices import DeviceDef, TimingSettings
-from tinysweep.errors import UserError
-from tinysweep.measure.process import Failure, Worker, terms_for
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import Probe
+from tinysweep.devices.target import Identity
+from tinysweep.measure.workers.process import Failure, Worker, terms_for
 from tinysweep.pipeline.cluster import ON_A_CLUSTER
 from tinysweep.pipeline.discovery import discover, machine_digest
-from tinysweep.records import Probe
 
 if TYPE_CHECKING:
-    from tinysweep.measure.crew import Crew
+    from tinysweep.measure.workers.group import Crew
 
 
 def identify(name: str, device: DeviceDef) -> Identity:
@@ -46,7 +46,7 @@ def device_of(probe: Probe, timed: bool) -> DeviceDef:
 
 
 def crew_for(probe: Probe, timing: TimingSettings, mem_mb: float) -> "Crew":
-    from tinysweep.measure.crew import Crew
+    from tinysweep.measure.workers.group import Crew
 
     return Crew(device_of(probe, timed=True), probe.limits, timing.timeout_s, mem_mb * 1e6)
 

@@ -7,8 +7,8 @@ import logging
 from pathlib import Path
 
 from tinysweep.config.figures import FigureSettings
-from tinysweep.layout import Layout
-from tinysweep.records import Run
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Run
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def report(run: Path, figures: Path, page: Path, exports: Path) -> None:
 
 
 def winners(run: Path, winners: Path) -> None:
-    from tinysweep.winners import update_winners
+    from tinysweep.deploy.winners import update_winners
 
     for note in update_winners(run.parent, winners):
         log.warning("tinysweep: %s", note)

@@ -5,10 +5,10 @@ from math import inf
 from pathlib import Path
 
 from tinysweep.config.devices import TimingSettings
-from tinysweep.measure.process import surviving
+from tinysweep.core.records import Peers, Probe, Schedule
+from tinysweep.measure.workers.process import surviving
 from tinysweep.pipeline.freshness import kept, spec_of
 from tinysweep.pipeline.jobs.device import crew_for
-from tinysweep.records import Peers, Probe, Schedule
 
 
 def peers(

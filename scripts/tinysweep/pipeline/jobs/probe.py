@@ -3,15 +3,15 @@
 from datetime import UTC, datetime
 from math import inf
 
-from tinysweep.backend.environment import tinygrad_settings
+from tinysweep.bridge.environment import tinygrad_settings
 from tinysweep.config.devices import DeviceDef, TimingSettings
-from tinysweep.errors import UserError
-from tinysweep.measure.crew import Crew
-from tinysweep.measure.process import Failure
+from tinysweep.core.errors import UserError
+from tinysweep.core.records import Probe
+from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.process import Failure
 from tinysweep.pipeline.discovery import machine_digest
 from tinysweep.pipeline.fingerprints import KERNEL_PACKAGES, PEER_PACKAGES, versions
 from tinysweep.pipeline.jobs.device import identify
-from tinysweep.records import Probe
 
 
 def unmeasured(name: str, device: DeviceDef, key: str = "") -> Probe:

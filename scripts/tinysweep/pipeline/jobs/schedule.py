@@ -6,21 +6,20 @@ from functools import partial
 from math import inf
 from pathlib import Path
 
-from tinysweep.backend.targets import target_of
-from tinysweep.candidate import Axis
 from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import WorkloadDef
-from tinysweep.errors import UserError
+from tinysweep.core.candidate import Axis
+from tinysweep.core.errors import UserError
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.records import Kernel, Probe, Schedule
 from tinysweep.graph.ast import STRUCTURE, Ast
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match import match
 from tinysweep.graph.model import ModelFile
-from tinysweep.measure.replayed import schedule_replayed
-from tinysweep.measure.walk import walk
+from tinysweep.measure.verify.replayed import schedule_replayed
+from tinysweep.measure.verify.walk import walk
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
 from tinysweep.pipeline.memory import check_fit
-from tinysweep.problem import Conv, Matmul
-from tinysweep.records import Kernel, Probe, Schedule
 
 REDUCTIONS = {"ADD": "sum", "MAX": "max", "MUL": "prod"}
 
@@ -60,9 +59,9 @@ def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis]) -> Kernel:
 def _from_asts(
     probe: Probe, file: ModelFile, selected: Sequence[int], cases: Path, rtol: float | None
 ) -> dict[int, Kernel]:
-    from tinysweep.backend.lowering import Lowerer, without_gathers
+    from tinysweep.bridge.lowering import Lowerer, without_gathers
 
-    model, lowerer = file.model, Lowerer(target_of(DeviceDef(**probe.definition)).renderer(probe.limits))
+    model, lowerer = file.model, Lowerer(DeviceDef(**probe.definition), probe.limits)
     maths = [without_gathers(ast) for ast in model.asts]
     firsts: dict[int, Kernel] = {}
     for index in selected:

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from tinysweep.config.devices import DeviceDef, TimingSettings
 from tinysweep.config.strategies import Budgeted, Strategy, StrategyDef
-from tinysweep.errors import UserError
-from tinysweep.measure.bench import Bench, OutOfTime, Setting
-from tinysweep.measure.crew import Crew
+from tinysweep.core.errors import UserError
+from tinysweep.core.program import Frozen
+from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep
 from tinysweep.measure.journal import Journal
-from tinysweep.measure.process import Failure
-from tinysweep.measure.trial import spent
-from tinysweep.measure.verdict import cost
+from tinysweep.measure.sweeper import Bench, OutOfTime, Setting
+from tinysweep.measure.timing.checked import spent
+from tinysweep.measure.timing.verdict import cost
+from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.process import Failure
 from tinysweep.pipeline.freshness import kept, spec_of
 from tinysweep.pipeline.jobs.device import crew_for
-from tinysweep.program import Frozen
-from tinysweep.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep
 
 PROGRESS_EVERY_S = 5
 EVEN_SHARE = 0.2  # of a shared budget, so that every kernel gets a try

@@ -8,22 +8,33 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from tinysweep.candidate import Tiling
 from tinysweep.config.devices import TimingSettings
-from tinysweep.errors import UserError, check_room
-from tinysweep.measure.bench import fastest_us
-from tinysweep.measure.builder import Binary
-from tinysweep.measure.contest import STOCK, Field
-from tinysweep.measure.crew import Crew
+from tinysweep.core.candidate import Tiling
+from tinysweep.core.errors import UserError, check_room
+from tinysweep.core.program import Program
+from tinysweep.core.records import (
+    DEFAULT,
+    Entry,
+    Kernel,
+    KernelTiming,
+    Measurement,
+    Peers,
+    Probe,
+    Schedule,
+    Sweep,
+    Timing,
+)
 from tinysweep.measure.journal import Journal
-from tinysweep.measure.process import surviving
-from tinysweep.measure.trial import Conditions, spent
-from tinysweep.measure.verdict import cost, judge
-from tinysweep.measure.whole import PEER, Teams
+from tinysweep.measure.sweeper import fastest_us
+from tinysweep.measure.timing.checked import Conditions, spent
+from tinysweep.measure.timing.finalists import STOCK, Field
+from tinysweep.measure.timing.verdict import cost, judge
+from tinysweep.measure.timing.whole import PEER, Teams
+from tinysweep.measure.workers.builder import Binary
+from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.process import surviving
 from tinysweep.pipeline.freshness import kept, spec_of
 from tinysweep.pipeline.jobs.device import crew_for
-from tinysweep.program import Program
-from tinysweep.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement, Peers, Probe, Schedule, Sweep, Timing
 
 TUNED, RELAXED, BY_STRATEGY = "tuned", "relaxed", "with "
 BRIEF_US = 200  # below this, waking threads can cost more than they gain

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tinysweep.candidate import Candidate, Tiling
 from tinysweep.config.strategies import SearchDef
-from tinysweep.measure.bench import Bench
-from tinysweep.measure.verdict import cost
-from tinysweep.opts import Opt, Opts, expand, opts_text, says_staged
-from tinysweep.records import DEFAULT
+from tinysweep.core.candidate import Candidate, Tiling
+from tinysweep.core.opts import Opt, Opts, expand, opts_text, says_staged
+from tinysweep.core.records import DEFAULT
+from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.timing.verdict import cost
 from tinysweep.strategies.search.belief import Belief, Described
 from tinysweep.strategies.search.tilings import LEAD, Floats, Ints, Space, distinct, divisors
 

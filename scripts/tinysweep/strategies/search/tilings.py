@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from tinysweep.candidate import Axis, Tiling
-from tinysweep.opts import ALL_THREADS, Opt, Opts
-from tinysweep.program import Limits
+from tinysweep.core.candidate import Axis, Tiling
+from tinysweep.core.opts import ALL_THREADS, Opt, Opts
+from tinysweep.core.program import Limits
 from tinysweep.strategies.splitting import Splitting
 
 Ints = NDArray[np.int64]

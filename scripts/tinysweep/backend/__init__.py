@@ -1,1 +1,0 @@
-"""The only code that touches tinygrad's internals, compilers and drivers."""

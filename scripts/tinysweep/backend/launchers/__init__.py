@@ -1,1 +1,0 @@
-"""One launcher, with its clock, per target."""

@@ -1,0 +1,1 @@
+"""ONNX files, through tinygrad's runner."""

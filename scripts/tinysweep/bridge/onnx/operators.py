@@ -1,0 +1,176 @@
+"""Operators that tinygrad gets wrong without a word. Each mend takes tinygrad's own and the opset's version first."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+from tinygrad import Tensor, dtypes
+from tinygrad.nn.onnx import OnnxDataType, onnx_ops
+
+from tinysweep.bridge.onnx.graph import tensor_of
+
+Stock = Callable[..., Any]
+
+
+def _attention(
+    stock: Stock,
+    version: int,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    *,
+    is_causal: int = 0,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    qk_matmul_output_mode: int = 0,
+    scale: float | None = None,
+    softcap: float = 0,
+    softmax_precision: int = 0,
+) -> tuple[Tensor, ...]:
+    """tinygrad pairs grouped heads wrongly, leaves the past out of the causal mask, and caps after it masks."""
+    if is_flat := query.ndim == 3:
+        parts = ((query, q_num_heads), (key, kv_num_heads), (value, kv_num_heads))
+        query, key, value = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part, heads in parts)
+    new = key.shape[2]
+    if past_key is not None and past_value is not None:
+        key, value = past_key.cat(key, dim=2), past_value.cat(value, dim=2)
+    group, length = int(query.shape[1] // key.shape[1]), key.shape[2]
+    scale = int(query.shape[-1]) ** -0.5 if scale is None else scale
+    scores = query @ key.repeat_interleave(group, 1).transpose(2, 3) * scale
+    masked = capped = (scores / softcap).tanh() * softcap if softcap > 0 else scores
+    if is_causal:
+        masked = Tensor.ones(*scores.shape[2:], dtype=dtypes.bool, buffer=False).tril(length - new).where(masked, -inf)
+    if mask is not None:
+        bias = mask.where(0, -inf) if mask.dtype == dtypes.bool else mask
+        masked = masked + bias.cast(scores.dtype).pad((0, length - mask.shape[-1]), value=-inf)
+    weights = masked.cast(OnnxDataType(softmax_precision).to_dtype() if softmax_precision else masked.dtype).softmax()
+    if mask is not None:  # a row that sees nothing gives zeros
+        weights = (masked.max(-1, keepdim=True) == -inf).where(0, weights)
+    weights = weights.cast(query.dtype)
+    out = weights @ value.repeat_interleave(group, 1)
+    stages = (scores, capped, masked, weights)
+    return out.transpose(1, 2).flatten(2) if is_flat else out, key, value, stages[qk_matmul_output_mode]
+
+
+def _over_later_axes(stock: Stock, version: int, x: Tensor, **opts: int) -> Any:
+    """Before opset 13, Softmax and its like work on `axis` and all that follow it as one."""
+    axis = opts.get("axis", 1 if version < 13 else -1) % x.ndim
+    if version >= 13 or axis == x.ndim - 1:
+        return stock(x, axis=axis)
+    return stock(x.reshape(prod(x.shape[:axis]), -1), axis=1).reshape(x.shape)
+
+
+def _same_padding(weight: int, stock: Stock, version: int, *inputs: Any, **opts: Any) -> Any:
+    """tinygrad's automatic padding ignores dilation, and crops where a stride leaves pixels over."""
+    if (mode := opts.get("auto_pad")) in ("SAME_UPPER", "SAME_LOWER"):
+        sizes, window = np.array(inputs[0].shape[2:]), np.array(opts.get("kernel_shape") or inputs[weight].shape[2:])
+        reach = (window - 1) * opts.get("dilations", 1) + 1
+        total = np.maximum(0, reach - 1 - (sizes - 1) % opts.get("strides", 1))
+        before = (total + (mode == "SAME_LOWER")) // 2
+        opts |= {"auto_pad": "NOTSET", "pads": [*before.tolist(), *(total - before).tolist()]}
+    return stock(*inputs, **opts)
+
+
+def _average_pool(stock: Stock, version: int, x: Tensor, **opts: Any) -> Any:
+    if opts.get("ceil_mode") and opts.get("count_include_pad") and max(opts.get("dilations", [1])) > 1:
+        raise NotImplementedError("its results are wrong with `dilations`, `ceil_mode` and `count_include_pad` at once")
+    return _same_padding(1, stock, version, x, **opts)
+
+
+def _on_a_copy(stock: Stock, version: int, x: Tensor, *rest: Any, **opts: Any) -> Any:
+    """tinygrad writes into the operand, which may be a weight or the caller's input, and skips unknown reductions."""
+    if (reduction := opts.get("reduction", "none")) not in ("none", "add", "mul", "max", "min"):
+        raise NotImplementedError(f"it has no reduction {reduction!r}")
+    return stock(x.clone(), *rest, **opts)
+
+
+def _from_the_front(adds: bool, stock: Stock, version: int, x: Tensor, axes: Sequence[int] | int | None = None) -> Any:
+    """tinygrad takes the axes one by one, so that a negative one shifts the others."""
+    if axes is None:
+        return stock(x)
+    listed = np.ravel(axes).tolist()
+    return stock(x, [axis % (x.ndim + adds * len(listed)) for axis in listed])
+
+
+def _upsample(stock: Stock, version: int, x: Tensor, scales: Sequence[float], mode: str = "nearest") -> Any:
+    """It counts from the pixels' corners, and tinygrad from their centres."""
+    resize: Any = onnx_ops["Resize"]
+    return resize(x, scales=scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+
+
+def _conv_integer(stock: Stock, version: int, x: Tensor, weight: Tensor, *zeros: Tensor | None, **opts: Any) -> Any:
+    """The weight's zero points are one for each filter, and tinygrad lays them along the last axis."""
+    own, filters = (Tensor(0) if zero is None else zero for zero in (*zeros, None, None)[:2])
+    filters = filters.reshape(-1, *[1] * (weight.ndim - 1)) if filters.ndim else filters
+    return _same_padding(1, stock, version, x, weight, own, filters, **opts)
+
+
+def _dynamic_quantize(stock: Stock, version: int, x: Tensor) -> tuple[Tensor, ...]:
+    """tinygrad divides by a scale of 0 where all of x is 0."""
+    values, scale, zero = stock(x)
+    return (scale == 0).where(0, values), (scale == 0).where(1, scale), (scale == 0).where(0, zero)
+
+
+def _mod(stock: Stock, version: int, x: Tensor, y: Tensor, fmod: int = 0) -> Any:
+    """tinygrad gives NaN for an infinite divisor."""
+    if not x.is_floating_point():
+        return stock(x, y, fmod)
+    return (y.isinf() & x.isfinite()).where(x if fmod else (x * y < 0).where(y, x), stock(x, y, fmod))
+
+
+def _widened(stock: Stock, version: int, x: Tensor, *rest: Any, **opts: Any) -> Any:
+    """Its sums overflow float16."""
+    return stock(x.float() if x.dtype == dtypes.float16 else x, *rest, **opts).cast(x.dtype)
+
+
+def _log_sum_exp(stock: Stock, version: int, x: Tensor, *axes: Any, keepdims: int = 1, **opts: Any) -> Any:
+    """tinygrad does not take the maximum out first, and so overflows."""
+    reduce_max: Any = onnx_ops["ReduceMax"]
+    largest = reduce_max(x, *axes, **opts)
+    largest = largest.isfinite().where(largest, 0)
+    rest = _widened(stock, version, x - largest, *axes, keepdims=keepdims, **opts)
+    return rest + largest.reshape(rest.shape)
+
+
+def _hamming(stock: Stock, version: int, size: int, **opts: Any) -> Any:
+    """Its constant was 25/46, and is now 0.54."""
+    hann: Any = onnx_ops["HannWindow"]
+    return stock(size, **opts) if version < 29 else 0.08 + 0.92 * hann(size, **opts)
+
+
+def _image(stock: Stock, version: int, data: Sequence[int], **opts: Any) -> Any:
+    """tinygrad takes the width for the height."""
+    pixels = stock(bytes(data), **opts)
+    return pixels.reshape(pixels.shape[1], pixels.shape[0], -1)
+
+
+def _refused(*_: object, **__: object) -> None:
+    raise NotImplementedError("its results are wrong")
+
+
+MENDED: dict[str, Callable[..., Any]] = {
+    "Attention": _attention,
+    "AveragePool": _average_pool,
+    **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax"), _over_later_axes),
+    **dict.fromkeys(("Conv", "MaxPool"), partial(_same_padding, 1)),
+    "ConvInteger": _conv_integer,
+    "DynamicQuantizeLinear": _dynamic_quantize,
+    "HammingWindow": _hamming,
+    "ImageDecoder": _image,
+    "LpNormalization": lambda stock, version, x, **opts: (x == 0).where(0, stock(x, **opts)),  # not 0 / 0
+    "LRN": _widened,
+    "Mod": _mod,
+    "QLinearConv": partial(_same_padding, 3),
+    "ReduceLogSumExp": _log_sum_exp,
+    **dict.fromkeys(("ScatterND", "TensorScatter"), _on_a_copy),
+    "Size": lambda stock, version, x: tensor_of(np.array(x.numel(), np.int64)),
+    "Squeeze": partial(_from_the_front, False),
+    "Unsqueeze": partial(_from_the_front, True),
+    "Upsample": _upsample,
+    **dict.fromkeys(("ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Momentum"), _refused),
+}

@@ -1,0 +1,1 @@
+"""Puts winners in place of the kernels that tinygrad schedules."""

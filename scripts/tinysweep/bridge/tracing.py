@@ -1,0 +1,147 @@
+"""Schedules Tensors and writes down what tinygrad would run, without running it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from tinygrad import Tensor
+from tinygrad.codegen.simplify import pm_flatten_range
+from tinygrad.device import Buffer as DeviceBuffer
+from tinygrad.engine.realize import get_call_arg_uops
+from tinygrad.helpers import IMAGE
+from tinygrad.schedule.rangeify import pm_mops
+from tinygrad.uop.ops import Ops, UOp, graph_rewrite
+
+from tinysweep.bridge.uops import dtype_name, export_ast
+from tinysweep.core.errors import UserError
+from tinysweep.graph.ast import Ast, Buffer
+from tinysweep.graph.bounded import Array
+from tinysweep.graph.model import KernelCall, Model, View
+
+
+def plain_ast(call: UOp, variables: Mapping[str, int]) -> Ast:
+    """Symbolic sizes take the values that they have now."""
+    sink = call.src[0]
+    bound = {name: name.const_like(variables[name.expr]) for name in sink.variables()}
+    if bound:
+        sink = graph_rewrite(sink.substitute(bound).simplify(), pm_flatten_range)
+    sink = graph_rewrite(sink, pm_mops, bottom_up=True)
+    return export_ast(sink, [Buffer(arg.max_numel(), dtype_name(arg.dtype)) for arg in get_call_arg_uops(call)])
+
+
+def contents(buffer: DeviceBuffer) -> Array | None:
+    """A copy of its bytes, if it has any yet."""
+    if not buffer.is_allocated() and not buffer.device.startswith("DISK"):
+        return None
+    return np.frombuffer(buffer.ensure_allocated().as_memoryview(), np.uint8)
+
+
+def single_buffer(uop: UOp) -> DeviceBuffer:
+    if not isinstance(buffer := uop.buffer, DeviceBuffer):
+        raise UserError("it is sharded over several devices, and tinysweep measures one device at a time")
+    return buffer
+
+
+class Trace:
+    """Copies between devices are not kernels: a copy's destination simply stands for its source."""
+
+    def __init__(self, running: bool = False) -> None:
+        """Where the kernels also run, each storage's starting data is copied before they can change it."""
+        self._copies: dict[int, Array | None] | None = {} if running else None
+        self._asts: dict[Ast, int] = {}
+        self._fixed: set[Ast] = set()  # those that a kernel without variables has
+        self._calls: list[KernelCall] = []
+        self._storages: list[DeviceBuffer] = []  # where each one's starting data lies
+        self._places: dict[DeviceBuffer, tuple[int, int]] = {}  # storage and offset
+        self._written: set[int] = set()
+
+    def _view(self, uop: UOp) -> View:
+        buffer = single_buffer(uop)
+        if buffer.base not in self._places:
+            self._start(buffer.base, buffer.base)
+        storage, offset = self._places[buffer.base]
+        return View(
+            storage=storage, offset=offset + buffer.offset, buffer=Buffer(buffer.size, dtype_name(buffer.dtype))
+        )
+
+    def _start(self, buffer: DeviceBuffer, data: DeviceBuffer) -> None:
+        self._places[buffer] = (len(self._storages), 0)
+        if self._copies is not None:
+            self._copies[len(self._storages)] = contents(data)
+        self._storages.append(data)
+
+    def _copy(self, destination: UOp, source: UOp) -> None:
+        to, data = single_buffer(destination), single_buffer(source)
+        if to.nbytes != to.base.nbytes:
+            raise UserError("it copies between devices into a part of a buffer: realise that tensor first")
+        if data.base in self._places and self._places[data.base][0] in self._written:
+            view = self._view(source)
+            self._places[to.base] = (view.storage, view.offset)
+        elif data.base in self._places and not data.base.is_allocated():  # a copy of a copy
+            view = self._view(source)
+            self._start(to.base, self._storages[view.storage].view(data.size, data.dtype, view.offset))
+        else:
+            self._start(to.base, data)
+
+    def add(self, linear: UOp, variables: Mapping[str, int]) -> None:
+        for call in linear.src:
+            arguments = get_call_arg_uops(call)
+            if call.src[0].op is Ops.COPY:
+                self._copy(*arguments)
+                continue
+            try:
+                ast = plain_ast(call, variables)
+            except UserError as error:
+                raise UserError(f"kernel {len(self._calls)}: {error}") from None
+            if not call.src[0].variables():
+                self._fixed.add(ast)
+            views = tuple(map(self._view, arguments))
+            self._written |= {views[slot].storage for slot in ast.outputs}
+            self._calls.append(KernelCall(ast=self._asts.setdefault(ast, len(self._asts)), views=views))
+
+    def _unread(self) -> list[View]:
+        """What is written and not read afterwards: the results of a step that works in place."""
+        asts, views = list(self._asts), dict[View, None]()
+        for call in self._calls:
+            read = {call.views[slot] for slot in asts[call.ast].inputs}
+            views = {view: None for view in views if view not in read}
+            views |= dict.fromkeys(call.views[slot] for slot in asts[call.ast].outputs)
+        return list(views)
+
+    def model(self, outputs: Sequence[Tensor], inputs: Mapping[str, Tensor]) -> Model:
+        """Inputs that no kernel reads as a whole buffer are left unnamed."""
+        whole = {name: tensor.uop for name, tensor in inputs.items() if tensor.uop.has_buffer_identity()}
+        named = {name: self._view(uop) for name, uop in whole.items() if single_buffer(uop).base in self._places}
+        views = tuple([self._view(output.uop) for output in outputs] or self._unread())
+        sizes = tuple(buffer.nbytes for buffer in self._storages)
+        asts, symbolic = tuple(self._asts), tuple(n for ast, n in self._asts.items() if ast not in self._fixed)
+        return Model(
+            asts=asts, calls=tuple(self._calls), storages=sizes, outputs=views, inputs=named, symbolic=symbolic
+        )
+
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        for number, buffer in enumerate(self._storages):
+            if (data := contents(buffer) if self._copies is None else self._copies[number]) is not None:
+                yield f"storage/{number}", data
+
+
+def _has_data(tensor: Tensor) -> bool:
+    return not tensor.uop.is_virtual and 0 not in tensor.shape
+
+
+def storable(tensors: Sequence[Tensor]) -> dict[int, Tensor]:
+    """By their places, each as a whole buffer. Constants and empty tensors have none, and are left out."""
+    return {place: tensor.contiguous() for place, tensor in enumerate(tensors) if _has_data(tensor)}
+
+
+def schedule(tensors: Sequence[Tensor]) -> tuple[Trace, dict[int, Tensor]]:
+    """As `realize` would, so a view at the end is not fused into the last kernel. Also returns the storable outputs."""
+    trace = Trace()
+
+    def add(tensors: Iterable[Tensor]) -> None:
+        if lazy := [tensor for tensor in tensors if _has_data(tensor) and not tensor.uop.has_buffer_identity()]:
+            trace.add(*Tensor.linear_with_vars(*lazy))
+
+    if not IMAGE:  # image convolutions all end in a view, and are deployed as thneed files, whose outputs are buffers
+        add(tensors)
+    add((outputs := storable(tensors)).values())
+    return trace, outputs

@@ -1,0 +1,1 @@
+"""Plain data: programs, problems, and the records that are stored."""

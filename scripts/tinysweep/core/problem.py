@@ -1,0 +1,108 @@
+"""The mathematics of a scheduled kernel that a library family or a peer can compute. Strides are in elements."""
+
+from math import prod
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from tinysweep.core.program import Frozen
+
+MaskOp = Literal["less", "unequal", "not", "and", "or"]
+StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where", "half"] | MaskOp
+
+
+class Operand(Frozen):
+    """A strided view of one of the kernel's buffers. A stride of 0 broadcasts."""
+
+    buffer: int
+    dtype: Literal["float32", "float16"]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+class Step(Frozen):
+    """One float32 operation of an epilogue. Step `i` defines `t<i>`; arguments are `acc`, `e<i>`, `t<i>` or numbers.
+
+    `half` rounds to float16, and so gives infinity beyond its range.
+    """
+
+    op: StepOp
+    args: tuple[str | float, ...]
+
+    @field_validator("args")
+    @classmethod
+    def _infinities(cls, args: tuple[str | float, ...]) -> tuple[str | float, ...]:
+        """JSON holds them as text, like the names."""
+        return tuple(float(arg) if arg in ("Infinity", "-Infinity") else arg for arg in args)
+
+
+class Fused(Frozen):
+    """A sum of products in float32, then an elementwise epilogue of that sum (`acc`) and of `extras` (`e0`, ...).
+
+    The last step's value is stored; with no steps, `acc` is. `extras` have the axes of `out`, and never alias it.
+    """
+
+    out: Operand
+    extras: tuple[Operand, ...] = ()
+    epilogue: tuple[Step, ...] = ()
+
+
+class Matmul(Fused):
+    """out[p, q, m, n] = epilogue(sum over k of a[p, q, m, k] * b[p, q, k, n]), with two batch axes p and q.
+
+    Of m and n, n has the smaller stride in `out`. A matrix-vector product always has m = 1.
+    A pointwise convolution is a Matmul: with NCHW output m is the channel and n the pixel, with NHWC the reverse.
+    """
+
+    kind: Literal["matmul"] = "matmul"
+    batch: tuple[int, int] = (1, 1)
+    m: int
+    n: int
+    k: int
+    a: Operand
+    b: Operand
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        return (*self.batch, self.m, self.n)
+
+    @property
+    def flops(self) -> int:
+        return 2 * prod(self.out_shape) * self.k
+
+
+class Conv(Fused):
+    """out[n, g, o, y, x] = epilogue(sum over c, i, j of image[n, g, c, Y, X] * weight[g, o, c, i, j]).
+
+    Y = y * stride[0] + i * dilation[0] - padding[0], and X likewise. Outside `in_size` the image is zero.
+    Channels are counted per group, so a depthwise convolution has in_channels = out_channels = 1.
+    """
+
+    kind: Literal["conv"] = "conv"
+    batch: int = 1
+    groups: int = 1
+    in_channels: int
+    out_channels: int
+    in_size: tuple[int, int]
+    out_size: tuple[int, int]
+    window: tuple[int, int]
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    padding: tuple[int, int] = (0, 0)  # top and left; the sizes imply the rest
+    image: Operand
+    weight: Operand
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        return (self.batch, self.groups, self.out_channels, *self.out_size)
+
+    @property
+    def flops(self) -> int:
+        return 2 * prod(self.out_shape) * self.in_channels * prod(self.window)
+
+    def span(self, axis: int, outputs: int) -> int:
+        """How many rows (axis 0) or columns (axis 1) of the padded image a run of outputs reads."""
+        return (outputs - 1) * self.stride[axis] + (self.window[axis] - 1) * self.dilation[axis] + 1
+
+
+Problem = Annotated[Matmul | Conv, Field(discriminator="kind")]

@@ -1,0 +1,1 @@
+"""Takes a run's winners to the user's own program."""

@@ -1,0 +1,39 @@
+"""`tinysweep.tuned`: the user's own tinygrad program, with the winners in place of tinygrad's kernels."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tinysweep.bridge.patches import compilers_mended
+from tinysweep.bridge.substitution.calls import Miss, Substitution
+from tinysweep.bridge.substitution.choice import choose
+from tinysweep.bridge.substitution.hooks import Applied, substituting
+from tinysweep.deploy.winners import load_winners
+
+
+def _why_no_hits(missed: list[Miss]) -> str:
+    if not missed:
+        return "no kernel was scheduled inside it, so realise the outputs there"
+    miss = min(reversed(missed), key=lambda miss: miss.once)  # weights are made first, and once
+    return f"it has {len(missed)} in `missed`, such as {miss.name}: {miss.cause}"
+
+
+@contextmanager
+def tuned(path: str | os.PathLike[str], *, device: str | None = None, relaxed: bool = False) -> Iterator[Applied]:
+    """Inside the block, each kernel that has a winner runs as that winner.
+
+    `path` is a results folder or its winners.json. `device` names one of the run's devices; by default it is the
+    one that suits tinygrad's default device. `relaxed` admits winners that round differently, such as Strassen's.
+    Raises UserError if the winners are for other hardware or another tinygrad. Warns if no winner was used.
+    """
+    winners = load_winners(Path(path).expanduser())
+    with compilers_mended():
+        name, runtimes = choose(winners, device, path)
+        chosen = winners.devices[name]
+        substitution = Substitution(chosen.plain | (chosen.relaxed if relaxed else {}), runtimes)
+        with substituting(substitution, Applied(name)) as block, runtimes.installed():
+            yield block.applied
+    if not (block.applied.hits or block.replayed_winners or block.reported):
+        warnings.warn(f"`tinysweep.tuned` used no winner of {path}: {_why_no_hits(block.applied.missed)}", stacklevel=3)

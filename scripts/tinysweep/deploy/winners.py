@@ -1,0 +1,125 @@
+"""Gathers the winners that may be deployed from a run's records."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tinysweep.config.devices import DeviceDef
+from tinysweep.core.errors import Damaged, UserError
+from tinysweep.core.paths import Layout
+from tinysweep.core.records import Entry, Kernel, Probe, Run, Schedule, Timing, read_stored
+from tinysweep.core.stats import is_faster
+from tinysweep.core.winners import DeviceWinners, Winner, Winners
+
+LOSS = 0.05  # a whole model may be this much slower than the default, and still only tie
+
+
+def _offer(winners: dict[str, Winner], key: str, name: str, entry: Entry) -> None:
+    """Workloads can share a kernel, and then the fastest of their winners is kept."""
+    row = entry.measurement
+    if row.time_us is not None and (key not in winners or row.time_us < winners[key].time_us):
+        winners[key] = Winner(
+            name=name, strategy=entry.strategy, config=row.config, time_us=row.time_us, program=entry.program
+        )
+
+
+def why_withheld(timing: Timing) -> str | None:
+    """Why none of a workload's winners may be deployed, though each passed its own checks."""
+    tuned, usual = timing.tuned, timing.baseline
+    if tuned and tuned.status != "ok":
+        return f"together they are {tuned.status} ({tuned.detail})"
+    if tuned and usual and tuned.time_us and usual.time_us and is_faster(usual.samples_us, tuned.samples_us, LOSS):
+        speed = usual.time_us / tuned.time_us
+        return f"together they ran at {speed:.2f}× the default's speed. Measure them again on a quiet machine, with -F"
+    return None
+
+
+def deployable(schedule: Schedule, timing: Timing, relaxed: bool = False) -> Iterator[tuple[Kernel, Entry]]:
+    """With `relaxed`, only those that round differently."""
+    if why_withheld(timing) or (relaxed and timing.relaxed and timing.relaxed.status != "ok"):
+        return
+    kernels = {kernel.index: kernel for kernel in schedule.kernels}
+    for each in timing.kernels:
+        place = each.relaxed_winner if relaxed else each.winner
+        kernel = kernels.get(each.kernel)
+        if kernel and not kernel.symbolic and place is not None and not (relaxed and place == each.winner):
+            yield kernel, each.entries[place]
+
+
+def _of_device(layout: Layout, run: Run, device: str, earlier: DeviceWinners | None, notes: list[str]) -> DeviceWinners:
+    """Earlier winners stay, but for those of the kernels that have been timed again."""
+    probe, plain, relaxed = Probe.load(layout.probe(device)), dict[str, Winner](), dict[str, Winner]()
+    timed: set[str] = set()
+    for workload in run.sweeps[device]:
+        schedule, timing = (
+            Schedule.load(layout.schedule(device, workload)),
+            Timing.load(layout.timing(device, workload)),
+        )
+        timed |= {kernel.key for kernel in schedule.kernels}
+        if reason := why_withheld(timing):
+            notes.append(f"{device} {workload}: its winners are not deployed: {reason}")
+        for winners in (plain, relaxed):
+            for kernel, entry in deployable(schedule, timing, winners is relaxed):
+                _offer(winners, kernel.key, kernel.name, entry)
+    definition = DeviceDef.model_validate(probe.definition or run.config["device_defs"][device])
+    made_for = probe.hardware, probe.versions["tinygrad"], probe.limits.units, definition.target, definition.image
+    if earlier and made_for == (
+        *(earlier.hardware, earlier.tinygrad, earlier.limits.units),
+        *(earlier.definition["target"], earlier.definition["image"]),
+    ):
+        for winners, before in ((plain, earlier.plain), (relaxed, earlier.relaxed)):
+            winners |= {key: winner for key, winner in before.items() if key not in timed}
+    return DeviceWinners(
+        definition=definition.model_dump(mode="json"),
+        hardware=probe.hardware,
+        compiler=probe.compiler,
+        tinygrad=probe.versions["tinygrad"],
+        limits=probe.limits,
+        plain=plain,
+        relaxed={key: w for key, w in relaxed.items() if key not in plain or w.time_us < plain[key].time_us},
+    )
+
+
+def _spec(run: Run, layout: Layout) -> str:
+    files = (layout.timing(device, workload) for device, workloads in run.sweeps.items() for workload in workloads)
+    return hashlib.sha256(b"".join(map(read_stored, files))).hexdigest()[:20]
+
+
+def gather_winners(out: Path, earlier: Winners | None = None, notes: list[str] | None = None) -> Winners:
+    """From a results folder's records. A device that gave no times, such as a simulator, has none."""
+    layout = Layout(out)
+    run, devices = Run.load(layout.run), dict(earlier.devices if earlier else {})
+    for device in run.sweeps:
+        devices[device] = _of_device(layout, run, device, devices.get(device), [] if notes is None else notes)
+    return Winners(spec=_spec(run, layout), devices={name: each for name, each in devices.items() if each.plain})
+
+
+def _intact(path: Path) -> Winners | None:
+    with suppress(Damaged):
+        return Winners.load(path) if path.exists() else None
+    return None
+
+
+def update_winners(out: Path, path: Path) -> list[str]:
+    """Adds a run's winners to those that the file holds. Gives notes on those that it leaves out."""
+    notes: list[str] = []
+    gather_winners(out, _intact(path), notes).save(path)
+    return notes
+
+
+def is_current(run: Run, layout: Layout) -> bool:
+    """Whether the winners file has taken in these very timings."""
+    timed = all(layout.timing(device, name).exists() for device, names in run.sweeps.items() for name in names)
+    return timed and (winners := _intact(layout.winners)) is not None and winners.spec == _spec(run, layout)
+
+
+def load_winners(path: Path) -> Winners:
+    """From a winners file, or from a results folder."""
+    if not path.is_dir():
+        return Winners.load(path)
+    if (layout := Layout(path)).winners.exists():
+        return Winners.load(layout.winners)
+    if not layout.run.exists():
+        raise UserError(f"{path} holds no winners: it should be the `out` folder of a finished `tinysweep run`")
+    return gather_winners(path)

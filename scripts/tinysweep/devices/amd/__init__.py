@@ -1,0 +1,1 @@
+"""AMD GPUs, for which code can be built."""

@@ -1,0 +1,1 @@
+"""This machine's processor, with C from clang."""

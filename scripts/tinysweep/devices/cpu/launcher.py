@@ -1,0 +1,178 @@
+"""The CPU, with real threads. tinygrad itself runs the parts of a THREAD axis one after another."""
+
+import _ctypes
+import ctypes
+import os
+import time
+import weakref
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import count, cycle
+from pathlib import Path
+
+import numpy as np
+
+from tinysweep.core.program import Program
+from tinysweep.devices import CompileError, host
+from tinysweep.devices.clang import adapter_name
+from tinysweep.devices.cpu.compiler import compile_library
+from tinysweep.devices.launcher import GUARD, Batch, Bytes, Call, Launcher, Memory
+from tinysweep.devices.memory_file import memory_file
+
+EVICTION_FACTOR = 3  # times the last cache, whose replacement is not strictly oldest-first
+SETTLE_STEP_S, SETTLE_LIMIT_S = 0.002, 1.0
+
+
+class Library:
+    """A shared library loaded from memory, so that no folder has to be writable and executable."""
+
+    _numbers = count()
+
+    def __init__(self, binary: bytes, keep: bool = False) -> None:
+        # The loader knows libraries by path, and descriptors are reused, so each spells its path in its own way.
+        detour = "".join("./" if bit == "1" else "/" for bit in f"{next(self._numbers):b}")
+        with open(memory_file("kernel"), "wb") as file:
+            file.write(binary)
+            file.flush()
+            try:
+                self.symbols = ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
+            except OSError as error:
+                raise CompileError(str(error).partition(": ")[2]) from None
+        if not keep:
+            weakref.finalize(self, _ctypes.dlclose, self.symbols._handle)
+
+
+class Step(ctypes.Structure):
+    _fields_ = (("entry", ctypes.c_void_p), ("buffers", ctypes.c_void_p), ("parts", ctypes.c_long))
+
+
+class CpuLauncher(Launcher):
+    def __init__(self, threads: int, cc: str | None = None) -> None:
+        for helpers in ("libm.so.6", "libgcc_s.so.1"):  # the compiler may call these on its own
+            with suppress(OSError):
+                ctypes.CDLL(helpers, ctypes.RTLD_GLOBAL)
+        self.limits = host.limits(threads)
+        self._cpus = host.cpus()
+        source = Path(__file__).with_name("pool.c").read_text("utf-8")
+        self.pool = Library(compile_library(source, cc), keep=True).symbols
+        self.pool.pool_run.restype = ctypes.c_long
+        self.pool.pool_run.argtypes = (ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_int)
+        self.pool.pool_evict.argtypes = (ctypes.c_void_p, ctypes.c_long)
+        places = [self._cpus[thread % len(self._cpus)] for thread in range(threads)]
+        if self.pool.pool_start(threads, (ctypes.c_int * threads)(*places)) != threads:
+            raise OSError(f"could not start {threads} threads")
+
+    def allocate_raw(self, size: int) -> Bytes:
+        # From NumPy, so that kernels get the same kind of pages as the peers' arrays.
+        block = np.empty(size + GUARD, np.uint8)
+        return block[-block.ctypes.data % GUARD :][:size]
+
+    def read(self, memory: Memory) -> Bytes:
+        block: Bytes = memory.handle
+        return block[memory.offset : memory.offset + memory.size]
+
+    def write(self, memory: Memory, data: Bytes) -> None:
+        self.read(memory)[:] = data
+
+    def fill(self, memory: Memory, byte: int) -> None:
+        self.read(memory).fill(byte)
+
+    def load(self, program: Program, binary: bytes) -> Library:
+        return Library(binary)
+
+    def batch(self, calls: Sequence[Call]) -> Batch:
+        return _Steps(self, calls, serial=False)
+
+    def stock_batch(self, calls: Sequence[Call]) -> Batch:
+        return _Steps(self, calls, serial=True)
+
+    def foreign(self, run: Callable[[], object]) -> Batch:
+        """The peer's threads get a core each, as ours do. Left alone, one that wakes often lands on the caller's."""
+        others = sorted(int(task.name) for task in Path("/proc/self/task").iterdir() if int(task.name) != os.getpid())
+        # A pool's threads start one after another, so dealing them out in turn parts them.
+        for thread, cpu in zip(others, cycle(self._cpus[1 : self.limits.units]), strict=False):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, [cpu])
+        return _Foreign(self, run)
+
+    def dirty(self) -> None:
+        self.pool.pool_dirty_stacks()
+
+    def settle(self) -> None:
+        self.pool.pool_rest()
+        deadline = time.monotonic() + SETTLE_LIMIT_S
+        while _other_threads_run() and time.monotonic() < deadline:
+            time.sleep(SETTLE_STEP_S)
+
+    @cached_property
+    def _filler(self) -> Bytes:
+        return np.ones(EVICTION_FACTOR * self.limits.cache_bytes[-1], np.uint8)
+
+    def evict(self) -> None:
+        self.pool.pool_evict(self._filler.ctypes.data, self._filler.size)
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Keeps the caller off the helpers' cores. It is undone, because new threads and processes inherit it."""
+        os.sched_setaffinity(0, self._cpus[:1])
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, self._cpus)
+
+
+def _other_threads_run() -> bool:
+    running = 0
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):
+            running += (task / "stat").read_bytes().rpartition(b")")[2].split()[0] == b"R"
+    return running > 1
+
+
+class _OnHost(Batch):
+    def __init__(self, launcher: CpuLauncher) -> None:
+        self._launcher = launcher
+
+    @abstractmethod
+    def _nanoseconds(self, repeats: int, cold: bool) -> int: ...
+
+    def time(self, repeats: int = 1, cold: bool = False) -> float:
+        with self._launcher.pinned():
+            runs = [(1, True)] * repeats if cold else [(repeats, False)]
+            return sum(self._nanoseconds(*run) for run in runs) / repeats / 1e3
+
+
+class _Steps(_OnHost):
+    def __init__(self, launcher: CpuLauncher, calls: Sequence[Call], serial: bool) -> None:
+        super().__init__(launcher)
+        self._calls, self._serial = calls, serial
+        self._pointers = [
+            (ctypes.c_void_p * len(call.launch.args))(*(launcher.read(m).ctypes.data for m in call.buffers))
+            for call in calls
+        ]
+        self._steps = (Step * len(calls))()
+        for step, call, pointers in zip(self._steps, calls, self._pointers, strict=True):
+            step.entry = ctypes.cast(call.module.symbols[adapter_name(call.launch)], ctypes.c_void_p)
+            step.buffers, step.parts = ctypes.addressof(pointers), call.launch.global_size[0]
+
+    def _nanoseconds(self, repeats: int, cold: bool) -> int:
+        if cold:
+            self._launcher.evict()
+        return int(self._launcher.pool.pool_run(self._steps, len(self._steps), repeats, self._serial))
+
+
+class _Foreign(_OnHost):
+    def __init__(self, launcher: CpuLauncher, run: Callable[[], object]) -> None:
+        super().__init__(launcher)
+        self._call = run
+
+    def _nanoseconds(self, repeats: int, cold: bool) -> int:
+        if cold:
+            self._launcher.evict()
+            self._launcher.pool.pool_rest()
+        call, start = self._call, time.monotonic_ns()
+        for _ in range(repeats):
+            call()
+        return time.monotonic_ns() - start

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs, with CUDA C++ from NVRTC."""

@@ -1,0 +1,1 @@
+"""The Hexagon DSP, under qemu."""

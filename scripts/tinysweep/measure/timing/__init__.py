@@ -1,0 +1,1 @@
+"""Samples, rounds and verdicts."""

@@ -1,0 +1,125 @@
+"""Finds the peer at its best: builds each way that the libraries offer, checks it, and times it briefly."""
+
+import hashlib
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tinysweep.core.records import Cache, Measurement
+from tinysweep.devices.launcher import Launcher
+from tinysweep.graph.bounded import Array
+from tinysweep.measure.timing.checked import Watched
+from tinysweep.measure.timing.sampling import SWEEP, Sampler
+from tinysweep.measure.timing.verdict import cost
+from tinysweep.measure.verify.comparison import relative_error
+from tinysweep.measure.workers.builder import brief
+from tinysweep.measure.workers.worker import announce, deadline
+from tinysweep.peers.layers import Layer, Stage
+from tinysweep.peers.library import Library
+from tinysweep.peers.tail import Unsuited
+
+# Over the largest reference value. Winograd convolutions stay within the first, and TF32 does not.
+TOLERANCE = {"float32": 1e-4, "float16": 1e-2}
+TRYOUT = replace(SWEEP, sample_us=2000, fewest=8, seconds=0.1)
+CLOSE = 1.3
+JOINER = " + "
+
+
+@dataclass(frozen=True)
+class Job:
+    stages: Sequence[Stage]
+    expected: Mapping[int, Array]  # flat, for the stages whose outputs are wanted
+    known: Sequence[Mapping[str, float]] = ()  # for each stage, the times of the methods that were tried on it alone
+
+
+@dataclass(frozen=True)
+class Rival:
+    measurement: Measurement
+    sampler: Sampler | None = None
+
+
+def shortlist(rows: Iterable[Measurement]) -> list[str]:
+    """The codes of the ways that join the final rounds. A brief tryout can misjudge, so a close runner-up does too."""
+    ranked = sorted((row for row in rows if row.status == "ok"), key=cost)
+    close = [row for row in ranked[1:2] if row.config != ranked[0].config and cost(row) <= CLOSE * cost(ranked[0])]
+    return [row.code for row in (*ranked[:1], *close)]
+
+
+def samplers_of(rivals: Iterable[Rival]) -> dict[object, Sampler]:
+    return {rival.measurement.config: rival.sampler for rival in rivals if rival.sampler}
+
+
+def fastest(rivals: Iterable[Rival], throttled: bool) -> Measurement | None:
+    """After the rounds."""
+    rows = (each.measurement.model_copy(update=each.sampler.fields(throttled, 0)) for each in rivals if each.sampler)
+    return min(rows, key=cost, default=None)
+
+
+def try_out(launcher: Launcher, rival: Rival) -> Measurement:
+    if (sampler := rival.sampler) is None:
+        return rival.measurement
+    sampler.calibrate(TRYOUT, sampler.once())
+    started = time.monotonic()
+    while not sampler.is_done(TRYOUT, started):
+        sampler.samples.append(sampler.once())
+    return rival.measurement.model_copy(update=sampler.fields(launcher.throttled(), 0))
+
+
+def _ways(library: Library, job: Job) -> Iterator[tuple[list[str], list[Layer]]]:
+    """Each method wherever it applies, and each stage's own fastest method."""
+    options: list[dict[str, Layer]] = [{} for _ in job.stages]
+    for stage, layers in zip(job.stages, options, strict=True):
+        for method in library.methods:
+            with suppress(Unsuited):
+                layers[method] = library.layer(stage, method)
+    if not all(options):
+        return
+    known = job.known or [{}] * len(options)
+    best = [min(layers, key=lambda m: times.get(m, np.inf)) for layers, times in zip(options, known, strict=True)]
+    plans = [best] + [[m if m in ways else b for ways, b in zip(options, best, strict=True)] for m in library.methods]
+    for plan in dict.fromkeys(map(tuple, plans)):
+        yield list(plan), [layers[method] for layers, method in zip(options, plan, strict=True)]
+
+
+def build_peers(
+    launcher: Launcher,
+    libraries: Sequence[Library],
+    job: Job,
+    cache: Cache,
+    lost: Mapping[object, Measurement],
+    only: Collection[str] | None,
+) -> Iterator[Rival]:
+    """Each way, or those with these codes, checked. `lost` holds the ways that have already cost a worker its life."""
+    for library in libraries:
+        for methods, layers in _ways(library, job):
+            name = JOINER.join(dict.fromkeys(methods))
+            code = hashlib.sha256(JOINER.join(methods).encode()).hexdigest()[:16]
+            if only is not None and code not in only:
+                continue
+            if name in lost:
+                yield Rival(lost[name])
+                continue
+            announce(name)
+            launcher.settle()
+            try:
+                with deadline("building and running", len(layers)):
+                    peer = library.build(layers, methods, list(job.expected))
+                    results = peer.results()
+            except Unsuited as reason:
+                yield Rival(Measurement(config=name, status="invalid", detail=brief(reason)))
+                continue
+            notes = list(dict.fromkeys(layer.note for layer in layers if layer.note))
+            half = any("float16" in stage.problem.model_dump_json() for stage in job.stages)
+            bound = TOLERANCE["float16" if half else "float32"]
+            error = max(map(relative_error, results, job.expected.values()))
+            row = Measurement(
+                config=name, status="wrong", detail="; ".join([*notes, peer.detail]), bound=bound, code=code
+            )
+            if error > bound:
+                yield Rival(row.model_copy(update={"error": error if np.isfinite(error) else None}))
+                continue
+            sampler = Sampler(Watched(peer.batch, len(layers)), cache, wakes_slowly=True)
+            yield Rival(row.model_copy(update={"status": "ok", "error": error}), sampler)

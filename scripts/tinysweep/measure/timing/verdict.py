@@ -1,0 +1,39 @@
+"""Who wins a kernel."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tinysweep.core.records import DEFAULT, Entry, Measurement
+from tinysweep.core.stats import is_faster
+from tinysweep.devices.launcher import INSTRUCTIONS_PER_US
+
+
+class Verdict(NamedTuple):
+    winner: int | None
+    relaxed_winner: int | None
+    ties: tuple[int, ...]
+
+
+def cost(measurement: Measurement) -> float:
+    """What a search ranks by: the time, or else an estimate or a simulator's count, or else last."""
+    counted = (measurement.instructions or 0) / INSTRUCTIONS_PER_US
+    return measurement.time_us or measurement.estimate_us or counted or float("inf")
+
+
+def judge(entries: Sequence[Entry], resolution: float) -> Verdict:
+    """The fastest that can be told from the default, or else the default."""
+    rows = {place: entry.measurement for place, entry in enumerate(entries) if entry.measurement.status == "ok"}
+    plain = [place for place, row in rows.items() if row.arithmetic == "plain"]
+
+    def beats(one: int, other: int) -> bool:
+        if rows[one].instructions:  # exact, so any gain counts
+            return cost(rows[one]) < cost(rows[other])
+        return is_faster(rows[one].samples_us, rows[other].samples_us, resolution)
+
+    def best(places: Sequence[int], holder: int | None) -> int | None:
+        challengers = [place for place in places if holder is None or beats(place, holder)]
+        return min(challengers, key=lambda place: cost(rows[place]), default=holder)
+
+    winner = best(plain, next((place for place in plain if entries[place].strategy == DEFAULT), None))
+    ties = () if winner is None else tuple(place for place in plain if place != winner and not beats(winner, place))
+    return Verdict(winner, best([place for place in rows if place not in plain], winner), ties)

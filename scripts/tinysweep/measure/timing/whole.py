@@ -1,0 +1,208 @@
+"""A workload run whole: each line-up of kernels in order on the model's own buffers, checked and interleaved."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tinysweep.core.problem import Conv
+from tinysweep.core.records import DEFAULT, Cache, Measurement, Peers, Schedule
+from tinysweep.devices.cpu.launcher import CpuLauncher
+from tinysweep.devices.launcher import Call, Launcher, Memory
+from tinysweep.graph.ast import numpy_dtype
+from tinysweep.graph.bounded import Array
+from tinysweep.graph.model import ModelFile, View
+from tinysweep.measure.timing.checked import Watched, rejection
+from tinysweep.measure.timing.finalists import STOCK, own_stage
+from tinysweep.measure.timing.peers import Job, Rival, build_peers, fastest, samplers_of, shortlist
+from tinysweep.measure.timing.rounds import interleave
+from tinysweep.measure.timing.sampling import SLOW_US, Rule, Sampler
+from tinysweep.measure.timing.verdict import cost
+from tinysweep.measure.verify.buffers import NAN_BYTES, Loaded, Rig, load
+from tinysweep.measure.verify.cases import REAL
+from tinysweep.measure.verify.comparison import Wrong, relative_error
+from tinysweep.measure.verify.outputs import ModelOutputs
+from tinysweep.measure.workers.builder import Binary, brief
+from tinysweep.measure.workers.worker import announce, deadline
+from tinysweep.peers.layers import Stage
+from tinysweep.peers.library import Library
+from tinysweep.peers.tail import Unsuited
+
+PEER = "peer"
+LineUp = tuple[str, ...]  # for each selected kernel, the code of its program
+
+
+@dataclass(frozen=True)
+class Teams:
+    schedule: Schedule
+    line_ups: Mapping[str, LineUp]
+    binaries: Mapping[str, Binary]  # by code
+    peers: Peers
+    lost: Mapping[object, Measurement]
+
+
+class _Connected:
+    """All of a model's kernels, each reading what the others wrote."""
+
+    def __init__(self, launcher: Launcher, schedule: Schedule, file: ModelFile, cases: Path) -> None:
+        self.launcher, self.schedule, self._file, self._model = launcher, schedule, file, file.model
+        self._storages = [launcher.allocate(size) for size in self._model.storages]
+        self._outputs = ModelOutputs.load(cases)
+        self.buffers = [[self._memory(view) for view in call.views] for call in self._model.calls]
+        model = self._model
+        written = {call.views[slot].storage for call in model.calls for slot in model.asts[call.ast].outputs}
+        self.state = {number: file.storage(number) for number in written - model.overwritten}
+
+    def _memory(self, view: View) -> Memory:
+        return self._storages[view.storage].view(view.offset, view.buffer.bytes)
+
+    def prepare(self) -> None:
+        for number, memory in enumerate(self._storages):
+            self.launcher.write(memory, self._file.storage(number))
+
+    def reset(self) -> None:
+        for number, data in self.state.items():
+            self.launcher.write(self._storages[number], data)
+
+    def check(self) -> dict[str, float]:
+        views = self._model.outputs
+        got = (self.launcher.read(self._memory(view)).view(numpy_dtype(view.buffer.dtype)) for view in views)
+        return self._outputs.check(got)._asdict()
+
+    @property
+    def has_own_peer(self) -> bool:
+        return self._model.onnx is not None and isinstance(self.launcher, CpuLauncher)
+
+    def own_peer(self, cache: Cache, lost: Mapping[object, Measurement]) -> Rival:
+        """ONNX Runtime on the file that the model came from."""
+        from tinysweep.peers.onnx_file import NAME, file_runner
+        from tinysweep.peers.onnx_runtime import OnnxRuntime
+
+        source, launcher = self._model.onnx, self.launcher
+        assert source is not None
+        if NAME in lost:
+            return Rival(lost[NAME])
+        announce(NAME)
+        launcher.settle()
+        inputs = {name: self._file.array(f"input/{number}") for number, name in enumerate(source.inputs)}
+        try:
+            with deadline("building and running", len(self.buffers)):
+                run, outputs = file_runner(source.path, inputs, launcher.limits.units)
+        except Unsuited as reason:
+            return Rival(Measurement(config=NAME, status="invalid", detail=brief(reason)))
+        peer = OnnxRuntime(launcher).peer(run, outputs)
+        got, expected = [outputs[place] for place in source.outputs], self._outputs.expected
+        if self._outputs.jumps:  # its quantised sums may saturate, and it is still the peer to beat
+            accuracy = {"error": max(map(relative_error, got, (each.values for each in expected)))}
+        else:
+            try:
+                accuracy = self._outputs.for_other_formulas().check(got)._asdict()
+            except Wrong as wrong:
+                return Rival(rejection(NAME, wrong))
+        row = Measurement(config=NAME, status="ok", detail=peer.detail).model_copy(update=accuracy)
+        return Rival(row, Sampler(Watched(peer.batch, len(self.buffers)), cache, wakes_slowly=True))
+
+    def job(self) -> Job | None:
+        stages: list[Stage] = []
+        makers: dict[int, tuple[View, int]] = {}
+        problems = [kernel.problem for kernel in self.schedule.kernels]
+        planes = tuple(size for p in problems if isinstance(p, Conv) for size in (p.in_size, p.out_size))
+        for call, problem in zip(self._model.calls, problems, strict=True):
+            buffers: dict[int, Array | int] = {}
+            for slot in self._model.asts[call.ast].inputs:
+                view = call.views[slot]
+                if view.storage in makers and makers[view.storage][0] != view:
+                    return None
+                made = view.storage in makers
+                buffers[slot] = makers[view.storage][1] if made else view.of(self._file.storage(view.storage))
+            assert problem is not None
+            makers[call.views[problem.out.buffer].storage] = call.views[problem.out.buffer], len(stages)
+            stages.append(Stage(problem, buffers, planes))
+        pairs = zip(self._model.outputs, (each.values for each in self._outputs.expected), strict=True)
+        return Job(stages, {makers[view.storage][1]: values for view, values in pairs if view.storage in makers})
+
+
+class _Apart:
+    """Some of a model's kernels, each on the inputs that it really gets. They have been checked one by one."""
+
+    def __init__(self, launcher: Launcher, schedule: Schedule, cases: Path) -> None:
+        self.launcher, self.schedule = launcher, schedule
+        self._rigs = [Rig(launcher, cases / str(kernel.same_as)) for kernel in schedule.kernels]
+        self.buffers = [list(rig.buffers) for rig in self._rigs]
+        self.state = [rig for rig in self._rigs if rig.in_place]
+
+    def prepare(self) -> None:
+        for rig in self._rigs:
+            rig.prepare((), REAL, NAN_BYTES)
+
+    def reset(self) -> None:
+        for rig in self.state:
+            rig.reset()
+
+    def check(self) -> dict[str, float]:
+        return {}
+
+    def job(self) -> Job:
+        stages = [own_stage(rig, kernel) for rig, kernel in zip(self._rigs, self.schedule.kernels, strict=True)]
+        outputs = (rig.data[REAL].expected[s.problem.out.buffer] for rig, s in zip(self._rigs, stages, strict=True))
+        return Job(stages, {place: output.values for place, output in enumerate(outputs)})
+
+
+def ground_of(launcher: Launcher, schedule: Schedule, model: Path, cases: Path) -> _Connected | _Apart:
+    complete = len(schedule.kernels) == schedule.total_kernels
+    return _Connected(launcher, schedule, ModelFile(model), cases) if complete else _Apart(launcher, schedule, cases)
+
+
+def whole_peers(
+    ground: _Connected | _Apart,
+    libraries: Sequence[Library],
+    tried: Peers,
+    cache: Cache,
+    lost: Mapping[object, Measurement],
+    only: Collection[str] | None,
+) -> Iterable[Rival]:
+    kernels = ground.schedule.kernels
+    if isinstance(ground, _Connected) and ground.has_own_peer:
+        return [ground.own_peer(cache, lost)]
+    if not libraries or not all(kernel.problem for kernel in kernels) or not (job := ground.job()):
+        return []
+    known = [{row.config: cost(row) for row in tried.kernels[kernel.same_as]} for kernel in kernels]
+    return build_peers(ground.launcher, libraries, replace(job, known=known), cache, lost, only)
+
+
+def run_whole(
+    launcher: Launcher, libraries: Sequence[Library], teams: Teams, model: Path, cases: Path, cache: Cache, rule: Rule
+) -> dict[str, Measurement]:
+    """By the line-ups' names, and STOCK and PEER. Equal line-ups are timed once."""
+    ground = ground_of(launcher, teams.schedule, model, cases)
+    loaded: dict[str, Loaded] = {}
+    rows: dict[object, Measurement] = dict(teams.lost)
+    contenders: dict[object, Sampler] = {}
+    for line_up in dict.fromkeys(each for each in teams.line_ups.values() if each not in rows):
+        announce(line_up)
+        calls: list[Call] = []
+        for code, buffers in zip(line_up, ground.buffers, strict=True):
+            if code not in loaded:
+                with deadline("loading"):
+                    loaded[code] = load(launcher, teams.binaries[code].program, teams.binaries[code].binary)
+            calls += loaded[code].calls(buffers)
+        sampler = Sampler(Watched(launcher.batch(calls), len(calls)), cache, ground.reset if ground.state else None)
+        ground.prepare()
+        first_us = sampler.batch.time()
+        try:
+            rows[line_up] = Measurement(config="", status="ok").model_copy(update=ground.check())
+        except Wrong as wrong:
+            rows[line_up] = rejection("", Wrong(f"run whole, {wrong}", wrong.accuracy))
+            continue
+        sampler.samples += [first_us] * (first_us >= SLOW_US or sampler.batch.counts)
+        contenders[line_up] = sampler
+        if line_up == teams.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
+            contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
+            rows[STOCK] = Measurement(config=STOCK, status="ok")
+    ways = shortlist(teams.peers.whole)
+    rivals = list(whole_peers(ground, libraries, teams.peers, cache, teams.lost, ways) if ways else ())
+    throttled = interleave(launcher, contenders | samplers_of(rivals), rule)
+    for name, sampler in contenders.items():
+        rows[name] = rows[name].model_copy(update=sampler.fields(throttled, 0))
+    results = {name: rows[line_up].model_copy(update={"config": name}) for name, line_up in teams.line_ups.items()}
+    found = {STOCK: rows.get(STOCK), PEER: fastest(rivals, throttled)}
+    return results | {name: row for name, row in found.items() if row}

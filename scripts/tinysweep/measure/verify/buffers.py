@@ -1,0 +1,132 @@
+"""One kernel's buffers on the device, between guard bands, and the checks that a launch must pass on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from tinysweep.core.program import Launch, Program
+from tinysweep.devices.launcher import GUARD, Batch, Bytes, Call, Launcher, Memory
+from tinysweep.graph.ast import numpy_dtype
+from tinysweep.measure.verify.cases import REAL, DataSet, Expected, load_case, load_data_set
+from tinysweep.measure.verify.comparison import Accuracy, Wrong, compare
+
+NAN_BYTES = 0xFF  # NaN in every float type
+HUGE_BYTES = 0x7B  # huge, and finite: it shows in a maximum, which may pass over a NaN
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A program on the device, with its scratch."""
+
+    program: Program
+    module: object
+    scratch: tuple[Memory, ...]
+
+    def calls(self, buffers: Sequence[Memory], launches: Sequence[Launch] | None = None) -> list[Call]:
+        return [Call(self.module, launch, (*buffers, *self.scratch)) for launch in launches or self.program.launches]
+
+
+def load(launcher: Launcher, program: Program, binary: bytes) -> Loaded:
+    return Loaded(program, launcher.load(program, binary), tuple(map(launcher.allocate, program.scratch)))
+
+
+def _bands(memory: Memory) -> dict[str, Memory]:
+    return {"before": memory.view(-GUARD, GUARD), "after": memory.view(memory.size, GUARD)}
+
+
+@cache
+def _band_pattern(poison: int, buffer: int) -> Bytes:
+    """Poison that differs from buffer to buffer in its lowest bits, so that copying one band to another shows."""
+    pattern = np.full(GUARD, poison, np.uint8)
+    pattern[::4] = (buffer * 7 + 1) % 128
+    return pattern
+
+
+def _same(a: Bytes, b: Bytes) -> bool:
+    whole = len(a) // 8 * 8  # eight bytes at a time is eight times as fast
+    return np.array_equal(a[:whole].view(np.uint64), b[:whole].view(np.uint64)) and np.array_equal(a[whole:], b[whole:])
+
+
+def _either_rounding(expected: Expected) -> Expected:
+    """OpenCL lets a write to a half image round towards zero, and not only to nearest."""
+    half = np.finfo(np.float16)
+    further = np.nan_to_num(np.abs(expected.values), posinf=0) * (float(half.eps) / 2) + float(half.smallest_subnormal)
+    further = further if expected.written is None else further * expected.written
+    return replace(expected, tolerance=further if expected.tolerance is None else further + expected.tolerance)
+
+
+class Rig:
+    def __init__(self, launcher: Launcher, folder: Path) -> None:
+        self.launcher, self.folder, self.case = launcher, folder, load_case(folder)
+        self.data = {name: load_data_set(folder, name) for name in self.case.data_sets}
+        self.buffers = tuple(launcher.allocate(buffer.bytes) for buffer in self.case.ast.buffers)
+        self._in_place = sorted(set(self.case.ast.inputs) & set(self.case.ast.outputs))
+        self._poison = NAN_BYTES
+
+    @property
+    def in_place(self) -> bool:
+        return bool(self._in_place)
+
+    def prepare(self, scratch: Sequence[Memory], name: str, poison: int | None) -> None:
+        """With no poison, outputs and scratch keep what the last launch left, which catches a kernel that trusts it."""
+        data = self.data[name]
+        for slot, memory in enumerate(self.buffers):
+            if slot in data.start:
+                self.launcher.write(memory, self._start(data, slot, poison))
+            elif poison is not None:
+                self.launcher.fill(memory, poison)
+        if poison is not None:
+            self._poison = poison
+            for memory in scratch:
+                self.launcher.fill(memory, poison)
+            for number, memory in enumerate((*self.buffers, *scratch)):
+                for band in _bands(memory).values():
+                    self.launcher.write(band, _band_pattern(poison, number))
+        self.launcher.dirty()
+
+    def _start(self, data: DataSet, slot: int, poison: int | None) -> Bytes:
+        written = data.expected[slot].written if slot in data.expected else None
+        if written is None or poison is None or slot in self._in_place:
+            return data.start[slot]
+        start = data.start[slot].reshape(len(written), -1).copy()
+        start[written] = poison
+        return start.ravel()
+
+    def reset(self) -> None:
+        """Gives an in-place kernel its real input back, so that timing never drifts to infinities or subnormals."""
+        for slot in self._in_place:
+            self.launcher.write(self.buffers[slot], self.data[REAL].start[slot])
+
+    def check(self, loaded: Loaded, name: str) -> Accuracy:
+        """Raises Wrong."""
+        data, ast = self.data[name], self.case.ast
+        for number, memory in enumerate((*self.buffers, *loaded.scratch)):
+            for side, band in _bands(memory).items():
+                if not _same(self.launcher.read(band), _band_pattern(self._poison, number)):
+                    what = "buffer" if number < len(self.buffers) else "scratch buffer"
+                    raise Wrong(f"it wrote outside its buffers, {side} {what} {number}")
+        for slot in data.start.keys() - data.expected.keys():
+            if not _same(self.launcher.read(self.buffers[slot]), data.start[slot]):
+                raise Wrong(f"it changed its input, buffer {slot}")
+        accuracies = [Accuracy()]
+        launches = loaded.program.launches
+        half_images = {each.args[i.arg] for each in launches for i in each.images if i.dtype == "float16"}
+        for slot, exact in data.expected.items():
+            expected = _either_rounding(exact) if slot in half_images else exact
+            got = self.launcher.read(self.buffers[slot]).view(numpy_dtype(ast.buffers[slot].dtype))
+            accuracies.append(compare(got, expected, self._poison))
+        return max(accuracies)
+
+    def run(
+        self, loaded: Loaded, batch: Batch, name: str, poison: int | None, when: str = ""
+    ) -> tuple[float, Accuracy]:
+        """One checked launch, and its time."""
+        self.prepare(loaded.scratch, name, poison)
+        time_us = batch.time()
+        try:
+            return time_us, self.check(loaded, name)
+        except Wrong as wrong:
+            raise Wrong(f"on {name} data{when}, {wrong}", wrong.accuracy) from None

@@ -1,0 +1,126 @@
+"""A kernel's data sets, each with what must come out. They are made once, and workers map them from disk."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tinysweep.core.program import Frozen
+from tinysweep.graph.ast import Ast, is_float, numpy_dtype
+from tinysweep.graph.bounded import Array, epsilon, magnitude
+from tinysweep.graph.evaluate import Output, evaluate
+
+REAL = "real"
+# Algebra that a compiler may do, such as x / (1 + x) to 1 - 1 / (1 + x), keeps only absolute accuracy.
+FLOOR_ULPS = 2
+POSITIONAL = ("FLOORDIV", "FLOORMOD", "CDIV", "CMOD", "SHL", "SHR", "POW")
+
+
+class Case(Frozen):
+    ast: Ast
+    data_sets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Expected:
+    values: Array
+    tolerance: Array | None  # None where it must be exact
+    written: Array | None  # None where every element is
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    start: dict[int, Array]  # bytes, for each buffer that is read or only partly written
+    expected: dict[int, Expected]
+
+
+def _index_inputs(ast: Ast) -> set[int]:
+    """Buffers that choose where or how, not what: other values would leave the kernel's domain."""
+    choices = [ast.nodes[place].src[1] for place in ast.find("INDEX")]
+    for node in ast.nodes:
+        on_integers = bool(node.src) and not is_float(ast.nodes[node.src[0]].dtype)
+        if on_integers and node.op in POSITIONAL:
+            choices.append(node.src[1])
+        elif on_integers and node.op in ("CMPNE", "CMPEQ", "CMPLT"):
+            reached = [{ast.nodes[p].op for p in ast.upstream([s], through_addresses=False)} for s in node.src]
+            choices += node.src if any("RANGE" in ops for ops in reached) else ()
+    return {ast.slot(place) for place in ast.upstream(choices) if ast.nodes[place].op == "INDEX"}
+
+
+def _draw(name: str, rng: np.random.Generator, size: int, dtype: str) -> Array:
+    if name == "uniform":
+        values = rng.random(size, np.float32)
+    elif name == "signs":
+        values = rng.integers(0, 2, size, np.int8) * np.float32(2) - 1
+    else:
+        values = -np.abs(rng.standard_normal(size, np.float32)) - np.float32(2**-6)
+    return (values if is_float(dtype) else np.floor(values * (1 if name == "signs" else 8))).astype(numpy_dtype(dtype))
+
+
+def _variations(ast: Ast, real: Sequence[Array], rtol: float | None) -> Iterator[tuple[str, list[Array]]]:
+    signed = [s for s in ast.inputs if ast.buffers[s].dtype != "bool" and not ast.buffers[s].dtype.startswith("uint")]
+    free = [slot for slot in signed if slot not in _index_inputs(ast)]
+    rng = np.random.default_rng(0)
+    for name in ["negative", "signs", *(["uniform"] if rtol else [])] if free else []:
+        yield name, [_draw(name, rng, *ast.buffers[s]) if s in free else data for s, data in enumerate(real)]
+
+
+def _out_of_domain(outputs: dict[int, Output]) -> int:
+    return sum(int((~np.isfinite(out.expected) | ~np.isfinite(out.error)).sum()) for out in outputs.values())
+
+
+def tolerance_of(output: Output, dtype: str, rtol: float | None) -> Array:
+    if not is_float(dtype):
+        return output.error
+    size = magnitude(output.expected)
+    kept = epsilon("float64" if dtype == "float64" else "float32")  # the precision that the reference is stored in
+    tolerance = np.where(output.written, output.error + FLOOR_ULPS * kept * size[output.written].max(initial=0), 0)
+    return tolerance if rtol is None else np.minimum(tolerance, rtol * size)
+
+
+def save_data_set(
+    folder: Path, ast: Ast, buffers: Sequence[Array], outputs: dict[int, Output], rtol: float | None
+) -> None:
+    folder.mkdir(parents=True)
+    partial = [slot for slot, output in outputs.items() if not output.written.all()]
+    for slot in {*ast.inputs, *partial}:
+        np.save(folder / f"start{slot}.npy", buffers[slot].view(np.uint8))
+    for slot, output in outputs.items():
+        dtype = ast.buffers[slot].dtype
+        narrow = is_float(dtype) and dtype != "float64"
+        with np.errstate(over="ignore"):
+            np.save(folder / f"expected{slot}.npy", output.expected.astype(np.float32) if narrow else output.expected)
+            if (tolerance := tolerance_of(output, dtype, rtol)).any():
+                np.save(folder / f"tolerance{slot}.npy", tolerance.astype(np.float32) if narrow else tolerance)
+        if slot in partial:
+            np.save(folder / f"written{slot}.npy", output.written)
+
+
+def save_case(
+    folder: Path, ast: Ast, maths: Ast, real: Sequence[Array], outputs: dict[int, Output], rtol: float | None = None
+) -> None:
+    """`maths` is the form of `ast` that is evaluated, and `outputs` is its result on the real inputs."""
+    names = [REAL]
+    save_data_set(folder / REAL, maths, real, outputs, None)
+    for name, buffers in _variations(maths, real, rtol):
+        varied = evaluate(maths, buffers)
+        if _out_of_domain(varied) <= _out_of_domain(outputs):
+            save_data_set(folder / name, maths, buffers, varied, rtol if name == "uniform" else None)
+            names.append(name)
+    (folder / "case.json").write_text(Case(ast=ast, data_sets=tuple(names)).model_dump_json())
+
+
+def load_case(folder: Path) -> Case:
+    return Case.model_validate_json((folder / "case.json").read_bytes())
+
+
+def load_data_set(folder: Path, name: str) -> DataSet:
+    def arrays(kind: str) -> dict[int, Array]:
+        files = (folder / name).glob(f"{kind}*.npy")
+        return {int(file.stem.removeprefix(kind)): np.asarray(np.load(file, mmap_mode="r")) for file in files}
+
+    tolerance, written = arrays("tolerance"), arrays("written")
+    expected = {s: Expected(values, tolerance.get(s), written.get(s)) for s, values in arrays("expected").items()}
+    return DataSet(name, arrays("start"), expected)

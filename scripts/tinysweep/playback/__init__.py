@@ -1,1 +1,0 @@
-"""The thneed format, and its player. Nothing here needs tinygrad."""

@@ -1,0 +1,305 @@
+import asyncio
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+import numpy as np
+import pytest
+from tinygrad import Context, Tensor, TinyJit, Variable
+
+import tinysweep
+from harness import use_tinygrad_here
+from tinysweep.config.devices import DeviceDef
+from tinysweep.core.errors import UserError
+from tinysweep.core.program import Launch, Program
+from tinysweep.deploy.winners import DeviceWinners, Winner, Winners
+from tinysweep.devices import host
+
+# It stands for x * 2 on 8 floats. It adds MARK, so that a test can tell who ran, and notes each part's thread.
+SOURCE = """
+unsigned long pthread_self(void);
+int usleep(unsigned);
+static volatile int started[2];
+void first(float *x, float *doubled, unsigned long *who, int part) {
+  for (int i = 4 * part; i < 4 * part + 4; i++) doubled[i] = 2 * x[i];
+  who[part] = pthread_self();
+  started[part] = 1;
+#ifdef MEET
+  for (int tries = 0; tries < 20000 && !started[1 - part]; tries++) usleep(1000);
+#endif
+}
+void second(float *out, float *doubled, unsigned long *who) {
+  for (int i = 0; i < 8; i++) out[i] = doubled[i] + MARK;
+}
+"""
+LAUNCHES = (
+    Launch(entry="first", args=(1, 2, 3), global_size=(2, 1, 1), call="thread"),
+    Launch(entry="second", args=(0, 2, 3)),
+)
+VALUES = np.arange(8, dtype=np.float32)
+
+
+@pytest.fixture(autouse=True)
+def _tinygrad():
+    use_tinygrad_here()
+    with Context(NO_MEMORY_PLANNER=0):
+        yield
+
+
+def double(x):
+    return (x * 2).contiguous()
+
+
+def given(shift=0):
+    return Tensor(VALUES + shift).realize()
+
+
+def mark(tensor, shift=0):
+    [found] = set(tensor.numpy() - 2 * (VALUES + shift))
+    return found
+
+
+def marking(text):
+    program = Program(source=f"#define MARK {text}\n{SOURCE}", launches=LAUNCHES, scratch=(32, 16))
+    key = tinysweep.capture(double, given()).model.asts[0].key
+    return {key: Winner(name="E_8", strategy="mine", config="", time_us=1, program=program)}
+
+
+@pytest.fixture
+def winners(tmp_path):
+    def write(text="100", **changes):
+        fields = {"definition": DeviceDef(target="CPU"), "hardware": host.processor(), "limits": host.limits(2)}
+        fields |= {"compiler": "", "tinygrad": metadata.version("tinygrad"), "plain": marking(text), **changes}
+        Winners(devices={"cpu": DeviceWinners(**fields)}).save(tmp_path / "winners.json")
+        return tmp_path / "winners.json"
+
+    return write
+
+
+def test_winners_run_inside_the_block_and_other_kernels_are_misses(winners):
+    assert mark(double(given())) == 0
+    with tinysweep.tuned(winners()) as applied:
+        assert mark(double(given())) == 100
+        assert (given() + 1).tolist() == (VALUES + 1).tolist()
+    assert mark(double(given())) == 0
+    assert (applied.hits, applied.misses) == (1, 1)
+
+
+def test_an_exception_restores_tinygrad_too(winners):
+    with pytest.raises(KeyError), tinysweep.tuned(winners()):
+        raise KeyError
+    assert mark(double(given())) == 0
+
+
+@pytest.mark.skipif(host.all_threads() < 2, reason="one processor")
+def test_parts_run_on_real_threads(winners):
+    with tinysweep.tuned(winners("(who[0] != who[1])\n#define MEET")):
+        assert mark(double(given())) == 1
+
+
+def test_a_tinyjit_replays_winners_on_new_inputs_and_keeps_them(winners):
+    step = TinyJit(lambda x: double((x + 1).contiguous()))
+    with tinysweep.tuned(winners()) as applied:
+        assert [mark(step(given(shift)), shift + 1) for shift in range(4)] == [100] * 4
+    assert (applied.hits, applied.misses) == (2, 2)
+    step.captured.free_intermediates()
+    assert mark(step(given()), 1) == 100
+    with pytest.raises(UserError, match="cannot be pickled"):
+        pickle.dumps(step)
+
+
+def test_a_tinyjit_from_before_the_block_is_reported_until_it_is_reset(winners):
+    step = TinyJit(double)
+    step(given()), step(given())
+    with tinysweep.tuned(winners()) as applied:
+        with pytest.warns(UserWarning, match="reset") as warned:
+            assert mark(step(given())) == mark(step(given())) == 0
+        assert (len(warned), warned[0].filename, applied.misses) == (1, __file__, 1)
+        step.reset()
+        assert [mark(step(given())) for _ in range(3)] == [100] * 3
+
+
+def test_a_later_block_has_its_own_winners_and_the_inner_of_two_comes_first(winners, tmp_path):
+    first = winners("1").rename(tmp_path / "first.json")
+    second = winners("2")
+    with tinysweep.tuned(first) as outer:
+        assert mark(double(given())) == 1
+        with tinysweep.tuned(second):
+            assert mark(double(given())) == 2
+    assert (outer.hits, outer.misses) == (1, 0)
+
+
+def test_overlapping_tasks_each_have_their_own_winners_and_restore_tinygrad(winners, tmp_path):
+    paths, marks = [winners(text).rename(tmp_path / text) for text in "12"], []
+
+    async def serve(path, turns):
+        with tinysweep.tuned(path) as applied:
+            for _ in range(turns):
+                await asyncio.sleep(0)
+                marks.append(mark(double(given())))
+        return applied.hits
+
+    async def both():
+        return await asyncio.gather(serve(paths[0], 1), serve(paths[1], 2))
+
+    assert (asyncio.run(both()), marks) == ([1, 2], [1, 2, 2])
+    assert mark(double(given())) == 0
+
+
+def test_a_thread_without_a_block_of_its_own_has_the_open_blocks_winners(winners):
+    with tinysweep.tuned(winners()), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(lambda: mark(double(given()))).result() == 100
+
+
+def test_the_later_of_two_threads_keeps_its_compiler_and_leaves_no_patch(winners):
+    run_as_user(
+        f"""if True:
+        from concurrent.futures import ThreadPoolExecutor
+        import tinysweep
+        from tinygrad import Tensor
+        from tinygrad.engine import jit, realize
+        from tinygrad.helpers import PARALLEL
+        from tinygrad.runtime.support.compiler_cpu import ClangCompiler
+        def state():
+            return realize.lower_and_compile, jit.CapturedJit.__call__, ClangCompiler.compile, PARALLEL.value
+        before, first, other = state(), tinysweep.tuned({str(winners())!r}), ThreadPoolExecutor(1)
+        other.submit(first.__enter__).result()
+        with tinysweep.tuned({str(winners())!r}):
+            other.submit(first.__exit__, None, None, None).result()
+            x = Tensor([1.0] * 8).realize()
+            assert ((x * 2).tolist()[0], (x + 2).tolist()[0]) == (102, 3)
+        assert state() == before
+    """,
+        PATH="",
+    )
+
+
+def test_winners_join_the_queues_of_hcq2(winners):
+    run_as_user(
+        f"""if True:
+        import tinysweep
+        from tinygrad import Tensor, TinyJit
+        with tinysweep.tuned({str(winners())!r}):
+            step = TinyJit(lambda x: ((x + 1).contiguous() * 2).contiguous() + 1)
+            assert [step(Tensor([float(n)] * 8)).tolist()[0] for n in range(4)] == [103, 105, 107, 109]
+    """,
+        HCQ2="1",
+    )
+
+
+def test_other_arithmetic_needs_opting_in(winners):
+    path = winners(relaxed=marking("7"))
+    for relaxed, expected in ((False, 100), (True, 7)):
+        with tinysweep.tuned(path, relaxed=relaxed):
+            assert mark(double(given())) == expected
+
+
+def test_a_symbolic_size_is_a_miss(winners):
+    with pytest.warns(UserWarning, match="E_n: it has a symbolic size"), tinysweep.tuned(winners()) as applied:
+        double(given()[: Variable("n", 1, 8).bind(8)]).realize()
+    assert applied.hits == 0
+
+
+def test_a_slice_that_is_not_aligned_is_a_miss(winners):
+    long = Tensor(np.arange(16, dtype=np.float32)).realize()
+    # tinygrad's own vector loads would fault on it too.
+    with pytest.warns(UserWarning, match="not aligned"), tinysweep.tuned(winners()), Context(NOOPT=1):
+        assert mark(double(long[1:9].contiguous()), 1) == 0
+
+
+def test_a_block_without_hits_warns_and_its_misses_tell_weights_from_the_model(winners):
+    weight, x = Tensor.ones(3, 5).contiguous(), Tensor(np.ones((2, 3), np.float32)).realize()
+    with pytest.warns(UserWarning, match="no winner.*r_2_5_3") as warned, tinysweep.tuned(winners()) as applied:
+        assert [(x @ weight).tolist() for _ in range(2)] == [[[3] * 5] * 2] * 2
+    assert [each.filename for each in warned] == [__file__]
+    assert [(miss.name, miss.once) for miss in applied.missed] == [("E_3_5", True), *[("r_2_5_3", False)] * 2]
+    assert [("shapes" in miss.reason, "once" in miss.reason) for miss in applied.missed[:2]] == [(1, 1), (1, 0)]
+
+
+def test_a_kernel_that_a_tinyjit_replays_did_not_run_once(winners):
+    step = TinyJit(lambda x: x + 1)
+    step(given())
+    with pytest.warns(UserWarning, match="no winner"), tinysweep.tuned(winners()) as applied:
+        step(given()), step(given())
+    assert [miss.once for miss in applied.missed] == [False]
+
+
+def test_a_block_that_realises_nothing_warns(winners):
+    with pytest.warns(UserWarning, match="realise the outputs"), tinysweep.tuned(winners()):
+        double(given())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_block_that_only_replays_winners_does_not_warn(winners):
+    step, path = TinyJit(double), winners()
+    for _ in range(3):
+        with tinysweep.tuned(path) as applied:
+            assert mark(step(given())) == 100
+    assert applied.hits == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"hardware": "Pentium"}, {}, "other hardware, Pentium, and this is"),
+        ({"tinygrad": "0.9.0"}, {}, r"tinygrad 0\.9\.0, and this is tinygrad"),
+        ({"definition": DeviceDef(target="CUDA")}, {}, "default device is CPU"),
+        ({"limits": host.limits(2).model_copy(update={"vector_bytes": 128})}, {}, "1024-bit vectors"),
+        ({}, {"device": "cpuu"}, "did you mean 'cpu'"),
+    ],
+)
+def test_winners_that_do_not_suit_are_refused_with_the_reason(winners, changes, options, message):
+    with pytest.raises(UserError, match=message), tinysweep.tuned(winners(**changes), **options):
+        pass
+
+
+def test_a_file_of_another_version_or_an_empty_folder_is_refused(winners, tmp_path):
+    with pytest.raises(UserError, match="holds no winners"), tinysweep.tuned(tmp_path):
+        pass
+    path = winners()
+    path.write_text(path.read_text().replace('"version":1', '"version":2'))
+    with pytest.raises(UserError, match="version 2"), tinysweep.tuned(path):
+        pass
+
+
+def test_the_file_alone_is_enough_without_clang_snakemake_or_pandas_and_after_a_fork(winners):
+    script = f"""if True:
+        import os, sys, tinysweep
+        from tinygrad import Tensor
+        with tinysweep.tuned({str(winners())!r}):
+            x = Tensor([1.0] * 8).realize()
+            assert ((x * 2).tolist()[0], (x + 2).tolist()[0]) == (102, 3)
+            if not os.fork():
+                os._exit(int((x * 2).tolist()[0]))
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 102
+        assert not {{"snakemake", "pandas"}} & set(sys.modules)
+    """
+    run_as_user(script, PATH="")
+
+
+def run_as_user(script, **variables):
+    env = {**os.environ, "DEV": "CPU", "CACHELEVEL": "0", "PYTHONPATH": os.pathsep.join(sys.path), **variables}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True, timeout=120)
+
+
+@pytest.mark.skipif(host.all_threads() < 2, reason="one processor")
+def test_a_helper_that_does_not_run_does_not_hold_up_a_winner(winners):
+    source = "int pause(void); volatile int stopped; void stop(int signal) { for (stopped = 1;;) pause(); }"
+    run_as_user(f"""if True:
+        import ctypes, os, signal, time, tinysweep
+        from tinygrad import Tensor
+        from tinysweep.devices.cpu.compiler import compile_library
+        from tinysweep.devices.cpu.launcher import Library
+        libc, own = ctypes.CDLL(None), Library(compile_library({source!r}, None), keep=True).symbols
+        with tinysweep.tuned({str(winners())!r}):
+            x = Tensor([1.0] * 8).realize()
+            assert (x * 2).tolist()[0] == 102
+            libc.signal(signal.SIGUSR1, own.stop)
+            libc.tgkill(os.getpid(), max(map(int, os.listdir("/proc/self/task"))), signal.SIGUSR1)
+            while not ctypes.c_int.in_dll(own, "stopped").value:
+                time.sleep(0.001)
+            assert (x * 2).tolist()[0] == 102
+    """)
