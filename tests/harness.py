@@ -13,7 +13,7 @@ import yaml
 
 from tinysweep.bridge.environment import tinygrad_settings
 from tinysweep.config.files import load_settings, merged
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.pipeline.direct import Jobs
 from tinysweep.pipeline.discovery import discover
 from tinysweep.pipeline.experiment import Experiment
@@ -56,8 +56,8 @@ def use_tinygrad_here():
 
 class Lab:
     def __init__(self, folder):
-        self.folder, self.layout = folder, Layout(folder / "out")
-        self.config = {**QUICK, "out": str(self.layout.out)}
+        self.folder, self.paths = folder, Paths(folder / "out")
+        self.config = {**QUICK, "out": str(self.paths.out)}
 
     def write(self, name, text):
         path = self.folder / name
@@ -93,7 +93,7 @@ class Lab:
         self.planned, (self.device, self.name) = jobs.experiment, jobs.names
         if (known := (self.device, self.planned.device(self.device))) not in _probes:
             _probes[known] = jobs.probe()
-        _probes[known].save(self.layout.probe(self.device))
+        _probes[known].save(self.paths.probe(self.device))
         self.scheduled = jobs.schedule()
         return self.scheduled
 
@@ -127,5 +127,5 @@ class Lab:
         return printed
 
     def table(self, name):
-        with (self.layout.tables / f"{name}.csv").open(newline="") as file:
+        with (self.paths.tables / f"{name}.csv").open(newline="") as file:
             return list(csv.DictReader(file))

@@ -9,12 +9,12 @@ import pytest
 
 from tinysweep.analysis.tables import write_tables
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Measurement, Probe, Run, Schedule, Sweep, Timing
 from tinysweep.measure.journal import Journal
 
 SAMPLES = Path(__file__).parent / "samples"
-V1 = Layout(SAMPLES / "results_v1")
+V1 = Paths(SAMPLES / "results_v1")
 RECORDS = {
     Run: V1.run,
     Probe: V1.probe("cpu"),

@@ -14,7 +14,7 @@ from pathlib import Path
 from tinygrad import Device, Tensor, TinyJit
 
 import tinysweep
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.workloads.built import Inputs
 from tinysweep.workloads.fastvit import INPUT, STAGE
 
@@ -44,7 +44,7 @@ def program(image: Sequence[int], shapes: Sequence[Sequence[int]]) -> Callable[[
 
 
 def main(results: str) -> None:
-    with (Layout(Path(results)).tables / "summary.csv").open(encoding="utf-8-sig") as file:
+    with (Paths(Path(results)).tables / "summary.csv").open(encoding="utf-8-sig") as file:
         rows = {(row["device"], row["workload"]): row for row in csv.DictReader(file)}
     promised = float(rows[Device.DEFAULT.lower(), "fastvit_stage1"]["time_us"])
     with tinysweep.tuned(results) as applied:

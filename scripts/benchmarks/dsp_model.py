@@ -16,7 +16,7 @@ from tinysweep.bridge.lowering import Lowerer
 from tinysweep.bridge.targets import target_of
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.candidate import Tiling
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.program import Program
 from tinysweep.core.records import Schedule, Timing
 from tinysweep.devices.launcher import Bytes
@@ -62,9 +62,9 @@ def tune(model: Path, seconds: float, out: Path) -> None:
     subprocess.run([sys.executable, "-m", "tinysweep", "run", "--configfile", str(file)], check=True)
 
 
-def differing_kernels(layout: Layout, timing: Timing) -> int:
+def differing_kernels(paths: Paths, timing: Timing) -> int:
     """The CPU runs the model with tinygrad's default kernels, and the DSP's winners get the same inputs."""
-    file, schedule = ModelFile(layout.model(DEVICE, WORKLOAD)), Schedule.load(layout.schedule(DEVICE, WORKLOAD))
+    file, schedule = ModelFile(paths.model(DEVICE, WORKLOAD)), Schedule.load(paths.schedule(DEVICE, WORKLOAD))
     winners = {each.kernel: each.entries[each.winner].program for each in timing.kernels if each.winner is not None}
     cpu, dsp = Machine(DeviceDef(target="CPU", threads=1)), Machine(DeviceDef(target="DSP", simulate=True))
     lowerer = Lowerer(cpu.target.device, cpu.launcher.limits)
@@ -93,11 +93,11 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/dsp_model"))
     arguments = parser.parse_args()
     tune(arguments.model, arguments.seconds, arguments.out)
-    layout = Layout(arguments.out)
-    timing = Timing.load(layout.timing(DEVICE, WORKLOAD))
+    paths = Paths(arguments.out)
+    timing = Timing.load(paths.timing(DEVICE, WORKLOAD))
     for name, row in {"default": timing.default, **timing.by_strategy, "tuned": timing.tuned}.items():
         print(f"{name}: {row.instructions:,} instructions" if row and row.instructions else f"{name}: failed")
-    sys.exit(1 if timing.tuned is None or differing_kernels(layout, timing) else 0)
+    sys.exit(1 if timing.tuned is None or differing_kernels(paths, timing) else 0)
 
 
 if __name__ == "__main__":

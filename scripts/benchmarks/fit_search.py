@@ -19,7 +19,7 @@ from tinysweep.bridge.environment import worker_environment
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.candidate import Tiling
 from tinysweep.core.opts import Opts, expand, says_staged
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Measurement, Probe, Schedule, Sweep
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.workers.builder import Builder
@@ -62,10 +62,10 @@ def _timed(key: str, rows: Sequence[Measurement], builder: Builder, case: Path, 
     for base, tried in by_base.items():
         space = Space(base, builder.axes(case, base) or (), probe.limits)
         read = [space.read(tiling, rng) for tiling, _ in tried]
-        times = [time_us for (_, time_us), plan in zip(tried, read, strict=True) if len(plan)]
-        model, plans = model_of(space), np.concatenate(read)
-        terms = model.terms(space, plans)
-        traits = plans[:, :0] if space.has_teams else cpu_trees.traits(space, plans, terms)
+        times = [time_us for (_, time_us), design in zip(tried, read, strict=True) if len(design)]
+        model, designs = model_of(space), np.concatenate(read)
+        terms = model.terms(space, designs)
+        traits = designs[:, :0] if space.has_teams else cpu_trees.traits(space, designs, terms)
         parts.append((terms, traits, np.log(times)))
     if parts:
         all_terms, all_traits, logs = zip(*parts, strict=True)
@@ -73,16 +73,14 @@ def _timed(key: str, rows: Sequence[Measurement], builder: Builder, case: Path, 
         yield Timed(key, model, joined, np.concatenate(all_traits), np.concatenate(logs))
 
 
-def timed(layout: Layout, device: str) -> Iterator[Timed]:
-    probe = Probe.load(layout.probe(device))
-    os.environ.update(worker_environment(definition := DeviceDef(target=probe.target), layout.out))
+def timed(paths: Paths, device: str) -> Iterator[Timed]:
+    probe = Probe.load(paths.probe(device))
+    os.environ.update(worker_environment(definition := DeviceDef(target=probe.target), paths.out))
     builder = Builder(definition, probe.limits)
-    for sweep in map(Sweep.load, sorted(layout.records.glob(f"{device}/*/sweeps/*.json"))):
-        for kernel in Schedule.load(layout.schedule(device, sweep.workload)).kernels * (sweep.kind == "search"):
+    for sweep in map(Sweep.load, sorted(paths.records.glob(f"{device}/*/sweeps/*.json"))):
+        for kernel in Schedule.load(paths.schedule(device, sweep.workload)).kernels * (sweep.kind == "search"):
             rows = [row for row in sweep.measurements if row.kernel == kernel.index and cost(row) < np.inf]
-            yield from _timed(
-                kernel.key, rows, builder, layout.cases(device, sweep.workload) / str(kernel.index), probe
-            )
+            yield from _timed(kernel.key, rows, builder, paths.cases(device, sweep.workload) / str(kernel.index), probe)
 
 
 def fit_weights(kernels: Sequence[Timed]) -> Any:
@@ -127,7 +125,7 @@ def main() -> None:
     parser.add_argument("results", type=Path, nargs="+")
     parser.add_argument("--trees", type=Path, help=f"write the CPU's there; the search reads {cpu_trees.FILE.name}")
     options = parser.parse_args()
-    kernels = [kernel for folder in options.results for kernel in timed(Layout(folder), options.device)]
+    kernels = [kernel for folder in options.results for kernel in timed(Paths(folder), options.device)]
     keys, fitted = list(dict.fromkeys(kernel.key for kernel in kernels)), fit_weights(kernels)
     print(*(f"{name}: float = {value:.2g}" for name, value in fitted._asdict().items()), sep="\n")
     print(f"{sum(len(kernel.log_us) for kernel in kernels)} timings of {len(keys)} kernels")

@@ -21,7 +21,7 @@ from tinysweep.bridge.environment import worker_environment
 from tinysweep.config.files import load_settings, merged
 from tinysweep.core.records import Probe, Timing
 from tinysweep.core.stats import is_faster
-from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.group import Workers
 from tinysweep.pipeline.direct import Jobs
 from tinysweep.pipeline.locks import hold_machine
 
@@ -128,7 +128,7 @@ def cost_and_scale(out: Path, device: str) -> None:
     experiment = prepared(
         out, device, "small", {name: {"kind": "opts", "configs": {"g": g}} for name, g in grids.items()}
     )
-    building, unpatched = [0.0], Crew.build
+    building, unpatched = [0.0], Workers.build
 
     def timed_build(*arguments: Any) -> Any:
         start = time.perf_counter()
@@ -139,7 +139,7 @@ def cost_and_scale(out: Path, device: str) -> None:
     for name, count in counts.items():
         building[0], stop, peaks = 0.0, threading.Event(), [0]
         threading.Thread(target=_peak_memory, args=(stop, peaks)).start()
-        with patch.object(Crew, "build", timed_build):
+        with patch.object(Workers, "build", timed_build):
             start = time.perf_counter()
             rows = experiment.sweep(name).measurements
             wall_s = time.perf_counter() - start

@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 from tinysweep.config.files import WORKFLOW, read_config
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import DEFAULT, Measurement, Probe, Run, Schedule, Sweep, Timing
 
-SAMPLE = Layout(WORKFLOW / "tests/samples/results_v1")
+SAMPLE = Paths(WORKFLOW / "tests/samples/results_v1")
 WORKLOADS, SEARCHES, SAMPLES = 20, 4, 9
 
 
@@ -52,27 +52,27 @@ def made_up(place: int, slowest_us: float, rng: random.Random) -> Measurement:
     return row.model_copy(update={"status": "ok", "samples_us": tuple(samples), "error": 1e-6, **times})
 
 
-def write_records(layout: Layout, rows: int) -> Run:
+def write_records(paths: Paths, rows: int) -> Run:
     """A real run's records, many times over, with searches of made-up rows beside its own."""
     rng, run = random.Random(0), Run.load(SAMPLE.run)
     own, searches = run.sweeps["cpu"]["mm"], [f"search{n}" for n in range(SEARCHES)]
     slowest_us = 10 * (Sweep.load(SAMPLE.sweep("cpu", "mm", DEFAULT)).measurements[0].time_us or 1)
     tried = tuple(made_up(place, slowest_us, rng) for place in range(rows // WORKLOADS // SEARCHES))
-    Probe.load(SAMPLE.probe("cpu")).save(layout.probe("cpu"))
+    Probe.load(SAMPLE.probe("cpu")).save(paths.probe("cpu"))
     names = [f"mm{n}" for n in range(WORKLOADS)]
     for name in names:
         renamed = {"workload": name}
-        Schedule.load(SAMPLE.schedule("cpu", "mm")).model_copy(update=renamed).save(layout.schedule("cpu", name))
-        Timing.load(SAMPLE.timing("cpu", "mm")).model_copy(update=renamed).save(layout.timing("cpu", name))
+        Schedule.load(SAMPLE.schedule("cpu", "mm")).model_copy(update=renamed).save(paths.schedule("cpu", name))
+        Timing.load(SAMPLE.timing("cpu", "mm")).model_copy(update=renamed).save(paths.timing("cpu", name))
         sweeps = [Sweep.load(SAMPLE.sweep("cpu", "mm", each)).model_copy(update=renamed) for each in own]
         sweeps += [Sweep(device="cpu", workload=name, strategy=s, kind="search", measurements=tried) for s in searches]
         for sweep in sweeps:
-            sweep.save(layout.sweep("cpu", name, sweep.strategy))
+            sweep.save(paths.sweep("cpu", name, sweep.strategy))
     return run.model_copy(update={"sweeps": {"cpu": dict.fromkeys(names, (*own, *searches))}})
 
 
 def aggregation(folder: Path, rows: int) -> None:
-    run = write_records(Layout(folder / "out"), rows)
+    run = write_records(Paths(folder / "out"), rows)
     options = {
         "tables": "--tables out/tables --listing -",
         "figures": "--figures out/figures --style {}",

@@ -12,12 +12,12 @@ from tinysweep.analysis.spreadsheet import write_csv
 from tinysweep.config.devices import DeviceDef, TimingSettings
 from tinysweep.core.candidate import Tiling
 from tinysweep.core.opts import expand, says_staged
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep, Timing
 from tinysweep.measure.timing.checked import Conditions
-from tinysweep.measure.timing.finalists import Field
+from tinysweep.measure.timing.finalists import Finalists
 from tinysweep.measure.timing.verdict import cost
-from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.group import Workers
 from tinysweep.pipeline.locks import hold_machine
 
 BEAM, NEAR = "beam2", 1.03
@@ -51,25 +51,25 @@ def _retimed(probe: Probe, case: Path, kernel: Kernel, configs: Sequence[str]) -
     """Interleaved, as in the final timing, and without the peers."""
     with (
         hold_machine(alone=True),
-        Crew(DeviceDef(target=probe.target), probe.limits, TimingSettings().timeout_s, inf) as crew,
+        Workers(DeviceDef(target=probe.target), probe.limits, TimingSettings().timeout_s, inf) as workers,
     ):
-        crew.warm_up(case, len(crew.builders), lowering=True)
-        built = crew.build([(case, Tiling(expand([c])[0][0], says_staged([c])), frozenset()) for c in configs])
+        workers.warm_up(case, len(workers.builders), lowering=True)
+        built = workers.build([(case, Tiling(expand([c])[0][0], says_staged([c])), frozenset()) for c in configs])
         entries = [
             Entry(strategy="", measurement=Measurement(config=config, status="ok"), program=binary.program)
             for config, binary in zip(configs, built, strict=True)
         ]
-        field = Field(
+        finalists = Finalists(
             kernel.model_copy(update={"problem": None}), entries, dict(enumerate(built)), {}, (), False, False
         )
-        timing = crew.runner.call("contest", case, field, Conditions("warm"), RETIMING_S, 1)
+        timing = workers.runner.call("final_rounds", case, finalists, Conditions("warm"), RETIMING_S, 1)
     return {entry.measurement.config: cost(entry.measurement) for entry in timing.entries}
 
 
-def scores(layout: Layout, device: str, workload: str, retime: bool) -> Iterator[Score]:
-    sweeps = {path.stem: Sweep.load(path) for path in layout.sweep(device, workload, BEAM).parent.glob("*.json")}
-    kernels = {kernel.index: kernel for kernel in Schedule.load(layout.schedule(device, workload)).kernels}
-    for timing in Timing.load(layout.timing(device, workload)).kernels:
+def scores(paths: Paths, device: str, workload: str, retime: bool) -> Iterator[Score]:
+    sweeps = {path.stem: Sweep.load(path) for path in paths.sweep(device, workload, BEAM).parent.glob("*.json")}
+    kernels = {kernel.index: kernel for kernel in Schedule.load(paths.schedule(device, workload)).kernels}
+    for timing in Timing.load(paths.timing(device, workload)).kernels:
         rows = {name: [row for row in s.measurements if row.kernel == timing.kernel] for name, s in sweeps.items()}
         [default], final = rows.pop(DEFAULT), timing.entries[0].measurement
         steps = {name: _steps(each, default) for name, each in sorted(rows.items())}
@@ -82,8 +82,8 @@ def scores(layout: Layout, device: str, workload: str, retime: bool) -> Iterator
         del steps[BEAM]
         if retime:
             configs = list(dict.fromkeys([beam.config, *(step.config for each in steps.values() for step in each)]))
-            case = layout.cases(device, workload) / str(timing.kernel)
-            again = _retimed(Probe.load(layout.probe(device)), case, kernels[timing.kernel], configs)
+            case = paths.cases(device, workload) / str(timing.kernel)
+            again = _retimed(Probe.load(paths.probe(device)), case, kernels[timing.kernel], configs)
         for name, each in steps.items():
             near = (
                 s for s in each if (again[s.config] / again[beam.config] if retime else cost(s) / beam_swept_us) <= NEAR
@@ -112,11 +112,11 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--retime", action="store_true", help="time each search's steps again, beside BEAM's kernel")
     options = parser.parse_args()
-    layout, found = Layout(options.results), defaultdict[tuple[str, str], list[Score]](list)
-    for record in sorted(layout.records.glob("*/*/timing.json")):
-        for score in scores(layout, record.parts[-3], record.parts[-2], options.retime):
+    paths, found = Paths(options.results), defaultdict[tuple[str, str], list[Score]](list)
+    for record in sorted(paths.records.glob("*/*/timing.json")):
+        for score in scores(paths, record.parts[-3], record.parts[-2], options.retime):
             found[score.device, score.strategy].append(score)
-    write_csv(layout.out / "scores.csv", Score._fields, (score for each in found.values() for score in each))
+    write_csv(paths.out / "scores.csv", Score._fields, (score for each in found.values() for score in each))
     for (device, name), each in found.items():
         print(f"{device} {name}, {summary(each)}")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tinysweep.core import stats
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.core.records import Entry, Kernel, KernelTiming, Measurement, Probe, Run, Schedule, Sweep, Timing
 
@@ -117,7 +117,7 @@ def _whole(config: str, parts: Sequence[Measurement | None]) -> Measurement | No
     return counted(config, int(total)) if parts[0].instructions else timed(config, total)
 
 
-def _write_workload(layout: Layout, device: str, workload: Workload) -> tuple[str, ...]:
+def _write_workload(paths: Paths, device: str, workload: Workload) -> tuple[str, ...]:
     names = {"device": device, "workload": workload.name}
     kernels = tuple(
         Kernel(
@@ -134,7 +134,7 @@ def _write_workload(layout: Layout, device: str, workload: Workload) -> tuple[st
         for i, tried in enumerate(workload.kernels)
     )
     schedule = {"kind": workload.kind, "total_kernels": len(kernels), "kernels": kernels} | workload.schedule
-    Schedule(**names, **schedule).save(layout.schedule(device, workload.name))
+    Schedule(**names, **schedule).save(paths.schedule(device, workload.name))
     distinct = {i: tried for i, tried in enumerate(workload.kernels) if tried.same_as is None}
     strategies = tuple(dict.fromkeys(name for tried in distinct.values() for name in tried.rows))
     for name in strategies:
@@ -146,7 +146,7 @@ def _write_workload(layout: Layout, device: str, workload: Workload) -> tuple[st
             measurements=tuple(rows),
             cut_short=workload.cut_short.get(name, ()),
         )
-        sweep.save(layout.sweep(device, workload.name, name))
+        sweep.save(paths.sweep(device, workload.name, name))
     timings = {i: _kernel_timing(i, tried) for i, tried in distinct.items()}
     ordered = [timings[kernel.same_as] for kernel in kernels]
 
@@ -161,7 +161,7 @@ def _write_workload(layout: Layout, device: str, workload: Workload) -> tuple[st
         "by_strategy": {name: of(name) for name in strategies if name != "default"},
     }
     timing = Timing(**names, kernels=tuple(timings.values()), **whole | workload.timing)
-    timing.save(layout.timing(device, workload.name))
+    timing.save(paths.timing(device, workload.name))
     return strategies
 
 
@@ -169,11 +169,11 @@ def write_results(
     folder: Path, *workloads: Workload, device: Probe | None = None, config: dict[str, Any] | None = None
 ) -> Path:
     """Adds one device to the folder."""
-    layout, device = Layout(folder), device or probe()
-    device.save(layout.probe(device.device))
-    sweeps = Run.load(layout.run).sweeps if layout.run.exists() else {}
-    sweeps[device.device] = {each.name: _write_workload(layout, device.device, each) for each in workloads}
-    Run(config=config or {}, sweeps=sweeps).save(layout.run)
+    paths, device = Paths(folder), device or probe()
+    device.save(paths.probe(device.device))
+    sweeps = Run.load(paths.run).sweeps if paths.run.exists() else {}
+    sweeps[device.device] = {each.name: _write_workload(paths, device.device, each) for each in workloads}
+    Run(config=config or {}, sweeps=sweeps).save(paths.run)
     return folder
 
 

@@ -11,7 +11,7 @@ from tinysweep.analysis.publish import publish
 from tinysweep.analysis.results import load_results
 from tinysweep.config.figures import FigureSettings
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 
 ROOT = Path(__file__).parents[2]
 CSV_ONLY = {"figures": {"formats": []}}
@@ -93,7 +93,7 @@ def test_a_failed_publication_leaves_the_earlier_one_and_a_good_one_replaces_it(
     folder = write_results(published / "m", Workload("first", [simple()]))
     results = write_results(tmp_path / "run", Workload("w", [simple()]), config=CSV_ONLY)
     damaged = shutil.copytree(results, tmp_path / "damaged")
-    Layout(damaged).sweep("cpu", "w", "search").unlink()
+    Paths(damaged).sweep("cpu", "w", "search").unlink()
     with pytest.raises(UserError, match=r"cannot read .*search\.json"):
         publish(damaged, "m", published)
     assert (list(published.iterdir()), (folder / "records/cpu/first").exists()) == ([folder], True)

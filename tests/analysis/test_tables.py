@@ -22,7 +22,7 @@ from analysis.factories import (
 from tinysweep.analysis.console import summary_text
 from tinysweep.analysis.tables import write_tables
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run
 
 
@@ -208,14 +208,14 @@ def test_a_run_without_workloads_gives_empty_tables(tmp_path):
 
 
 def test_a_damaged_record_is_named_and_leaves_no_partial_table(tmp_path):
-    layout = Layout(write_results(tmp_path, Workload("w", [simple()])))
-    layout.sweep("cpu", "w", "search").write_text('{"format": "tinysw')
+    paths = Paths(write_results(tmp_path, Workload("w", [simple()])))
+    paths.sweep("cpu", "w", "search").write_text('{"format": "tinysw')
     with pytest.raises(UserError, match=r"search\.json is damaged"):
         write_tables(tmp_path, tmp_path / "tables")
-    assert not list(layout.tables.iterdir())
+    assert not list(paths.tables.iterdir())
 
 
 def test_a_name_that_leads_out_of_the_folder_is_refused(tmp_path):
-    Run(config={}, sweeps={"..": {}}).save(Layout(tmp_path).run)
+    Run(config={}, sweeps={"..": {}}).save(Paths(tmp_path).run)
     with pytest.raises(UserError, match="not a name"):
         write_tables(tmp_path, tmp_path / "tables")

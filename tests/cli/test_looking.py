@@ -58,7 +58,7 @@ def test_kernels_lists_a_workload_without_writing_results(lab, capsys, by_file):
         "1,008",
         "584",
     ]
-    assert not lab.layout.records.exists()
+    assert not lab.paths.records.exists()
     with open(os.environ["TINYSWEEP_LOCK"]) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if looking kept the machine
 
@@ -67,16 +67,16 @@ def test_show_gives_the_winner_and_a_script_that_builds_the_same_code(lab, capsy
     lab.configure(workloads=["mm"], workload_defs={"mm": {"kind": "matmul", "m": 64, "n": 64, "k": 64}})
     lab.strategy("lib", kind="library", seconds=0.001).sweep()
     [timing] = lab.time().kernels
-    lab.planned.run().save(lab.layout.run)
-    assert main(["show", "CPU", "mm", "0", "--out", str(lab.layout.out)]) == 0
+    lab.planned.run().save(lab.paths.run)
+    assert main(["show", "CPU", "mm", "0", "--out", str(lab.paths.out)]) == 0
     shown, winner = capsys.readouterr().out, timing.entries[timing.winner]
     assert winner.program.source.strip() in shown
     assert "vector registers" in shown
     script = shown.split("== To measure it again ==")[1]
     subprocess.run(["sh", "-c", f"tinysweep() {{ :; }}; {script}"], cwd=lab.folder, check=True)
-    lab.config = yaml.safe_load((lab.folder / "again.yaml").read_text()) | {"out": str(lab.layout.out)}
+    lab.config = yaml.safe_load((lab.folder / "again.yaml").read_text()) | {"out": str(lab.paths.out)}
     assert [*lab.sweep().values()][-1].finalists[0].program == winner.program
-    assert main(["show", "cpu", "mm", "7", "--out", str(lab.layout.out)]) == 2
+    assert main(["show", "cpu", "mm", "7", "--out", str(lab.paths.out)]) == 2
 
 
 @pytest.mark.skipif(not find_nvrtc(), reason="needs NVRTC")

@@ -77,15 +77,15 @@ def test_files_of_one_name_and_shapes_of_one_file_each_keep_their_winners(lab):
     )
     assert [row["workload"] for row in lab.table("summary")] == ["model_2"] * 2
     assert "Sweeping" not in lab.configure(devices=["cpu"]).run("a/model.py", "winners")
-    winners = load_winners(lab.layout.out).devices
+    winners = load_winners(lab.paths.out).devices
     assert {name: len(each.plain) for name, each in winners.items()} == {"cpu": 2, "one": 1}
 
     def named(*arguments):
         return settings_of(lab.folder, "--configfile", "config.yaml", *arguments)[0].workloads
 
-    schedule = Schedule.load(lab.layout.schedule("cpu", "model"))
+    schedule = Schedule.load(lab.paths.schedule("cpu", "model"))
     swept = {"kind": "onnx", "path": str(lab.folder / "my net.onnx"), "shapes": {"x": [1, 8]}}
-    schedule.model_copy(update={"definition": swept}).save(lab.layout.schedule("cpu", "my_net"))
+    schedule.model_copy(update={"definition": swept}).save(lab.paths.schedule("cpu", "my_net"))
     assert named("my net.onnx", "--shape", "x=1x8") == ("my_net",)
     assert named("my net.onnx", "--shape", "x=1x16") == ("my_net_2",)
     assert named("b/model.py", "model.pkl", "a/model.py") == ("model_2", "model_3", "model")
@@ -97,7 +97,7 @@ def test_an_onnx_file_goes_in_and_winners_for_its_runner_come_out(lab):
     assert (row["workload"], row["peer"]) == ("net", "ONNX Runtime")
     use_tinygrad_here()
     x = Tensor([0.5] * 256).reshape(1, 4, 8, 8).realize()
-    with tinysweep.tuned(lab.layout.winners) as applied:
+    with tinysweep.tuned(lab.paths.winners) as applied:
         for load in (OnnxRunner, tinysweep.load_onnx):
             load("net.onnx")({"x": x})["y"].realize()
     assert (applied.hits, applied.misses) == (2 * int(row["kernels"]), 0)

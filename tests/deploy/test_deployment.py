@@ -292,8 +292,8 @@ def test_a_helper_that_does_not_run_does_not_hold_up_a_winner(winners):
         import ctypes, os, signal, time, tinysweep
         from tinygrad import Tensor
         from tinysweep.devices.cpu.compiler import compile_library
-        from tinysweep.devices.cpu.launcher import Library
-        libc, own = ctypes.CDLL(None), Library(compile_library({source!r}, None), keep=True).symbols
+        from tinysweep.devices.cpu.launcher import SharedLibrary
+        libc, own = ctypes.CDLL(None), SharedLibrary(compile_library({source!r}, None), keep=True).symbols
         with tinysweep.tuned({str(winners())!r}):
             x = Tensor([1.0] * 8).realize()
             assert (x * 2).tolist()[0] == 102

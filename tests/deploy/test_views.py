@@ -76,7 +76,7 @@ def test_an_onnx_model_has_its_last_winner_and_its_references_order(lab, view):
     path = write_onnx(lab.folder / "net.onnx", graph, {"w": np.arange(64, dtype=np.float32).reshape(8, 8)})
     lab.configure(workloads=["net"], workload_defs={"net": {"kind": "onnx", "path": path}}).schedule()
     x = ones()
-    with tinysweep.tuned(marking(ModelFile(lab.layout.model("cpu", "net")).model, lab.folder)):
+    with tinysweep.tuned(marking(ModelFile(lab.paths.model("cpu", "net")).model, lab.folder)):
         assert (tinysweep.load_onnx(path)({"x": x})["y"].realize().numpy() == MARK).all()
 
 

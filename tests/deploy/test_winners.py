@@ -43,12 +43,12 @@ with tinysweep.tuned("out") as applied:
 def finish(lab):
     lab.sweep()
     lab.time()
-    lab.planned.run().save(lab.layout.run)
+    lab.planned.run().save(lab.paths.run)
 
 
 def use_family(lab, name):
     """Makes one of the library's kernels the winner of the product, so that no test depends on a speed."""
-    winners, kernel = gather_winners(lab.layout.out), lab.scheduled.kernels[0]
+    winners, kernel = gather_winners(lab.paths.out), lab.scheduled.kernels[0]
     limits, plain = winners.devices[lab.device].limits, winners.devices[lab.device].plain
     [family] = [each for each in families(limits.language) if each.name == name]
     try:
@@ -56,7 +56,7 @@ def use_family(lab, name):
     except Declined as reason:
         pytest.skip(str(reason))
     plain[kernel.key] = plain[kernel.key].model_copy(update={"program": program})
-    winners.save(lab.layout.winners)
+    winners.save(lab.paths.winners)
 
 
 def run_as_user(lab):
@@ -89,11 +89,11 @@ def test_a_kernel_with_a_symbolic_size_is_no_winner_and_the_tables_say_so(lab):
     """)
     finish(lab)
     assert [kernel.symbolic for kernel in lab.scheduled.kernels] == [True, False]
-    assert list(gather_winners(lab.layout.out).devices["cpu"].plain) == [lab.scheduled.kernels[1].key]
-    write_tables(lab.layout.out, lab.layout.tables)
+    assert list(gather_winners(lab.paths.out).devices["cpu"].plain) == [lab.scheduled.kernels[1].key]
+    write_tables(lab.paths.out, lab.paths.tables)
     assert lab.table("summary")[0]["symbolic"] == "1"
-    assert "cannot be deployed" in summary_text(lab.layout.out)
-    assert "cannot be deployed" in (lab.layout.tables / "summary.md").read_text()
+    assert "cannot be deployed" in summary_text(lab.paths.out)
+    assert "cannot be deployed" in (lab.paths.tables / "summary.md").read_text()
 
 
 @pytest.mark.parametrize(

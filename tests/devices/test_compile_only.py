@@ -36,11 +36,11 @@ def test_amd_builds_opts_and_assembly_and_nothing_gets_a_time(lab):
         "assembly": ["compiled", "compile_error"],
     }
     lab.time()
-    lab.planned.run().save(lab.layout.run)
-    write_tables(lab.layout.out, lab.layout.tables)
+    lab.planned.run().save(lab.paths.run)
+    write_tables(lab.paths.out, lab.paths.tables)
     assert [row["status"] for row in (*lab.table("best"), *lab.table("summary"))] == ["compiled"] * 2
     assert [row["time_us"] + row["instructions"] for row in lab.table("measurements")] == [""] * 5
-    assert not gather_winners(lab.layout.out).devices
+    assert not gather_winners(lab.paths.out).devices
 
 
 @pytest.mark.parametrize("name", ["amd_compile", pytest.param("cuda_compile", marks=pytest.mark.needs("cuda_compile"))])

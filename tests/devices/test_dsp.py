@@ -25,8 +25,8 @@ def test_each_rule_by_shape_matches_a_kernel_of_the_blocked_mobilenet(lab):
     schedule = lab.configure(devices=["dsp_sim"], workloads=["mobilenet_blocked"]).schedule()
     notes = rules.notes(lab.planned.settings.strategy_defs["dsp_rules"], schedule.kernels)
     assert [note.partition(" matched ")[2] for note in notes[2:]] == ["1 of 5 kernels"] * 4
-    cases = lab.layout.cases("dsp_sim", "mobilenet_blocked")
-    reference = ModelFile(lab.layout.model(lab.device, lab.name)).outside(0).ravel()
+    cases = lab.paths.cases("dsp_sim", "mobilenet_blocked")
+    reference = ModelFile(lab.paths.model(lab.device, lab.name)).outside(0).ravel()
     scheduled = load_data_set(cases / "4", "real").expected[0].values
     assert np.array_equal(scheduled, reference)
     assert len(np.unique(reference)) > 200
@@ -47,15 +47,15 @@ def test_a_model_is_ranked_by_instructions_and_gets_no_time(lab):
     fewest = [min(entry.measurement.instructions for entry in each.entries) for each in timing.kernels]
     assert timing.tuned.instructions == sum(fewest) < timing.by_strategy["tiles"].instructions
 
-    lab.planned.run().save(lab.layout.run)
-    write_tables(lab.layout.out, lab.layout.tables)
+    lab.planned.run().save(lab.paths.run)
+    write_tables(lab.paths.out, lab.paths.tables)
     for name in ("measurements", "best", "summary"):
         rows = lab.table(name)
         assert rows
         for row in rows:
             assert (row["status"], row["instructions"].isdigit()) == ("ok", True)
             assert not any(cell for column, cell in row.items() if column.endswith(("_us", "gflops", "gbps")))
-    assert not gather_winners(lab.layout.out).devices
+    assert not gather_winners(lab.paths.out).devices
 
 
 @pytest.mark.parametrize(("count", "winner", "ties"), [(9_999_999, 1, ()), (10_000_000, 0, (1,))])

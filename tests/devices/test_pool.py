@@ -20,9 +20,9 @@ void hold_the_caller(void **buffers, int part, int parts) {
 SCRIPT = f"""
 import ctypes, os, signal, time
 from tinysweep.devices.cpu.compiler import compile_library
-from tinysweep.devices.cpu.launcher import CpuLauncher, Library, Step
+from tinysweep.devices.cpu.launcher import CpuLauncher, SharedLibrary, PoolStep
 
-libc, own = ctypes.CDLL(None), Library(compile_library({SOURCE!r}, None), keep=True).symbols
+libc, own = ctypes.CDLL(None), SharedLibrary(compile_library({SOURCE!r}, None), keep=True).symbols
 before = set(os.listdir("/proc/self/task"))
 pool, runs = CpuLauncher(3).pool, (ctypes.c_long * 16).in_dll(own, "runs")
 
@@ -43,7 +43,7 @@ def run(text):
 @pytest.mark.parametrize("parts", [2, 3, 11])
 def test_each_part_runs_once_in_each_step(parts):
     run(f"""
-pool.pool_run(ctypes.byref(Step(ctypes.cast(own.count, ctypes.c_void_p), None, {parts})), 1, 20000, 0)
+pool.pool_run(ctypes.byref(PoolStep(ctypes.cast(own.count, ctypes.c_void_p), None, {parts})), 1, 20000, 0)
 assert list(runs) == [20000] * {parts} + [0] * (16 - {parts})
 """)
 

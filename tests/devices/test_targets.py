@@ -19,7 +19,7 @@ from tinysweep.measure.verify.cases import load_data_set
 @pytest.mark.parametrize("device", [CPU, CL, CUDA])
 def test_the_probe_records_provenance_and_ceilings(lab, device):
     lab.configure(devices=[device]).workload("normal(8) + 1").schedule()
-    probe = Probe.load(lab.layout.probe(device))
+    probe = Probe.load(lab.paths.probe(device))
     assert all([probe.hardware, probe.driver, probe.compiler])
     assert probe.versions["tinygrad"] == "0.14.0"
     assert min(probe.peak_gflops["float32"], probe.bandwidth_gbps, probe.cache_gbps, probe.empty_launch_us) > 0
@@ -112,6 +112,6 @@ def test_a_missing_device_is_skipped_by_auto_and_is_an_error_by_name(lab):
 
 def test_one_kernel_alone_gets_the_inputs_that_the_kernels_before_it_make(lab):
     lab.workload("(given(np.arange(6).reshape(2, 3)) + 1).contiguous().sum(1)", kernels=[1]).schedule()
-    real = load_data_set(lab.layout.cases("cpu", "w") / "1", "real")
+    real = load_data_set(lab.paths.cases("cpu", "w") / "1", "real")
     assert real.start[1].view(np.float32).tolist() == [1, 2, 3, 4, 5, 6]
     assert real.expected[0].values.tolist() == [6, 15]

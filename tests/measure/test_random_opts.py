@@ -13,7 +13,7 @@ from tinysweep.graph.model import ModelFile
 from tinysweep.measure.timing.checked import Conditions
 from tinysweep.measure.verify.buffers import load
 from tinysweep.measure.workers.builder import Binary
-from tinysweep.pipeline.jobs.device import crew_for
+from tinysweep.pipeline.jobs.device import workers_for
 
 MODEL = "normal(6, 17).sum(1), normal(3, 5).sum(1).max(), normal(6, 7) @ normal(7, 12), normal(12, 3).max(0)"
 BY_SHAPE = {
@@ -46,17 +46,17 @@ def test_no_ok_row_is_wrong(lab, device):
         got = launcher.read(buffers[0]).view(np.float32)
         np.testing.assert_allclose(got, BY_SHAPE[kernel.shape](*inputs), rtol=1e-4, atol=1e-4)
 
-    model = ModelFile(lab.layout.model(device, "w")).model
+    model = ModelFile(lab.paths.model(device, "w")).model
     sizes_of = [[view.buffer.bytes for view in call.views] for call in model.calls]
-    with crew_for(lab.jobs.inputs()[0], config.timing, 8000) as crew:
+    with workers_for(lab.jobs.inputs()[0], config.timing, 8000) as workers:
 
         @settings(max_examples=40 if device == "cl" else 200)
         @given(st.sampled_from(kernels), opts_for(device))
         def check(kernel, opts):
-            case = lab.layout.cases(device, "w") / str(kernel.index)
-            [built] = crew.build([(case, Tiling(opts), frozenset())])
+            case = lab.paths.cases(device, "w") / str(kernel.index)
+            [built] = workers.build([(case, Tiling(opts), frozenset())])
             if isinstance(built, Binary):
-                seen.append(crew.runner.call("measure", case, "", built, Conditions("warm")).status)
+                seen.append(workers.runner.call("measure", case, "", built, Conditions("warm")).status)
                 if seen[-1] == "ok":
                     independent_check(kernel, built)
 

@@ -5,7 +5,7 @@ from tinysweep.core.program import Program
 from tinysweep.core.records import Entry, Measurement
 from tinysweep.core.stats import is_faster, median, speedup
 from tinysweep.devices.launcher import Batch
-from tinysweep.measure.timing.sampling import Rule, Sampler
+from tinysweep.measure.timing.sampling import Sampler, StoppingRule
 from tinysweep.measure.timing.verdict import judge
 
 
@@ -58,19 +58,19 @@ def test_doubtful_rows_are_flagged(samples, throttled, flags):
 
 def test_a_clock_that_reads_zero_gives_no_time():
     sampler = Sampler(Never(), "warm", samples=[0.0] * 6)
-    assert sampler.calibrate(Rule(100, 6, 10, 0.01, 1), 0) == 0
+    assert sampler.calibrate(StoppingRule(100, 6, 10, 0.01, 1), 0) == 0
     assert "time_us" not in sampler.fields(False, 0)
 
 
 def test_sampling_stops_when_tight_or_at_the_limits_and_not_before():
-    rule = Rule(sample_us=100, fewest=6, most=10, tight=0.01, seconds=1e12)
+    rule = StoppingRule(sample_us=100, fewest=6, most=10, tight=0.01, seconds=1e12)
     wide = [8, 9, 10, 11, 12, 13]
 
     def done(samples, rule=rule):
         return Sampler(Never(), "warm", samples=samples).is_done(rule, 0)
 
     assert [done([10] * 5), done([10] * 6), done(wide), done(wide * 2)] == [False, True, False, True]
-    assert done(wide, Rule(100, 6, 10, 0.01, seconds=0))
+    assert done(wide, StoppingRule(100, 6, 10, 0.01, seconds=0))
 
 
 def entry(strategy, centre, spread=0.001, status="ok", arithmetic="plain"):

@@ -45,8 +45,8 @@ class Model:
 
     def __init__(self, lab):
         programs = {entry.measurement.kernel: entry.program for entry in lab.sweep()["default"].finalists}
-        self.file, self.launcher = ModelFile(lab.layout.model("cpu", "w")), CpuLauncher(1)
-        self.outputs, self.calls = ModelOutputs.load(lab.layout.cases("cpu", "w")), list(self.file.model.calls)
+        self.file, self.launcher = ModelFile(lab.paths.model("cpu", "w")), CpuLauncher(1)
+        self.outputs, self.calls = ModelOutputs.load(lab.paths.cases("cpu", "w")), list(self.file.model.calls)
         target = target_of(lab.plan().settings.device_defs["cpu"])
         built = {k: load(self.launcher, p, target.compile(p, self.launcher.limits)) for k, p in programs.items()}
         self.loaded = {self.calls[kernel].ast: each for kernel, each in built.items()}

@@ -27,13 +27,13 @@ def test_a_job_asks_for_what_its_device_names_and_only_a_timed_one_for_a_whole_n
     lab.configure(devices="cuda", workloads="matmul_4096", device_defs={"cuda": {"index": 99, "slurm": slurm}})
     plan = away(lab.configure(strategy_defs={"search": {"seconds": 3600}}))
     build, sweep = (
-        request(plan, lab.layout, False, "cuda", "matmul_4096"),
-        request(plan, lab.layout, True, "cuda", "matmul_4096", "search"),
+        request(plan, lab.paths, False, "cuda", "matmul_4096"),
+        request(plan, lab.paths, True, "cuda", "matmul_4096", "search"),
     )
     assert (sweep["slurm_partition"], sweep["gres"], sweep["constraint"]) == ("a,b", "gpu:h100:1", "x&y")
     assert (sweep["slurm_extra"], build["slurm_extra"], build["gres"]) == ("--exclusive", None, "gpu:h100:1")
     assert sweep["runtime"] > build["runtime"] + 60
-    assert sweep["mem_mb"] > request(plan, lab.layout, True, "cuda")["mem_mb"] > 4000
+    assert sweep["mem_mb"] > request(plan, lab.paths, True, "cuda")["mem_mb"] > 4000
 
 
 def test_a_gpu_model_with_a_hyphen_goes_to_sbatch_since_the_executor_refuses_it_in_gres(lab):
@@ -54,7 +54,7 @@ def test_a_result_is_the_same_from_any_queue_and_from_no_other_hardware(lab, mon
         here = lab.planned.identities["cpu"]
         limits = here.limits.model_copy(update={"units": here.limits.units + units})
         monkeypatch.setattr(device, "discover", lambda _: {"cpu": here.model_copy(update=changes | {"limits": limits})})
-        return device.device_of(Probe.load(lab.layout.probe("cpu")), timed).target
+        return device.device_of(Probe.load(lab.paths.probe("cpu")), timed).target
 
     assert land(timed=True) == land(timed=False, units=1) == "CPU"
     with pytest.raises(UserError, match=r"not what was probed.*hardware is 'Chip B'.*-F sweep_cpu"):
@@ -67,7 +67,7 @@ def test_a_clusters_device_is_neither_opened_nor_measured_on_the_login_node(lab)
     far = {"target": "CUDA", "index": 99, "slurm": {"partition": "cards"}}
     printed = lab.configure(**SMALL, devices="auto", device_defs={"far": far}).run(status=2)
     assert "the device 'far' is on a cluster: run with `tinysweep run --slurm`" in printed
-    assert not lab.layout.records.exists()
+    assert not lab.paths.records.exists()
 
 
 def submitted():
@@ -102,7 +102,7 @@ def test_two_devices_on_a_real_slurm(tmp_path):
         ("cpu", True),
         ("card", True),
     ]
-    assert Probe.load(lab.layout.probe("cpu")).limits.units == len(os.sched_getaffinity(0))
+    assert Probe.load(lab.paths.probe("cpu")).limits.units == len(os.sched_getaffinity(0))
     jobs = submitted()
     assert len(jobs) == 12
     for name, job in jobs.items():
@@ -124,5 +124,5 @@ def test_two_devices_on_a_real_slurm(tmp_path):
     lab.strategy("tiles", kind="opts", configs={"two": "UPCAST 0 2"})
     printed = lab.run("sweep_card", *flags, status=1)
     assert re.search(r"tinysweep: card mm tiles: \S+ is not what was probed.*compiler is 'clang version 99'", printed)
-    assert not lab.layout.sweep("card", "mm", "tiles").exists()
+    assert not lab.paths.sweep("card", "mm", "tiles").exists()
     assert "login" not in uses.read_text()

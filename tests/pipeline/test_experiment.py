@@ -22,7 +22,7 @@ def changed(lab):
     def now():
         fingerprints.file_digest.cache_clear()
         fingerprints.code_digest.cache_clear()
-        return {path.stem: key for _, path, key in lab.plan().records("cpu", lab.layout)}
+        return {path.stem: key for _, path, key in lab.plan().records("cpu", lab.paths)}
 
     known = now()
 

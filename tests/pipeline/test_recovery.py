@@ -41,8 +41,8 @@ def journalled(path):
 
 
 def test_a_run_carries_on_after_kill_9_and_ctrl_c_and_refuses_a_live_lock(lab):
-    record = with_gates(lab).layout.sweep("cpu", "w", "mine")
-    journal = lab.layout.journal(record)
+    record = with_gates(lab).paths.sweep("cpu", "w", "mine")
+    journal = lab.paths.journal(record)
 
     first = lab.start(record)
     wait_until((lab.folder / "at_0").exists)
@@ -74,7 +74,7 @@ def test_a_run_carries_on_after_kill_9_and_ctrl_c_and_refuses_a_live_lock(lab):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_the_run_alone_stops_its_sweep_and_keeps_the_journal(lab, stop):
-    record = with_gates(lab).layout.sweep("cpu", "w", "mine")
+    record = with_gates(lab).paths.sweep("cpu", "w", "mine")
     run = lab.start(record)
     wait_until((lab.folder / "at_0").exists)
     run.send_signal(stop)
@@ -82,7 +82,7 @@ def test_a_signal_to_the_run_alone_stops_its_sweep_and_keeps_the_journal(lab, st
         run.communicate(timeout=60)  # the gate is still shut
     finally:
         run.kill()
-    before = journalled(lab.layout.journal(record))
+    before = journalled(lab.paths.journal(record))
     assert (run.returncode, list(before)) == (1, ["CASE=BEFORE_0"])
     for gate in ("open_0", "open_1"):
         (lab.folder / gate).touch()
@@ -96,7 +96,7 @@ def test_another_workflows_locks_are_left_alone(lab, monkeypatch):
     lock.parent.mkdir(parents=True)
     lock.write_text("aligned/reads.bam\n")
     lab.workload("normal(4) + 1").run("-n")
-    hold_results(lab.layout.work).close()
+    hold_results(lab.paths.work).close()
     assert lock.exists()
 
 
@@ -119,14 +119,14 @@ def test_a_full_disk_ends_the_job_without_blaming_a_candidate(lab):
     lab.workload("normal(64) * 2").sources(bodies, prelude="int mkdir(const char *, int);")
     with pytest.raises(UserError, match="the disk is full"):
         lab.sweep()
-    kept = journalled(lab.layout.journal(lab.layout.sweep("cpu", "w", "mine")))
+    kept = journalled(lab.paths.journal(lab.paths.sweep("cpu", "w", "mine")))
     assert 1 <= len(kept) < len(bodies)
 
 
 def test_a_search_that_is_replayed_from_half_its_journal_keeps_those_rows(lab):
     lab.workload("normal(4, 4).sum(1)").strategy("b", kind="beam", width=1, seconds=300)
     whole = lab.sweep()["b"]
-    journal = lab.layout.journal(lab.layout.sweep("cpu", "w", "b"))
+    journal = lab.paths.journal(lab.paths.sweep("cpu", "w", "b"))
     half = len(whole.measurements) // 2
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[: 1 + half]))
     again = lab.jobs.sweep("b")

@@ -48,7 +48,7 @@ def two_devices(lab):
 
 
 def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices):
-    lab, layout = two_devices, two_devices.layout
+    lab, paths = two_devices, two_devices.paths
     home = lab.folder / "home"
     home.touch()  # nothing can be written under a file, not even by root
     hostile = {
@@ -62,7 +62,7 @@ def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices)
     }
     printed = lab.run(env=hostile)
     assert "vs peer" in printed
-    assert f"See {layout.report}" in printed
+    assert f"See {paths.report}" in printed
     for table, columns in COLUMNS.items():
         assert set(columns.split()) <= set(lab.table(table)[0])
     rows = {(row["device"], row["workload"], row["config"].lstrip("'")): row for row in lab.table("measurements")}
@@ -75,13 +75,13 @@ def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices)
         ("cpu", "mine", False),
         ("single", "mm", True),
     ]
-    assert Probe.load(layout.probe("single")).environment["NUM_CPU_THREADS"] == "1"
-    assert {"speedup_cpu.pdf", "matmul_cpu.png"} <= {path.name for path in layout.figures.iterdir()}
-    assert list(layout.journals.rglob("*.jsonl")) == []
+    assert Probe.load(paths.probe("single")).environment["NUM_CPU_THREADS"] == "1"
+    assert {"speedup_cpu.pdf", "matmul_cpu.png"} <= {path.name for path in paths.figures.iterdir()}
+    assert list(paths.journals.rglob("*.jsonl")) == []
 
     assert "Nothing to be done" in lab.run()
     assert planned(lab, comment="# a remark\n") == set()
-    assert "max_rss" in (layout.benchmarks / "cpu/mm/build.tsv").read_text()
+    assert "max_rss" in (paths.benchmarks / "cpu/mm/build.tsv").read_text()
 
     lab.configure(figures={"width": "single"})
     assert planned(lab) == set()
@@ -92,10 +92,10 @@ def test_a_run_writes_everything_and_then_repeats_only_what_changed(two_devices)
     (lab.folder / ".snakemake").rename(lab.folder / "forgotten")
     assert planned(lab) == edited, "without Snakemake's metadata, the records' own hashes must decide"
 
-    before = stamps(layout.records)
+    before = stamps(paths.records)
     lab.run("-F", "sweep_single")
-    changed = {path for path, stamp in stamps(layout.records).items() if stamp != before[path]}
-    assert changed == set(stamps(layout.records / "single"))
+    changed = {path for path, stamp in stamps(paths.records).items() if stamp != before[path]}
+    assert changed == set(stamps(paths.records / "single"))
 
 
 def contents(folder):
@@ -106,15 +106,15 @@ def test_what_has_been_measured_is_measured_again_only_if_it_is_stale_or_damaged
     lab.workload("normal(64) * 2").sources({"A": RIGHT}).configure(figures={"formats": []}).run("winners")
 
     def remade(*arguments):
-        before = contents(lab.layout.records)
+        before = contents(lab.paths.records)
         lab.run(*arguments)
-        return {name for name, data in contents(lab.layout.records).items() if data != before.get(name)}
+        return {name for name, data in contents(lab.paths.records).items() if data != before.get(name)}
 
-    shutil.rmtree(lab.layout.work)
+    shutil.rmtree(lab.paths.work)
     lab.configure(timing={"final_seconds": 0.02, "memory_gb": 5})
     assert remade("winners") == {"timing.json"}
 
-    sweep = lab.layout.sweep("cpu", "w", "mine")
+    sweep = lab.paths.sweep("cpu", "w", "mine")
     stamp = sweep.stat().st_mtime_ns
     sweep.write_bytes(sweep.read_bytes()[:300])
     os.utime(sweep, ns=(stamp, stamp))
@@ -123,15 +123,15 @@ def test_what_has_been_measured_is_measured_again_only_if_it_is_stale_or_damaged
     lab.sources({"A": f"{RIGHT} /* edited */"})
     assert planned(lab) == {"Sweeping w on cpu with mine", "Timing the finalists of w on cpu"}
     assert remade("figures") == set()
-    assert list(lab.layout.figures.glob("speedup_cpu.csv"))
+    assert list(lab.paths.figures.glob("speedup_cpu.csv"))
 
 
 def test_results_of_the_first_release_are_drawn_as_they_are(lab):
-    shutil.copytree(WORKFLOW / "tests/samples/results_v1", lab.layout.out)
-    before = contents(lab.layout.records)
+    shutil.copytree(WORKFLOW / "tests/samples/results_v1", lab.paths.out)
+    before = contents(lab.paths.records)
     assert planned(lab, "figures") == set()
     lab.configure(figures={"formats": []}).run("figures")
-    assert (contents(lab.layout.records), lab.table("summary")[0]["workload"]) == (before, "mm")
+    assert (contents(lab.paths.records), lab.table("summary")[0]["workload"]) == (before, "mm")
 
 
 def test_drawing_says_so_where_nothing_has_been_measured(lab):
@@ -142,7 +142,7 @@ def test_with_keep_going_the_good_workloads_get_their_tables_and_winners(lab):
     lab.workload("normal(3).reshape(2, 2)", "bad").workload("normal(64) * 2").sources({"A": "this is not C"})
     printed = lab.configure(workloads=["bad", "w"], figures={"formats": []}).run("--keep-going", status=1)
     assert [row["workload"] for row in lab.table("summary")] == ["w"]
-    assert len(load_winners(lab.layout.out).devices["cpu"].plain) == 1
+    assert len(load_winners(lab.paths.out).devices["cpu"].plain) == 1
     last_lines = printed.partition("vs peer")[2]
     assert re.search(r"tinysweep: cpu bad: .*bad\.py, line \d+: ", last_lines)
     assert "tinysweep: cpu w mine: kernel 0: every candidate failed. The first, CASE=A, is compile_error" in last_lines
@@ -151,7 +151,7 @@ def test_with_keep_going_the_good_workloads_get_their_tables_and_winners(lab):
 
 def test_timed_jobs_overlap_no_other_job_whatever_the_flags(lab):
     lab.configure(workloads=["a", "b"], workload_defs={"a": SMALL, "b": {**SMALL, "k": 8}})
-    sweeps = [lab.layout.sweep("cpu", name, "default") for name in "ab"]
+    sweeps = [lab.paths.sweep("cpu", name, "default") for name in "ab"]
     printed = lab.run(*sweeps, "--jobs", "8", "--resources", "mem_mb=999999", "--max-threads", "1")
     running, overlaps = {}, []
     for started, job, finished in re.findall(r"Job (\d+): (\w+)|Finished jobid: (\d+)", printed):
@@ -172,7 +172,7 @@ def test_a_bad_config_stops_before_any_work_with_one_message(lab, changes, messa
     printed = lab.configure(**changes).run(status=2)
     assert message in printed
     assert "Traceback" not in printed
-    assert not lab.layout.out.exists()
+    assert not lab.paths.out.exists()
 
 
 def test_paper_needs_no_device_and_a_sweep_target_only_its_own(lab):

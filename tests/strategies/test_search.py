@@ -26,9 +26,9 @@ def matmul(limits, m=96, n=64, k=48):
 @pytest.mark.parametrize("limits", [GPU, CORES])
 def test_each_plan_has_its_own_opt_list_and_is_read_back_from_it(limits):
     space, rng = matmul(limits), np.random.default_rng(0)
-    plans = space.neighbours(space.draw(300, rng), 300, rng)
-    tilings = [space.tiling(plan) for plan in plans]
-    assert len(set(tilings)) == len(plans) > 50
+    designs = space.neighbours(space.draw(300, rng), 300, rng)
+    tilings = [space.tiling(design) for design in designs]
+    assert len(set(tilings)) == len(designs) > 50
     assert [space.tiling(space.read(tiling, rng)[0]) for tiling in tilings] == tilings
 
 
@@ -46,8 +46,8 @@ def test_measurements_correct_the_model_for_tilings_that_were_not_tried(limits):
     belief = Belief([space])
     tried, rest = np.split(rng.permutation(space.draw(400, rng)), [40])
 
-    def truth(plans):  # a device that dislikes unrolling more than the model knows
-        return belief.describe(0, plans).guesses + 0.15 * np.log2(space.own(plans)[:, 2])
+    def truth(designs):  # a device that dislikes unrolling more than the model knows
+        return belief.describe(0, designs).guesses + 0.15 * np.log2(space.own(designs)[:, 2])
 
     before = np.std(belief.expected(belief.describe(0, rest)) - truth(rest))
     belief.learn(belief.describe(0, tried), np.exp(truth(tried)))
@@ -64,8 +64,8 @@ def test_stored_trees_predict_what_scikit_learn_does():
 
 def test_the_shipped_trees_were_grown_on_the_present_traits():
     space = matmul(CORES)
-    plans = space.draw(50, np.random.default_rng(0))
-    traits = cpu_trees.traits(space, plans, cpu_model.terms(space, plans))
+    designs = space.draw(50, np.random.default_rng(0))
+    traits = cpu_trees.traits(space, designs, cpu_model.terms(space, designs))
     assert cpu_trees.shipped().traits.max() == traits.shape[1] - 1
     assert cpu_trees.shipped().predict(traits).std() > 0.1
 

@@ -32,7 +32,7 @@ def test_a_recording_has_the_winners_the_weights_and_the_state_and_takes_new_inp
         lab.strategy("mine", kind="source", path=lab.write("k.cl", MINE), entry="k", **sizes).sweep()["mine"].finalists
     )
     won = KernelTiming(kernel=1, entries=(mine,), winner=0, relaxed_winner=0)
-    Timing(device="cl", workload="w", kernels=(won,)).save(lab.layout.timing("cl", "w"))
+    Timing(device="cl", workload="w", kernels=(won,)).save(lab.paths.timing("cl", "w"))
     notes = thneed.save("w", lab.folder / "w.thneed", configfiles=[lab.write("c.yaml", yaml.safe_dump(lab.config))])
     assert "1 winners, 1 defaults" in notes[0]
 

@@ -68,7 +68,7 @@ def test_every_variant_is_checked_timed_and_saved_with_its_winners(lab):
     assert tried == [(0, "[2, 1, 1]", "ok"), (2, "[1, 1, 1]", "ok"), (3, "[2, 1, 1]", "ok")]
     assert hidden == (4, "[2, 1, 1]", "wrong")
     assert "kernel 1: left alone: it takes local memory" in sweeps["local_sizes"].notes
-    file = ModelFile(lab.layout.model("cl", "m"))
+    file = ModelFile(lab.paths.model("cl", "m"))
     assert file.array("result/0/0").view(np.float32)[:3].tolist() == [200, 197, 0]
     assert [0 in ast.inputs for ast in file.model.asts] == [False, False, False, True, False]
     whole = lab.time().by_strategy["local_sizes"]
@@ -79,9 +79,9 @@ def test_every_variant_is_checked_timed_and_saved_with_its_winners(lab):
         KernelTiming(kernel=entry.measurement.kernel, entries=(entry,), winner=0, relaxed_winner=0)
         for entry in sweeps["local_sizes"].finalists[:3]
     ]
-    Timing(device="cl", workload="m", kernels=tuple(won)).save(lab.layout.timing("cl", "m"))
-    lab.planned.run().save(lab.layout.run)
-    notes = thneed.save(str(lab.folder / "m.thneed"), lab.folder / "tuned.thneed", out=lab.layout.out)
+    Timing(device="cl", workload="m", kernels=tuple(won)).save(lab.paths.timing("cl", "m"))
+    lab.planned.run().save(lab.paths.run)
+    notes = thneed.save(str(lab.folder / "m.thneed"), lab.folder / "tuned.thneed", out=lab.paths.out)
     assert "3 with a new local size" in notes[0]
     before, after = (Recording.load(lab.folder / name) for name in ("m.thneed", "tuned.thneed"))
     assert [each.group for each in after.header.kernels] == [(2,), (4,), (1, 1), (2,), (4,)]

@@ -61,7 +61,7 @@ def test_a_quantised_model_is_verified_kernel_by_kernel(lab):
     weights["w"] = rng.integers(0, 256, (4, 4, 3, 3), np.uint8)
     use(lab, write_onnx(lab.folder / "net.onnx", graph, weights, ["com.microsoft"]))
     assert {row.status for row in lab.sweep()["default"].measurements} == {"ok"}
-    assert ModelFile(lab.layout.model("cpu", "net")).outside(0).shape == (1, 4, 4, 4)
+    assert ModelFile(lab.paths.model("cpu", "net")).outside(0).shape == (1, 4, 4, 4)
 
 
 @pytest.mark.parametrize("shapes", [{"ids": [2, 3]}, {"batch": 2, "tokens": 3}, {"scale": "2x3x1"}])

@@ -7,7 +7,7 @@ from pathlib import Path
 from tinysweep.analysis import caveats, digits
 from tinysweep.analysis.spreadsheet import read_csv
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import NEAREST
 from tinysweep.core.text import aligned, one_line, shorten
 
@@ -42,7 +42,7 @@ def _line(row: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def summary_text(results: Path) -> str:
-    path = Layout(results).tables / "summary.csv"
+    path = Paths(results).tables / "summary.csv"
     text = []
     try:
         rows = read_csv(path)

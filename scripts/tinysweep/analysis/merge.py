@@ -8,7 +8,7 @@ from typing import Any
 
 from tinysweep.analysis.results import DeviceResult, Results, load_results
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run
 
 # These differ from machine to machine, though the workload is the same.
@@ -44,7 +44,7 @@ def _definitions(folders: Sequence[Path], runs: Sequence[Results]) -> dict[str, 
     return {"workload_defs": workloads, "strategy_defs": strategies}
 
 
-def _copy(device: DeviceResult, name: str, into: Layout) -> None:
+def _copy(device: DeviceResult, name: str, into: Paths) -> None:
     renamed = {"device": name}
     device.probe.model_copy(update=renamed).save(into.probe(name))
     for workload in device.workloads:
@@ -54,7 +54,7 @@ def _copy(device: DeviceResult, name: str, into: Layout) -> None:
             workload.sweep(strategy).model_copy(update=renamed).save(into.sweep(name, workload.name, strategy))
 
 
-def merge_records(folders: Sequence[Path], into: Layout) -> Run:
+def merge_records(folders: Sequence[Path], into: Paths) -> Run:
     """A device's name that several folders use gets each folder's name before it."""
     if len({folder.resolve() for folder in folders}) < len(folders):
         raise UserError("a folder is named twice")

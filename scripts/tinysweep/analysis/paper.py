@@ -16,14 +16,14 @@ from tinysweep.analysis.templating import render
 from tinysweep.config.figures import FigureSettings
 from tinysweep.config.section import nearest
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import write_atomically
 
 BEGIN, END = "<!-- headline:begin -->", "<!-- headline:end -->"
 
 
 def _published_devices(published: Path) -> list[DeviceResult]:
-    folders = sorted(path for path in published.glob("[!.]*") if Layout(path).run.is_file())
+    folders = sorted(path for path in published.glob("[!.]*") if Paths(path).run.is_file())
     if not folders:
         raise UserError(f"{published} holds no published run: make one with `tinysweep publish NAME`")
     return [device for folder in folders for device in load_results(folder, machine=folder.name).devices]
@@ -31,9 +31,9 @@ def _published_devices(published: Path) -> list[DeviceResult]:
 
 def write_paper(published: Path, into: Path, settings: FigureSettings) -> None:
     """Writes into/tables/ and into/figures/. Each machine's measurements.csv stays in its own folder."""
-    devices, layout = _published_devices(published), Layout(into)
-    write_winner_tables(devices, layout.tables)
-    draw_figures(devices, layout.figures, settings)
+    devices, paths = _published_devices(published), Paths(into)
+    write_winner_tables(devices, paths.tables)
+    draw_figures(devices, paths.figures, settings)
 
 
 def draw_headline(published: Path, workloads: Collection[str]) -> None:

@@ -14,7 +14,7 @@ from tinysweep.analysis.results import NAME, Results, load_results
 from tinysweep.analysis.tables import write_tables
 from tinysweep.config.figures import FigureSettings
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import (
     DEFAULT,
     KernelTiming,
@@ -30,14 +30,14 @@ from tinysweep.core.records import (
 LEFT_OUT = "// Only the sources of winners and defaults are published.\n"
 
 
-def _listed(results: Results, layout: Layout) -> Iterator[tuple[type[Record], Path]]:
+def _listed(results: Results, paths: Paths) -> Iterator[tuple[type[Record], Path]]:
     """Records that other configs left in the folder are not published."""
     for device in results.devices:
-        yield Probe, layout.probe(device.name)
+        yield Probe, paths.probe(device.name)
         for workload in device.workloads:
-            yield Schedule, layout.schedule(device.name, workload.name)
-            yield Timing, layout.timing(device.name, workload.name)
-            yield from ((Sweep, layout.sweep(device.name, workload.name, name)) for name in workload.strategies)
+            yield Schedule, paths.schedule(device.name, workload.name)
+            yield Timing, paths.timing(device.name, workload.name)
+            yield from ((Sweep, paths.sweep(device.name, workload.name, name)) for name in workload.strategies)
 
 
 def _without_losers_sources(timing: KernelTiming) -> KernelTiming:
@@ -66,7 +66,7 @@ def _figure_settings(results: Results, origin: Path) -> FigureSettings:
         raise UserError(f"{origin} is damaged at config.figures: {error.errors()[0]['msg']}") from None
 
 
-def _write_copy(results: Results, source: Layout, copy: Layout) -> None:
+def _write_copy(results: Results, source: Paths, copy: Paths) -> None:
     """Tables and figures are made anew from the cleaned records, so that they can hold nothing else."""
     from tinysweep.analysis.figures import write_figures  # slow to import, so not before the input has been checked
 
@@ -93,12 +93,12 @@ def publish(results: Path, name: str, published: Path) -> Path:
     if results.resolve().is_relative_to(target.resolve()):
         raise UserError(f"cannot publish {results} as {name}: that would overwrite it")
     try:
-        if target.is_symlink() or (target.exists() and not Layout(target).run.exists() and any(target.iterdir())):
+        if target.is_symlink() or (target.exists() and not Paths(target).run.exists() and any(target.iterdir())):
             raise UserError(f"{target} exists and is not a published run: move it, or choose another name")
         published.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=f".{name}.", dir=published) as scratch:
             new = Path(scratch) / "new"
-            _write_copy(loaded, Layout(results), Layout(new))
+            _write_copy(loaded, Paths(results), Paths(new))
             if target.exists():
                 shutil.move(target, Path(scratch) / "old")
             new.rename(target)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import (
     DEFAULT,
     Entry,
@@ -86,7 +86,7 @@ class KernelResult:
 class WorkloadResult:
     """One workload on one device."""
 
-    layout: Layout
+    paths: Paths
     device: str
     name: str
     strategies: tuple[str, ...]
@@ -116,7 +116,7 @@ class WorkloadResult:
 
     def sweep(self, strategy: str) -> Sweep:
         with _collector_paused():
-            sweep = Sweep.load(self.layout.sweep(self.device, self.name, strategy))
+            sweep = Sweep.load(self.paths.sweep(self.device, self.name, strategy))
         self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short))
         return sweep
 
@@ -195,28 +195,28 @@ def _checked(name: str, origin: Path) -> str:
     return name
 
 
-def _load_workload(layout: Layout, device: str, name: str, strategies: tuple[str, ...]) -> WorkloadResult:
+def _load_workload(paths: Paths, device: str, name: str, strategies: tuple[str, ...]) -> WorkloadResult:
     for each in (name, *strategies):
-        _checked(each, layout.run)
-    timing = Timing.load(layout.timing(device, name))
+        _checked(each, paths.run)
+    timing = Timing.load(paths.timing(device, name))
     for kernel in timing.kernels:
         places = (kernel.winner, kernel.relaxed_winner, *kernel.ties)
         if any(place is not None and not 0 <= place < len(kernel.entries) for place in places):
-            raise UserError(f"{layout.timing(device, name)} is damaged: kernel {kernel.kernel} names a missing entry")
-    return WorkloadResult(layout, device, name, strategies, Schedule.load(layout.schedule(device, name)), timing)
+            raise UserError(f"{paths.timing(device, name)} is damaged: kernel {kernel.kernel} names a missing entry")
+    return WorkloadResult(paths, device, name, strategies, Schedule.load(paths.schedule(device, name)), timing)
 
 
 def load_results(folder: Path, machine: str = "") -> Results:
-    layout = Layout(folder)
-    if not layout.run.is_file():
-        raise UserError(f"{folder} is not a results folder: it has no {layout.run.name}")
-    run = Run.load(layout.run)
+    paths = Paths(folder)
+    if not paths.run.is_file():
+        raise UserError(f"{folder} is not a results folder: it has no {paths.run.name}")
+    run = Run.load(paths.run)
     devices = tuple(
         DeviceResult(
             machine,
             device,
-            Probe.load(layout.probe(_checked(device, layout.run))),
-            tuple(_load_workload(layout, device, name, strategies) for name, strategies in workloads.items()),
+            Probe.load(paths.probe(_checked(device, paths.run))),
+            tuple(_load_workload(paths, device, name, strategies) for name, strategies in workloads.items()),
         )
         for device, workloads in run.sweeps.items()
     )

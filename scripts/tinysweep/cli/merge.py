@@ -9,7 +9,7 @@ from tinysweep.analysis.console import summary_text
 from tinysweep.analysis.merge import merge_records
 from tinysweep.config.files import load_settings
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.pipeline.jobs.drawing import everything
 
 
@@ -26,9 +26,9 @@ def main(arguments: Sequence[str]) -> int:
         into.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".merging-", dir=into.parent) as scratch:
             new = Path(scratch) / "new"
-            everything(merge_records(options.folders, Layout(new)), style, Layout(new))
+            everything(merge_records(options.folders, Paths(new)), style, Paths(new))
             new.rename(into.resolve())
     except OSError as error:
         raise UserError(f"cannot merge into {into}: {error.strerror}") from None
-    print(summary_text(into), "", f"See {Layout(into).report}", sep="\n")
+    print(summary_text(into), "", f"See {Paths(into).report}", sep="\n")
     return 0

@@ -11,7 +11,7 @@ from tinysweep.config.model_files import model_workload, stem_name
 from tinysweep.config.reading import validated
 from tinysweep.config.settings import Settings
 from tinysweep.core.errors import Damaged, UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run, Schedule
 
 OPTIONS = {
@@ -41,14 +41,14 @@ def _origin(definition: Mapping[str, Any]) -> list[object]:
     return [definition.get(key) or None for key in ("kind", "path", "shapes", "inputs")]
 
 
-def _holders(layout: Layout, name: str) -> Iterator[Mapping[str, Any]]:
+def _holders(paths: Paths, name: str) -> Iterator[Mapping[str, Any]]:
     """The definitions that the results have under this name."""
-    for path in layout.records.glob(f"*/{name}/schedule.json"):
+    for path in paths.records.glob(f"*/{name}/schedule.json"):
         with suppress(Damaged):
             if definition := Schedule.load(path).definition:
                 yield definition
-            elif layout.run.exists():  # a record without one
-                yield Run.load(layout.run).config.get("workload_defs", {}).get(name, {})
+            elif paths.run.exists():  # a record without one
+                yield Run.load(paths.run).config.get("workload_defs", {}).get(name, {})
 
 
 def named_apart(workloads: Mapping[str, dict[str, Any]], out: object) -> dict[str, dict[str, Any]]:
@@ -57,7 +57,7 @@ def named_apart(workloads: Mapping[str, dict[str, Any]], out: object) -> dict[st
     for wanted, definition in workloads.items():
         origin = _origin(settings.workload_defs[wanted].model_dump(mode="json"))
         free = (name for name in _numbered(stem_name(Path(definition["path"]))) if name not in named)
-        name = next(n for n in free if all(_origin(held) == origin for held in _holders(Layout(settings.out), n)))
+        name = next(n for n in free if all(_origin(held) == origin for held in _holders(Paths(settings.out), n)))
         named[name] = definition
     return named
 

@@ -12,7 +12,7 @@ from tinysweep.cli.printing import plain, print_table
 from tinysweep.cli.selection import add_config_options, chosen_settings
 from tinysweep.config.section import nearest
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Run, Schedule, Sweep, Timing
 from tinysweep.devices import CompileError
 from tinysweep.devices.inspection import inspect
@@ -85,22 +85,22 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--top", type=int, default=15, help="rows of the ranking (default 15)")
     add_config_options(parser)
     options = parser.parse_args(arguments)
-    layout = Layout(chosen_settings(options).out)
-    if not layout.run.exists():
-        raise UserError(f"{layout.out} holds no results: run the workflow first, or give --out")
-    run = Run.load(layout.run)
+    paths = Paths(chosen_settings(options).out)
+    if not paths.run.exists():
+        raise UserError(f"{paths.out} holds no results: run the workflow first, or give --out")
+    run = Run.load(paths.run)
     device = _named("device", options.device, run.sweeps)
     workload = _named(f"workload on {device}", options.workload, run.sweeps[device])
-    schedule = Schedule.load(layout.schedule(device, workload))
+    schedule = Schedule.load(paths.schedule(device, workload))
     kernel = next((kernel for kernel in schedule.kernels if kernel.index == options.kernel), None)
     if kernel is None:
         raise UserError(
             f"{workload} has no kernel {options.kernel} in these results: see `tinysweep kernels {workload}`"
         )
-    [timing] = (each for each in Timing.load(layout.timing(device, workload)).kernels if each.kernel == kernel.same_as)
-    probe = Probe.load(layout.probe(device))
+    [timing] = (each for each in Timing.load(paths.timing(device, workload)).kernels if each.kernel == kernel.same_as)
+    probe = Probe.load(paths.probe(device))
     print(f"{kernel.name}, kernel {kernel.index} of {workload}, on {plain(probe.hardware)}\n")
-    sweeps = [Sweep.load(layout.sweep(device, workload, strategy)) for strategy in run.sweeps[device][workload]]
+    sweeps = [Sweep.load(paths.sweep(device, workload, strategy)) for strategy in run.sweeps[device][workload]]
     _print_ranking(sweeps, timing.entries, kernel.same_as, options.top)
     if timing.peer and timing.peer.time_us:
         print(f"peer: {timing.peer.config}, {timing.peer.time_us:,.2f} µs")

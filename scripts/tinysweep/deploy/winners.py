@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.errors import Damaged, UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Entry, Kernel, Probe, Run, Schedule, Timing, read_stored
 from tinysweep.core.stats import is_faster
 from tinysweep.core.winners import DeviceWinners, Winner, Winners
@@ -47,14 +47,14 @@ def deployable(schedule: Schedule, timing: Timing, relaxed: bool = False) -> Ite
             yield kernel, each.entries[place]
 
 
-def _of_device(layout: Layout, run: Run, device: str, earlier: DeviceWinners | None, notes: list[str]) -> DeviceWinners:
+def _of_device(paths: Paths, run: Run, device: str, earlier: DeviceWinners | None, notes: list[str]) -> DeviceWinners:
     """Earlier winners stay, but for those of the kernels that have been timed again."""
-    probe, plain, relaxed = Probe.load(layout.probe(device)), dict[str, Winner](), dict[str, Winner]()
+    probe, plain, relaxed = Probe.load(paths.probe(device)), dict[str, Winner](), dict[str, Winner]()
     timed: set[str] = set()
     for workload in run.sweeps[device]:
         schedule, timing = (
-            Schedule.load(layout.schedule(device, workload)),
-            Timing.load(layout.timing(device, workload)),
+            Schedule.load(paths.schedule(device, workload)),
+            Timing.load(paths.timing(device, workload)),
         )
         timed |= {kernel.key for kernel in schedule.kernels}
         if reason := why_withheld(timing):
@@ -81,18 +81,18 @@ def _of_device(layout: Layout, run: Run, device: str, earlier: DeviceWinners | N
     )
 
 
-def _spec(run: Run, layout: Layout) -> str:
-    files = (layout.timing(device, workload) for device, workloads in run.sweeps.items() for workload in workloads)
+def _spec(run: Run, paths: Paths) -> str:
+    files = (paths.timing(device, workload) for device, workloads in run.sweeps.items() for workload in workloads)
     return hashlib.sha256(b"".join(map(read_stored, files))).hexdigest()[:20]
 
 
 def gather_winners(out: Path, earlier: Winners | None = None, notes: list[str] | None = None) -> Winners:
     """From a results folder's records. A device that gave no times, such as a simulator, has none."""
-    layout = Layout(out)
-    run, devices = Run.load(layout.run), dict(earlier.devices if earlier else {})
+    paths = Paths(out)
+    run, devices = Run.load(paths.run), dict(earlier.devices if earlier else {})
     for device in run.sweeps:
-        devices[device] = _of_device(layout, run, device, devices.get(device), [] if notes is None else notes)
-    return Winners(spec=_spec(run, layout), devices={name: each for name, each in devices.items() if each.plain})
+        devices[device] = _of_device(paths, run, device, devices.get(device), [] if notes is None else notes)
+    return Winners(spec=_spec(run, paths), devices={name: each for name, each in devices.items() if each.plain})
 
 
 def _intact(path: Path) -> Winners | None:
@@ -108,18 +108,18 @@ def update_winners(out: Path, path: Path) -> list[str]:
     return notes
 
 
-def is_current(run: Run, layout: Layout) -> bool:
+def is_current(run: Run, paths: Paths) -> bool:
     """Whether the winners file has taken in these very timings."""
-    timed = all(layout.timing(device, name).exists() for device, names in run.sweeps.items() for name in names)
-    return timed and (winners := _intact(layout.winners)) is not None and winners.spec == _spec(run, layout)
+    timed = all(paths.timing(device, name).exists() for device, names in run.sweeps.items() for name in names)
+    return timed and (winners := _intact(paths.winners)) is not None and winners.spec == _spec(run, paths)
 
 
 def load_winners(path: Path) -> Winners:
     """From a winners file, or from a results folder."""
     if not path.is_dir():
         return Winners.load(path)
-    if (layout := Layout(path)).winners.exists():
-        return Winners.load(layout.winners)
-    if not layout.run.exists():
+    if (paths := Paths(path)).winners.exists():
+        return Winners.load(paths.winners)
+    if not paths.run.exists():
         raise UserError(f"{path} holds no winners: it should be the `out` folder of a finished `tinysweep run`")
     return gather_winners(path)

@@ -55,12 +55,12 @@ def run_tool(arguments: list[str], source: str = "") -> bytes:
     return done.stdout
 
 
-def version(cc: str | None, trial: Callable[[], object], language: str) -> str:
-    """The compiler's name, once it has passed the trial."""
+def version(cc: str | None, test: Callable[[], object], language: str) -> str:
+    """The compiler's name, once it has passed the test."""
     words = command(cc)
     try:
         name = run_tool([*words, "--version"]).decode(errors="replace").partition("\n")[0]
-        trial()
+        test()
     except (CompileError, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{words[0]} is not a working clang for {language}: {cause}") from None

@@ -17,7 +17,7 @@ class Unmatched(Exception):
 
 
 @dataclass(frozen=True)
-class Axis:
+class Digit:
     """A RANGE, or one digit of it where the kernel divides it: the range's value is the sum of axis × scale."""
 
     range: int
@@ -25,7 +25,7 @@ class Axis:
     size: int
 
 
-class Space:
+class SampledAxes:
     """A kernel's axes, and points spread over them, many on the edges where masks bite."""
 
     def __init__(self, ast: Ast) -> None:
@@ -36,7 +36,7 @@ class Space:
         edges = rng.integers(0, 2, (SAMPLES, len(sizes))) * (sizes - 1)
         self.points = np.where(rng.random(edges.shape) < 0.3, edges, rng.integers(0, sizes, edges.shape))
 
-    def _digits(self, place: int) -> list[Axis]:
+    def _digits(self, place: int) -> list[Digit]:
         ast, size = self._ast, self._ast.extent(place)
         divisors = {
             int(ast.constant(node.src[1]) or 1)
@@ -47,7 +47,7 @@ class Space:
         for divisor in sorted(divisors):
             if 1 < divisor < size and size % divisor == 0 and divisor % cuts[-1] == 0:
                 cuts.append(divisor)
-        return [Axis(place, low, high // low) for low, high in pairwise([*cuts, size]) if high > low]
+        return [Digit(place, low, high // low) for low, high in pairwise([*cuts, size]) if high > low]
 
     def at(self, place: int, points: Array) -> Array:
         """An index or a mask, at each point."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from tinysweep.core.problem import Conv, Matmul, Operand, Step
 from tinysweep.graph.ast import Ast
-from tinysweep.graph.axes import Space, Unmatched
+from tinysweep.graph.axes import SampledAxes, Unmatched
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.epilogue import read_epilogue
 
@@ -74,7 +74,7 @@ class _Reading:
             raise Unmatched(f"it sums in {ast.nodes[reduces[0]].dtype}")
         if set(ast.inputs) & set(ast.outputs):
             raise Unmatched("it works in place")
-        self.space = Space(ast)
+        self.space = SampledAxes(ast)
         target, stored = ast.nodes[stores[0]].src
         self.steps: tuple[Step, ...]
         self.steps, extras = read_epilogue(ast, reduces[0], stored)

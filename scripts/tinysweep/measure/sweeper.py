@@ -17,7 +17,7 @@ from tinysweep.measure.timing.checked import Conditions, duration
 from tinysweep.measure.timing.sampling import LONG_US, SLOW_US
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.workers.builder import Binary, Refusal
-from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import Failure
 
 FINALISTS, MARGIN = 3, 1.15  # the sweep's short timings can misjudge this much
@@ -44,7 +44,7 @@ def fastest_us(kernel: Kernel, probe: Probe, cache: Cache) -> float:
 
 @dataclass(frozen=True)
 class Setting:
-    """What a bench is given."""
+    """What a sweeper is given."""
 
     device: str
     target: str
@@ -66,10 +66,12 @@ class Screened(NamedTuple):
     estimate_us: float
 
 
-class Bench:
-    def __init__(self, setting: Setting, crew: Crew, journal: Journal, report: Callable[[Measurement], None]) -> None:
+class Sweeper:
+    def __init__(
+        self, setting: Setting, workers: Workers, journal: Journal, report: Callable[[Measurement], None]
+    ) -> None:
         self.setting, self.kernel, self.limits = setting, setting.kernel, setting.probe.limits
-        self._crew, self._journal, self._report = crew, journal, report
+        self._workers, self._journal, self._report = workers, journal, report
         self.notes: list[str] = []
         prefix = f"{self.kernel.index} "
         self._journalled = {k.removeprefix(prefix): v for k, v in journal.replayed.items() if k.startswith(prefix)}
@@ -82,7 +84,7 @@ class Bench:
 
     @property
     def builders(self) -> int:
-        return len(self._crew.builders)
+        return len(self._workers.builders)
 
     @property
     def width(self) -> int:
@@ -94,11 +96,11 @@ class Bench:
         return time.monotonic() - self._started
 
     def axes(self, opts: Opts = ()) -> tuple[Axis, ...] | None:
-        axes: tuple[Axis, ...] | None = self._crew.builders[0].call("axes", self.setting.case, opts)
+        axes: tuple[Axis, ...] | None = self._workers.builders[0].call("axes", self.setting.case, opts)
         return axes
 
     def beam_moves(self, opts: Opts) -> list[Opts]:
-        moves: list[Opts] = self._crew.builders[0].call("beam_moves", self.setting.case, opts)
+        moves: list[Opts] = self._workers.builders[0].call("beam_moves", self.setting.case, opts)
         return moves
 
     def program(self, tiling: Tiling) -> Program | None:
@@ -135,7 +137,7 @@ class Bench:
         flops = self.kernel.flops if default and cost(default) >= PREVIEW_FROM_US else 0
         known = frozenset(code for code, config in self._codes.items() if config == DEFAULT)
         tasks = [(self.setting.case, candidate.recipe, known, flops) for candidate in candidates]
-        outcomes = self._crew.build(tasks, lambda: self._has_time(COMPILING_SHARE))
+        outcomes = self._workers.build(tasks, lambda: self._has_time(COMPILING_SHARE))
         return {candidate.config: outcome for candidate, outcome in zip(candidates, outcomes, strict=True)}
 
     def _conditions(self) -> Conditions:
@@ -173,14 +175,14 @@ class Bench:
         )
         try:
             if screen and built.preview:
-                estimate: float | Measurement = self._crew.runner.call("preview", *task)
+                estimate: float | Measurement = self._workers.runner.call("preview", *task)
                 if isinstance(estimate, Measurement):
                     return estimate
                 # A search cannot afford long launches, so only its last best gets one.
                 if estimate > conditions.give_up_us or (self.setting.seconds is not None and estimate > LONG_US):
                     detail = f"1/{1 / built.preview.fraction:.0f} of its grid predicts about {duration(estimate)}"
                     return Measurement(config=config, status="too_slow", detail=detail, estimate_us=estimate)
-            row: Measurement = self._crew.runner.call("measure", *task)
+            row: Measurement = self._workers.runner.call("measure", *task)
         except Failure as failure:
             return Measurement(config=config, status=failure.status, detail=str(failure))
         return row
@@ -233,7 +235,7 @@ class Bench:
     def _binary(self, candidate: Candidate, built: Binary | None) -> Binary | None:
         """A row from the journal has no binary, so it is built again."""
         assert isinstance(candidate.recipe, Tiling | Program)
-        again = built or self._crew.build([(self.setting.case, candidate.recipe, frozenset())])[0]
+        again = built or self._workers.build([(self.setting.case, candidate.recipe, frozenset())])[0]
         return again if isinstance(again, Binary) else None
 
     def finish(self, strategy: str) -> list[Entry]:

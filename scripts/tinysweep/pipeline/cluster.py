@@ -6,7 +6,7 @@ from math import ceil
 from tinysweep.config.cluster import SlurmDef
 from tinysweep.config.strategies import Budgeted
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Schedule
 from tinysweep.pipeline.experiment import Experiment
 
@@ -30,7 +30,7 @@ def _memory_gb(experiment: Experiment, workload: str) -> float:
     return experiment.settings.timing.memory_gb or BASE_GB + COPIES * size / 1e9
 
 
-def _minutes(experiment: Experiment, paths: Layout, device: str, workload: str, strategy: str) -> int:
+def _minutes(experiment: Experiment, paths: Paths, device: str, workload: str, strategy: str) -> int:
     """Snakemake asks again just before it submits a job, and by then the schedule is there."""
     kernels = 1
     if workload:
@@ -45,7 +45,7 @@ def _minutes(experiment: Experiment, paths: Layout, device: str, workload: str, 
 
 
 def request(
-    experiment: Experiment, paths: Layout, timed: bool, device: str, workload: str = "", strategy: str = ""
+    experiment: Experiment, paths: Paths, timed: bool, device: str, workload: str = "", strategy: str = ""
 ) -> dict[str, int | str | None]:
     """None asks for nothing."""
     definition = experiment.settings.device_defs[device]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tinysweep.config.settings import Settings
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Probe, Schedule, Sweep, Timing
 from tinysweep.pipeline.experiment import Experiment
 from tinysweep.pipeline.freshness import R, review
@@ -20,7 +20,7 @@ class Jobs:
     """Each saves its record, and reads those of the jobs before it."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.experiment, self.paths = settings, Experiment(settings), Layout(settings.out)
+        self.settings, self.experiment, self.paths = settings, Experiment(settings), Paths(settings.out)
         if len(self.experiment.workloads) > 1:
             raise UserError(f"{settings.workloads[0]} stands for several workloads or sizes: give it one in a config")
         [self.device], [self.workload] = self.experiment.sweeps, self.experiment.workloads
@@ -74,7 +74,7 @@ def scheduled(settings: Settings) -> Iterator[Jobs]:
         yield jobs
         return
     with tempfile.TemporaryDirectory(prefix="tinysweep-") as folder:
-        jobs.paths = Layout(Path(folder))
+        jobs.paths = Paths(Path(folder))
         with hold_machine(alone=False):
             jobs.probe(measured=False)
             jobs.schedule()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tinysweep.config.settings import Settings
 from tinysweep.config.workloads import MatmulDef, WorkloadDef
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Run, Schedule, Sweep, Timing
 from tinysweep.devices.target import Identity
 from tinysweep.kernels.family import specialise
@@ -162,7 +162,7 @@ class Experiment:
             parts += self.sweeps[device][workload] if job == "time" else ()
         return digest(*parts)
 
-    def records(self, device: str, paths: Layout) -> Iterator[tuple[type[Record], Path, str]]:
+    def records(self, device: str, paths: Paths) -> Iterator[tuple[type[Record], Path, str]]:
         """Each that the device's jobs write, with its job's key."""
         yield Probe, paths.probe(device), self.key("probe", device)
         for workload, strategies in self.sweeps[device].items():

@@ -8,7 +8,7 @@ from tinysweep.config.model_files import model_workload
 from tinysweep.config.settings import Settings
 from tinysweep.config.workloads import ThneedDef
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.program import Program
 from tinysweep.core.records import Run, Schedule, Timing
 from tinysweep.deploy.winners import deployable
@@ -29,11 +29,11 @@ def _device(settings: Settings, wanted: str | None) -> str:
     return name
 
 
-def _winners(layout: Layout, device: str, workload: str) -> dict[str, Program]:
+def _winners(paths: Paths, device: str, workload: str) -> dict[str, Program]:
     """By the key of the kernel's mathematics, so that a winner never stands in for a kernel that has changed."""
-    if not layout.timing(device, workload).exists():
+    if not paths.timing(device, workload).exists():
         return {}
-    schedule, timing = Schedule.load(layout.schedule(device, workload)), Timing.load(layout.timing(device, workload))
+    schedule, timing = Schedule.load(paths.schedule(device, workload)), Timing.load(paths.timing(device, workload))
     return {kernel.key: entry.program for kernel, entry in deployable(schedule, timing)}
 
 
@@ -44,7 +44,7 @@ def _settings(workload: str, files: Sequence[Path], changes: Mapping[str, object
     name, definition = named
     changes = {**changes, "workloads": [name]}
     settings = load_settings(files, {**changes, "workload_defs": {name: definition}})
-    run = Layout(settings.out).run
+    run = Paths(settings.out).run
     swept = Run.load(run).config["workload_defs"] if run.exists() else {}
     name = next((each for each in (name, *swept) if swept.get(each, {}).get("path") == definition["path"]), "")
     return (
@@ -61,7 +61,7 @@ def save_workload(
     settings = _settings(workload, files, {key: value for key, value in changes.items() if value is not None})
     device = _device(settings, device)
     with scheduled(settings.model_copy(update={"devices": (device,)})) as jobs:
-        winners = _winners(Layout(settings.out), device, jobs.workload) if with_winners else {}
+        winners = _winners(Paths(settings.out), device, jobs.workload) if with_winners else {}
         definition = settings.device_defs[device]
         try:
             if isinstance(jobs.definition, ThneedDef):

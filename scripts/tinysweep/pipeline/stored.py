@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from tinysweep.config.settings import Settings
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run
 from tinysweep.pipeline.experiment import expand_sizes
 
@@ -14,25 +14,25 @@ def listed(run: Run, without: Collection[object]) -> Run:
     return run.model_copy(update={"sweeps": {device: each for device, each in sweeps.items() if each}})
 
 
-def stored_run(settings: Settings, layout: Layout) -> Run:
+def stored_run(settings: Settings, paths: Paths) -> Run:
     """The config's workloads that have been timed, however long ago. If there are none, the last run's."""
-    last = Run.load(layout.run) if layout.run.exists() else Run(config={}, sweeps={})
+    last = Run.load(paths.run) if paths.run.exists() else Run(config={}, sweeps={})
     timed = [
         (device, workload)
         for device in (settings.device_defs if settings.auto_devices else settings.devices)
         for workload in expand_sizes(settings)
-        if layout.timing(device, workload).exists()
+        if paths.timing(device, workload).exists()
     ]
     newer = [
-        each for each in timed if not last.sweeps or layout.timing(*each).stat().st_mtime > layout.run.stat().st_mtime
+        each for each in timed if not last.sweeps or paths.timing(*each).stat().st_mtime > paths.run.stat().st_mtime
     ]
     sweeps: dict[str, dict[str, tuple[str, ...]]] = {}
     for device, workload in timed:
         before = () if (device, workload) in newer else last.sweeps.get(device, {}).get(workload, ())
-        swept = tuple(name for name in settings.strategies if layout.sweep(device, workload, name).exists())
+        swept = tuple(name for name in settings.strategies if paths.sweep(device, workload, name).exists())
         sweeps.setdefault(device, {})[workload] = before or swept
     if not sweeps and not last.sweeps:
-        raise UserError(f"{layout.out} has no results to draw: run the same command without `figures` to measure them")
+        raise UserError(f"{paths.out} has no results to draw: run the same command without `figures` to measure them")
     was_listed = not newer and all(workload in last.sweeps.get(device, ()) for device, workload in timed)
     config = last.config if was_listed else settings.model_dump(mode="json")
     return last.model_copy(update={"config": config, "sweeps": sweeps or last.sweeps})

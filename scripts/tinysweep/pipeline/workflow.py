@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from tinysweep.config.files import PACKAGE, WORKFLOW, load_settings
 from tinysweep.core.errors import UserError
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run
 from tinysweep.deploy.winners import is_current
 from tinysweep.pipeline import cluster, interruption, locks, memory
@@ -48,8 +48,8 @@ class Workflow:
             # The files are read again, since Snakemake lets a repeated key pass, and merges two kinds into one.
             files = [] if is_module else list(map(Path, snakemake.overwrite_configfiles))
             self.settings = load_settings(files, config if is_module else snakemake.config_settings.config)
-        self.paths = Layout(self.settings.out)
-        self.real_paths = Layout(Path(snakemake.modifier.modify_path(str(self.settings.out))))  # with a module's prefix
+        self.paths = Paths(self.settings.out)
+        self.real_paths = Paths(Path(snakemake.modifier.modify_path(str(self.settings.out))))  # with a module's prefix
         own = Path("results/published").absolute()
         self.published = own if own.is_dir() else WORKFLOW / "results/published"
         self.experiments: dict[str, Experiment] = {}

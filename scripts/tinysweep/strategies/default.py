@@ -3,14 +3,14 @@
 from tinysweep.config.strategies import DefaultDef
 from tinysweep.core.candidate import Candidate, Tiling
 from tinysweep.core.records import DEFAULT
-from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.sweeper import Sweeper
 from tinysweep.measure.verify.replayed import ADVICE, replayed_in
 
 
-def run(definition: DefaultDef, bench: Bench) -> None:
-    replayed = replayed_in(bench.setting.case)
-    if replayed and not replayed.recorded and not bench.setting.earlier:
-        bench.notes.append(ADVICE)
-    [row] = bench.measure([Candidate(DEFAULT, replayed.program if replayed else Tiling(None))])
+def run(definition: DefaultDef, sweeper: Sweeper) -> None:
+    replayed = replayed_in(sweeper.setting.case)
+    if replayed and not replayed.recorded and not sweeper.setting.earlier:
+        sweeper.notes.append(ADVICE)
+    [row] = sweeper.measure([Candidate(DEFAULT, replayed.program if replayed else Tiling(None))])
     if row.image_launches == 0 and not replayed:
-        bench.notes.append("tinygrad makes no image of its buffers, so it runs on plain buffers")
+        sweeper.notes.append("tinygrad makes no image of its buffers, so it runs on plain buffers")

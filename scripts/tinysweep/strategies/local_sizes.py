@@ -6,7 +6,7 @@ from tinysweep.core.opts import expand, opts_text
 from tinysweep.core.program import Program
 from tinysweep.devices.opencl import work_groups
 from tinysweep.devices.opencl.work_groups import Sizes
-from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.sweeper import Sweeper
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.verify.replayed import replayed_in
 
@@ -22,32 +22,32 @@ def _candidate(program: Program, group: Sizes, prefix: str) -> Candidate:
     return Candidate(f"{prefix}local_size: {list(group)}", program.model_copy(update={"launches": (sized,)}), place)
 
 
-def _search(definition: LocalSizesDef, bench: Bench, program: Program, prefix: str = "") -> None:
+def _search(definition: LocalSizesDef, sweeper: Sweeper, program: Program, prefix: str = "") -> None:
     [launch] = program.launches
     grid, own = work_groups.padded(launch.grid or launch.global_size), launch.local_size
-    waiting = [*[NO_SIZE] * bool(own), *work_groups.dividing(grid, bench.limits.local_threads)]
+    waiting = [*[NO_SIZE] * bool(own), *work_groups.dividing(grid, sweeper.limits.local_threads)]
     waiting = [group for group in waiting if definition.local_size in (None, group) and group != own]
     if not waiting:
-        bench.notes.append(f"no local size to try divides its grid of {list(grid)}")
+        sweeper.notes.append(f"no local size to try divides its grid of {list(grid)}")
     times: dict[Sizes, float] = {}
     while waiting:
         ranked = work_groups.nearest_first(waiting, min(times, key=times.__getitem__, default=own))
         ranked.sort(key=lambda group: group != NO_SIZE)
-        turn, waiting = ranked[: bench.width], ranked[bench.width :]
-        rows = bench.measure(_candidate(program, group, prefix) for group in turn)
+        turn, waiting = ranked[: sweeper.width], ranked[sweeper.width :]
+        rows = sweeper.measure(_candidate(program, group, prefix) for group in turn)
         times |= {group: cost(row) for group, row in zip(turn, rows, strict=True) if group != NO_SIZE}
 
 
-def run(definition: LocalSizesDef, bench: Bench) -> None:
-    if recorded := replayed_in(bench.setting.case):
+def run(definition: LocalSizesDef, sweeper: Sweeper) -> None:
+    if recorded := replayed_in(sweeper.setting.case):
         if reason := "it has no AST for Opts" if definition.opts is not None else recorded.left_alone:
-            bench.notes.append(f"left alone: {reason}")
+            sweeper.notes.append(f"left alone: {reason}")
         else:
-            _search(definition, bench, recorded.program)
+            _search(definition, sweeper, recorded.program)
         return
     for opts in [None] if definition.opts is None else [opts for opts, _ in expand(definition.opts)]:
-        program = bench.program(Tiling(opts))
+        program = sweeper.program(Tiling(opts))
         if program is None or program.launches[0].local_size is not None:
-            bench.notes.append("its local size is not open" if program else "its Opts do not apply")
+            sweeper.notes.append("its local size is not open" if program else "its Opts do not apply")
         else:
-            _search(definition, bench, program, "" if opts is None else f"opts: [{opts_text(opts)}], ")
+            _search(definition, sweeper, program, "" if opts is None else f"opts: [{opts_text(opts)}], ")

@@ -7,7 +7,7 @@ from tinysweep.config.strategies import RulesDef
 from tinysweep.core.candidate import Candidate, Invalid, Tiling
 from tinysweep.core.opts import Opts, expand, opts_text
 from tinysweep.core.records import Kernel
-from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.sweeper import Sweeper
 from tinysweep.strategies.splitting import Splitting
 
 
@@ -43,10 +43,10 @@ def opts_for(rule: Rule, kernel: Kernel) -> Opts:
     return tuple(splitting.opts)
 
 
-def run(definition: RulesDef, bench: Bench) -> None:
+def run(definition: RulesDef, sweeper: Sweeper) -> None:
     """A repeated kernel is tuned once, so it gets the rule of each of its places."""
     rules = load_rules(definition.file)
-    for kernel in bench.setting.twins:
+    for kernel in sweeper.setting.twins:
         if rule := _first(rules, kernel):
             try:
                 opts = opts_for(rule, kernel)
@@ -55,7 +55,7 @@ def run(definition: RulesDef, bench: Bench) -> None:
                 )
             except Invalid as error:
                 candidate = Candidate(rule.name, error, {"rule": rule.name})
-            bench.measure([candidate])
+            sweeper.measure([candidate])
 
 
 def notes(definition: RulesDef, kernels: Sequence[Kernel]) -> list[str]:

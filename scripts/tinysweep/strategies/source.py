@@ -10,7 +10,7 @@ from tinysweep.core.candidate import Candidate, Invalid
 from tinysweep.core.program import Image, Launch, Program, Size
 from tinysweep.graph.ast import Ast
 from tinysweep.kernels.family import specialise
-from tinysweep.measure.sweeper import Bench
+from tinysweep.measure.sweeper import Sweeper
 from tinysweep.measure.verify.cases import load_case
 
 Params = Mapping[str, int | float | str]
@@ -43,13 +43,13 @@ def _image(slot: int, extent: Sequence[int | str], params: Params, ast: Ast) -> 
     return Image(arg=slot, height=height, width=width, dtype=dtype, written=slot in ast.outputs)
 
 
-def _launch(definition: SourceDef, bench: Bench, params: Params, ast: Ast) -> Launch:
+def _launch(definition: SourceDef, sweeper: Sweeper, params: Params, ast: Ast) -> Launch:
     entry, args = definition.entry, tuple(range(len(ast.buffers)))
-    if definition.images and bench.limits.language != "opencl":
+    if definition.images and sweeper.limits.language != "opencl":
         raise Invalid("only an OpenCL kernel can take images")
-    if bench.limits.language in ("c", "hexagon"):
+    if sweeper.limits.language in ("c", "hexagon"):
         if definition.threaded:
-            return Launch(entry=entry, args=args, global_size=(bench.limits.units, 1, 1), call="thread_and_count")
+            return Launch(entry=entry, args=args, global_size=(sweeper.limits.units, 1, 1), call="thread_and_count")
         return Launch(entry=entry, args=args)
     if definition.global_size is None or definition.local_size is None:
         raise Invalid("on this device a source kernel needs global_size and local_size")
@@ -63,17 +63,17 @@ def _launch(definition: SourceDef, bench: Bench, params: Params, ast: Ast) -> La
     )
 
 
-def run(definition: SourceDef, bench: Bench) -> None:
-    ast = load_case(bench.setting.case).ast
+def run(definition: SourceDef, sweeper: Sweeper) -> None:
+    ast = load_case(sweeper.setting.case).ast
 
     def candidate(values: Sequence[int | float | str]) -> Candidate:
         params = dict(zip(definition.params, values, strict=True))
         config = " ".join(f"{name}={value}" for name, value in params.items()) or definition.entry
         try:
-            launch = _launch(definition, bench, params, ast)
+            launch = _launch(definition, sweeper, params, ast)
         except Invalid as error:
             return Candidate(config, error, params)
         source = specialise(definition.path, {name: str(value) for name, value in params.items()})
         return Candidate(config, Program(source=source, launches=(launch,), arithmetic=definition.arithmetic), params)
 
-    bench.measure(map(candidate, product(*definition.params.values())))
+    sweeper.measure(map(candidate, product(*definition.params.values())))

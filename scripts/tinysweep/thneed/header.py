@@ -87,12 +87,12 @@ class Object(Frozen):
         return self
 
 
-class Binary(Frozen):
+class StoredBinary(Frozen):
     name: str
     length: Amount
 
 
-class Launch(Frozen):
+class RecordedLaunch(Frozen):
     name: KernelName
     work_dim: Annotated[StrictInt, Field(ge=1, le=3)]
     global_work_size: tuple[StrictInt, ...]  # beyond `work_dim`, any value may stand
@@ -135,22 +135,22 @@ class Launch(Frozen):
         return self
 
 
-class Output(Frozen):
+class OutputPort(Frozen):
     buffer_id: Id
     size: Amount
 
 
-class Input(Output):
+class InputPort(OutputPort):
     name: str
 
 
 class Header(Frozen):
     objects: tuple[Object, ...]
     programs: dict[str, str] = {}
-    binaries: tuple[Binary, ...] = ()
-    kernels: tuple[Launch, ...]
-    inputs: tuple[Input, ...] | None = None
-    outputs: tuple[Output, ...] | None = None
+    binaries: tuple[StoredBinary, ...] = ()
+    kernels: tuple[RecordedLaunch, ...]
+    inputs: tuple[InputPort, ...] | None = None
+    outputs: tuple[OutputPort, ...] | None = None
 
     @property
     def by_id(self) -> dict[bytes, Object]:
@@ -174,7 +174,7 @@ class Header(Frozen):
                 raise ValueError(f"kernel {place} is {launch.name}, which has neither a program nor a binary")
             if unknown := [id for id in launch.ids if id not in objects and id != NULL]:
                 raise ValueError(f"kernel {place} ({launch.name}) takes {label(unknown[0])}, an unknown id")
-        ports: dict[str, Output] = {f"input {port.name!r}": port for port in self.inputs or ()}
+        ports: dict[str, OutputPort] = {f"input {port.name!r}": port for port in self.inputs or ()}
         for name, port in (ports | {f"output {place}": port for place, port in enumerate(self.outputs or ())}).items():
             if (held := objects.get(port.buffer_id)) is None:
                 raise ValueError(f"{name} is {label(port.buffer_id)}, an unknown id")

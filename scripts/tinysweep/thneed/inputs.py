@@ -5,18 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tinysweep.thneed.header import Input
+from tinysweep.thneed.header import InputPort
 from tinysweep.thneed.player import Player, Setup
 from tinysweep.thneed.recording import Recording
 
 
-def _unnamed_inputs(recording: Recording) -> list[Input]:
+def _unnamed_inputs(recording: Recording) -> list[InputPort]:
     """What has no data, and no kernel writes."""
     taken = [recording.taken_by(launch) for launch in recording.header.kernels]
     roots = {id: recording.behind(each) or each for id, each in recording.objects.items()}
     filled = {roots[ids[0]].id for ids in taken if ids} | {roots[id].id for id in recording.data}
     read = dict.fromkeys(id for ids in taken for id in ids if roots[id].id not in filled)
-    return [Input(name="", buffer_id=id, size=recording.objects[id].size) for id in read]
+    return [InputPort(name="", buffer_id=id, size=recording.objects[id].size) for id in read]
 
 
 def seeded_player(recording: Recording, setup: Setup, inputs: Mapping[str, ArrayLike]) -> Player:

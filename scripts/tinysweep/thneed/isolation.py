@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tinysweep.core.errors import UserError
 from tinysweep.measure.workers.process import Failure, Terms, Worker
-from tinysweep.thneed.header import Launch
+from tinysweep.thneed.header import RecordedLaunch
 from tinysweep.thneed.inputs import seeded_player
 from tinysweep.thneed.player import LOADING_BINARY, Played, Player, Setup
 from tinysweep.thneed.recording import Recording
@@ -32,7 +32,7 @@ class Playing:
     def tune(self, inputs: Mapping[str, ArrayLike], seconds: float) -> tuple[Recording, list[Tuned]]:
         return Tuner(self.recording, self.setup, inputs, seconds).run()
 
-    def regroup(self, inputs: Mapping[str, ArrayLike], launches: Sequence[Launch]) -> Recording:
+    def regroup(self, inputs: Mapping[str, ArrayLike], launches: Sequence[RecordedLaunch]) -> Recording:
         """A copy with other local sizes, once it has given the same outputs."""
         tuned, before = self.recording.launching(launches), seeded_player(self.recording, self.setup, inputs)
         before.play()

@@ -19,7 +19,7 @@ def _rows(data: bytes | Bytes, image: Object, row_bytes: int) -> Bytes:
     return rows.copy().ravel()
 
 
-class Memory:
+class PlayerMemory:
     """Few drivers can lay a 2-D image over a buffer. So where a buffer without data is seen in another way too,
     it stays the master, and `bridge` gives the copies that keep its image in step."""
 

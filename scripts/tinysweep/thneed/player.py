@@ -18,8 +18,8 @@ from tinysweep.devices.opencl.launcher import argument, build, device_us, find_d
 from tinysweep.graph.bounded import Array
 from tinysweep.measure.workers.builder import brief
 from tinysweep.measure.workers.worker import announce, deadline
-from tinysweep.thneed.header import Launch, Output
-from tinysweep.thneed.memory import Memory
+from tinysweep.thneed.header import OutputPort, RecordedLaunch
+from tinysweep.thneed.memory import PlayerMemory
 from tinysweep.thneed.recording import Recording
 
 Group = tuple[int, ...] | None  # a local size; None leaves it to the driver
@@ -39,7 +39,7 @@ class Played(NamedTuple):
     outputs: list[Array]
     submit_us: float
     total_us: float
-    launches: tuple[Launch, ...]
+    launches: tuple[RecordedLaunch, ...]
     groups: tuple[Group, ...]  # the local size that each was really given
     kernel_us: tuple[float, ...]  # each launch's time on the device
     bridge_us: float  # on the device, in copies that stand in for an image laid over a buffer
@@ -50,7 +50,7 @@ class Played(NamedTuple):
 class Bound:
     """A launch with its arguments set."""
 
-    launch: Launch
+    launch: RecordedLaunch
     kernel: Any
     group: Group
     images: Sequence[Image]  # their places are among the launch's objects
@@ -66,7 +66,7 @@ class Player:
         self.device = find_device(self._setup.platform, self._setup.index)
         profiling = self._cl.command_queue_properties.PROFILING_ENABLE
         self.queue = self._cl.CommandQueue(self._cl.Context([self.device]), properties=profiling)
-        self.memory = Memory(recording, self.queue, self._setup.float32)
+        self.memory = PlayerMemory(recording, self.queue, self._setup.float32)
         self._rebuilt: list[str] = []
         self._given: set[str] = set()
         names = dict.fromkeys(launch.name for launch in recording.header.kernels)
@@ -101,7 +101,7 @@ class Player:
         except self._cl.Error:
             return "", None
 
-    def _bind(self, launch: Launch) -> Bound:
+    def _bind(self, launch: RecordedLaunch) -> Bound:
         try:
             kernel = self._cl.Kernel(self.programs[launch.name], launch.name)
         except self._cl.Error:
@@ -162,7 +162,7 @@ class Player:
             raise UserError(f"the driver refuses {bound.launch.name} on {grid} in groups of {group}: {error}") from None
         return event, copies
 
-    def layout(self, port: Output) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    def layout(self, port: OutputPort) -> tuple[np.dtype[Any], tuple[int, ...]]:
         """The type and shape of an input or output, as far as the file tells."""
         held = self.recording.objects[port.buffer_id]
         if held.is_image:
@@ -171,7 +171,7 @@ class Player:
         dtype = np.dtype(np.uint8) if port.size % dtype.itemsize else dtype
         return dtype, (port.size // dtype.itemsize,)
 
-    def _input_bytes(self, name: str, port: Output, given: Array) -> Bytes:
+    def _input_bytes(self, name: str, port: OutputPort, given: Array) -> Bytes:
         dtype, shape = self.layout(port)
         held, count = self.recording.objects[port.buffer_id], int(np.prod(shape))
         if given.dtype.kind not in "biuf":
@@ -195,7 +195,7 @@ class Player:
             self.memory.write(ports[name].buffer_id, self._input_bytes(name, ports[name], np.asarray(values)))
             self._given.add(name)
 
-    def _output(self, port: Output) -> Array:
+    def _output(self, port: OutputPort) -> Array:
         dtype, shape = self.layout(port)
         return self.memory.read(port.buffer_id)[: int(np.prod(shape)) * dtype.itemsize].view(dtype).reshape(shape)
 

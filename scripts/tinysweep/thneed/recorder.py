@@ -14,7 +14,7 @@ from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import ModelFile, View
 from tinysweep.kernels.family import specialise
-from tinysweep.thneed.header import Header, Input, Launch, Object, Output
+from tinysweep.thneed.header import Header, InputPort, Object, OutputPort, RecordedLaunch
 from tinysweep.thneed.recording import Recording, type_note
 
 ROW_ALIGNMENT = 64  # bytes
@@ -46,7 +46,7 @@ class Recorder:
         self._data: dict[bytes, bytes] = {}
         self._names: dict[tuple[str, str], str] = {}  # by source and entry
         self._programs: dict[str, str] = {}
-        self._launches: list[Launch] = []
+        self._launches: list[RecordedLaunch] = []
         self._storages = [_Storage(size) for size in model.storages]
         named, overwritten = {view.storage for view in model.inputs.values()}, model.overwritten
         for number, storage in enumerate(self._storages):
@@ -104,7 +104,7 @@ class Recorder:
     def _launch(self, name: str, grid: tuple[int, ...], group: tuple[int, ...], ids: Sequence[bytes]) -> None:
         sizes = {"work_dim": len(grid), "global_work_size": grid, "local_work_size": group}
         arguments = {"num_args": len(ids), "args": ids, "args_size": [len(id) for id in ids]}
-        self._launches.append(Launch.model_validate({"name": name, **sizes, **arguments}))
+        self._launches.append(RecordedLaunch.model_validate({"name": name, **sizes, **arguments}))
 
     def _storage(self, view: View, user: str) -> _Storage:
         if view.offset:
@@ -139,10 +139,10 @@ class Recorder:
         inputs, outputs, notes = [], [], ""
         for name, view in self._model.inputs.items():
             id = self._object(self._storage(view, f"the input {name!r}"), None)
-            inputs.append(Input(name=name, buffer_id=id, size=view.buffer.bytes))
+            inputs.append(InputPort(name=name, buffer_id=id, size=view.buffer.bytes))
         for place, view in enumerate(self._model.outputs):
             id = self._up_to_date(self._storage(view, f"output {place}"), None)
-            outputs.append(Output(buffer_id=id, size=view.buffer.bytes))
+            outputs.append(OutputPort(buffer_id=id, size=view.buffer.bytes))
         for storage in self._storages:  # state that a kernel has updated is where the next play looks for it
             for shape in storage.loaded:
                 self._up_to_date(storage, shape)

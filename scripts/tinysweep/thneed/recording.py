@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Value
 from tinysweep.core.records import write_atomically
-from tinysweep.thneed.header import NULL, Header, Launch, Object, Output
+from tinysweep.thneed.header import NULL, Header, Object, OutputPort, RecordedLaunch
 
 LENGTH_BYTES = 4
 MOST_HEADER_BYTES = 1 << 28
@@ -44,12 +44,12 @@ class Recording:
         buffer = self.objects.get(image.buffer_id or b"") if image.is_image else None
         return buffer if buffer and not buffer.is_image else None
 
-    def taken_by(self, launch: Launch) -> list[bytes]:
+    def taken_by(self, launch: RecordedLaunch) -> list[bytes]:
         """Its objects, without NULLs. By convention it writes the first."""
         return [id for id in launch.ids if id in self.objects]
 
     @cached_property
-    def outputs(self) -> tuple[Output, ...]:
+    def outputs(self) -> tuple[OutputPort, ...]:
         """Where the file lists none: what a kernel writes, and no later one reads."""
         if self.header.outputs is not None:
             return self.header.outputs
@@ -59,7 +59,7 @@ class Recording:
             for each in taken[1:]:
                 unread.pop((self.behind(each) or each).id, None)
             unread |= {(self.behind(each) or each).id: each for each in taken[:1]}
-        return tuple(Output(buffer_id=each.id, size=each.size or each.row_bytes()) for each in unread.values())
+        return tuple(OutputPort(buffer_id=each.id, size=each.size or each.row_bytes()) for each in unread.values())
 
     @cached_property
     def noted_types(self) -> dict[bytes, str]:
@@ -71,7 +71,7 @@ class Recording:
         text = self.header.programs.get(name)
         return None if text is None else text.encode(errors="replace").decode()
 
-    def values(self, launch: Launch) -> tuple[Value, ...]:
+    def values(self, launch: RecordedLaunch) -> tuple[Value, ...]:
         """Its arguments that are not objects."""
         return tuple(
             Value(place=place, scalar="" if arg == NULL else arg.hex(), local_bytes=0 if arg else size)
@@ -79,10 +79,10 @@ class Recording:
             if arg not in self.objects
         )
 
-    def launching(self, kernels: Iterable[Launch]) -> Self:
+    def launching(self, kernels: Iterable[RecordedLaunch]) -> Self:
         return replace(self, header=self.header.model_copy(update={"kernels": tuple(kernels)}))
 
-    def tie_to_group(self, launch: Launch) -> str | None:
+    def tie_to_group(self, launch: RecordedLaunch) -> str | None:
         """Why its results may depend on its local size, as far as its arguments and its source show."""
         if b"" in launch.args:
             return "it takes local memory"

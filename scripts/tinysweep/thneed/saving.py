@@ -18,7 +18,7 @@ from tinysweep.graph.model import ModelFile
 from tinysweep.graph.npz import read_arrays
 from tinysweep.measure.verify.comparison import Wrong
 from tinysweep.measure.verify.outputs import ModelOutputs
-from tinysweep.thneed.header import Binary
+from tinysweep.thneed.header import StoredBinary
 from tinysweep.thneed.isolation import in_worker
 from tinysweep.thneed.player import Player, Setup
 from tinysweep.thneed.recorder import Recorder
@@ -67,7 +67,7 @@ class Saving:
         checked = self._check(file, player)
         built = {name: each.get_info(pyopencl().program_info.BINARIES)[0] for name, each in player.programs.items()}
         binaries = {name: bytes(binary) for name, binary in built.items() if binary}
-        listed = tuple(Binary(name=name, length=len(binary)) for name, binary in binaries.items())
+        listed = tuple(StoredBinary(name=name, length=len(binary)) for name, binary in binaries.items())
         header = recording.header.model_copy(update={"binaries": listed})
         replace(recording, header=header, binaries=binaries).save(self.output)
 

@@ -13,7 +13,7 @@ from tinysweep.devices.launcher import Bytes
 from tinysweep.devices.opencl import work_groups
 from tinysweep.devices.opencl.launcher import device_us
 from tinysweep.measure.workers.worker import deadline
-from tinysweep.thneed.header import Launch
+from tinysweep.thneed.header import RecordedLaunch
 from tinysweep.thneed.inputs import seeded_player
 from tinysweep.thneed.player import Bound, Group, Player, Setup
 from tinysweep.thneed.recording import Recording
@@ -27,7 +27,7 @@ State = dict[bytes, Bytes]
 class Tuned(NamedTuple):
     """One launch. The times are medians from the same interleaved rounds."""
 
-    launch: Launch  # as it is now
+    launch: RecordedLaunch  # as it is now
     left_alone: str | None = None  # why
     time_us: float | None = None
     before_us: float | None = None  # as the file had it
@@ -41,7 +41,7 @@ class Tuner:
     def __init__(self, recording: Recording, setup: Setup, inputs: Mapping[str, ArrayLike], seconds: float) -> None:
         self._recording, self._setup, self._inputs, self._seconds = recording, setup, inputs, seconds
         self._player = seeded_player(recording, setup, inputs)
-        self._searched: dict[Launch, Tuned] = {}
+        self._searched: dict[RecordedLaunch, Tuned] = {}
 
     def _times(self, bound: Bound, groups: Sequence[Group]) -> list[float]:
         with deadline(f"running {bound.launch.name}", len(groups)):

@@ -1,4 +1,4 @@
-"""`kind: fastvit`: a region of FastViT's first stage, bare (`stage`) or as the exported model has it (`block`)."""
+"""`kind: fastvit`: a part of FastViT's first stage, bare (`stage`) or as the exported model has it (`block`)."""
 
 from tinysweep.config.workloads import FastvitDef
 from tinysweep.workloads.built import Built, Inputs

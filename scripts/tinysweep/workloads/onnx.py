@@ -10,7 +10,7 @@ import onnx
 from tinygrad import Tensor
 
 from tinysweep.bridge.onnx.graph import described, tensor_of
-from tinysweep.bridge.onnx.runner import Runner, load_onnx
+from tinysweep.bridge.onnx.runner import OnnxModel, load_onnx
 from tinysweep.config.model_files import read_onnx
 from tinysweep.config.section import nearest
 from tinysweep.config.workloads import OnnxDef
@@ -119,7 +119,7 @@ def _shapes(declared: Mapping[str, Input], given: Mapping[str, Shape], real: Map
     return shapes
 
 
-def _index_limit(runner: Runner, name: str) -> int | None:
+def _index_limit(runner: OnnxModel, name: str) -> int | None:
     """How many entries the smallest table has that an input indexes. The runner must have been called."""
     same, derived, limits = {name}, set[str](), []
     for node in runner.nodes():

@@ -21,15 +21,15 @@ from tinysweep.core.errors import UserError
 Values = dict[str, Any]
 
 
-class Runner(OnnxRunner):
+class OnnxModel(OnnxRunner):
     """Some operators take Python values, such as Reshape's shape. A TinyJit cannot read a Tensor while it captures, so
     they are kept from call to call: but only for as long as nothing that they follow from has changed."""
 
     def __init__(self, graph: onnx.GraphProto, path: Path, opsets: Mapping[Any, int]) -> None:
-        self._init_from_graph(parsed(graph, path, opsets, lambda branch: Runner(branch, path, opsets)))
+        self._init_from_graph(parsed(graph, path, opsets, lambda branch: OnnxModel(branch, path, opsets)))
         declared = {value.name: value.type.tensor_type.elem_type for value in graph.output}
         self._dtypes = {name: OnnxDataType(n).to_dtype() for name, n in declared.items() if n in set(OnnxDataType)}
-        self._kept: dict[tuple[Runner, str], Any] = {}
+        self._kept: dict[tuple[OnnxModel, str], Any] = {}
         self._kept_for: object = None
         self._sizes: dict[str, object] = {}  # of named dimensions, in this call
         self.is_random = False  # whether the last call drew random numbers
@@ -39,7 +39,7 @@ class Runner(OnnxRunner):
         for node in self.graph_nodes:
             yield node
             for value in node.opts.values():
-                yield from value.nodes() if isinstance(value, Runner) else ()
+                yield from value.nodes() if isinstance(value, OnnxModel) else ()
 
     def supports(self, node: OnnxNode) -> bool:
         try:
@@ -81,7 +81,7 @@ class Runner(OnnxRunner):
         with Context(TRAINING=int(self.is_training)):
             return self._run(self, self.graph_values, given.keys() - fixed.keys())
 
-    def _run(self, graph: "Runner", values: Values, varying: set[str]) -> Values:
+    def _run(self, graph: "OnnxModel", values: Values, varying: set[str]) -> Values:
         """`varying` names what follows from the inputs' values, and not from their shapes alone."""
         for node in graph.graph_nodes:
             try:
@@ -101,7 +101,9 @@ class Runner(OnnxRunner):
         dtypes = {name: dtype for name, dtype in graph._dtypes.items() if isinstance(outputs[name], Tensor)}
         return outputs | {name: outputs[name].cast(dtype) for name, dtype in dtypes.items()}
 
-    def _apply(self, graph: "Runner", node: OnnxNode, values: Values, varying: set[str]) -> tuple[Sequence[Any], bool]:
+    def _apply(
+        self, graph: "OnnxModel", node: OnnxNode, values: Values, varying: set[str]
+    ) -> tuple[Sequence[Any], bool]:
         """Its results, and whether they vary."""
 
         def read(name: str) -> Any:
@@ -142,12 +144,12 @@ class Runner(OnnxRunner):
         return results, varies
 
 
-def load_onnx(path: str | os.PathLike[str]) -> Runner:
+def load_onnx(path: str | os.PathLike[str]) -> OnnxModel:
     """An `OnnxRunner` for the file, with its weights on the default device."""
     model = read_onnx(Path(path))
     opsets = {DOMAINS.get(opset.domain): opset.version for opset in model.opset_import}
     with compilers_mended():  # tinygrad compiles as it opens a device
-        runner = Runner(model.graph, Path(path), opsets)
+        runner = OnnxModel(model.graph, Path(path), opsets)
     if missing := sorted({operator(node) for node in runner.nodes() if not runner.supports(node)}):
         raise UserError(f"{path} uses operators that tinygrad does not support: {', '.join(missing)}")
     return runner

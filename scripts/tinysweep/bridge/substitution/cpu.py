@@ -10,7 +10,7 @@ from tinysweep.core.errors import UserError
 from tinysweep.core.program import Launch, Program
 from tinysweep.devices import clang, host
 from tinysweep.devices.cpu import compiler as native
-from tinysweep.devices.cpu.launcher import CpuLauncher, Library
+from tinysweep.devices.cpu.launcher import CpuLauncher, SharedLibrary
 
 POOL = "void (*tinysweep_pool)(void (*)(void **, int, int), void **, long);\n"
 
@@ -33,7 +33,7 @@ def _whole(launch: Launch) -> str:
 
 
 class _Runtime:
-    def __init__(self, library: Library, launch: Launch) -> None:
+    def __init__(self, library: SharedLibrary, launch: Launch) -> None:
         self._library, self._run = library, library.symbols[_name(launch)]
         self._run.argtypes, self._run.restype = [ctypes.c_void_p] * len(launch.args), None
         self.addr = ctypes.cast(self._run, ctypes.c_void_p).value  # with HCQ2, tinygrad's queue calls this itself
@@ -60,7 +60,7 @@ class CpuRuntimes(Runtimes):
         )
 
     def load(self, binary: bytes, launch: Launch) -> Runtime:
-        library, threads = Library(binary), min(self.winners.limits.units, host.all_threads())
+        library, threads = SharedLibrary(binary), min(self.winners.limits.units, host.all_threads())
         ctypes.c_void_p.in_dll(library.symbols, "tinysweep_pool").value = _pool(threads)
         return _Runtime(library, launch)
 

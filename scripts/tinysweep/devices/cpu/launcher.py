@@ -25,7 +25,7 @@ EVICTION_FACTOR = 3  # times the last cache, whose replacement is not strictly o
 SETTLE_STEP_S, SETTLE_LIMIT_S = 0.002, 1.0
 
 
-class Library:
+class SharedLibrary:
     """A shared library loaded from memory, so that no folder has to be writable and executable."""
 
     _numbers = count()
@@ -44,7 +44,7 @@ class Library:
             weakref.finalize(self, _ctypes.dlclose, self.symbols._handle)
 
 
-class Step(ctypes.Structure):
+class PoolStep(ctypes.Structure):
     _fields_ = (("entry", ctypes.c_void_p), ("buffers", ctypes.c_void_p), ("parts", ctypes.c_long))
 
 
@@ -56,7 +56,7 @@ class CpuLauncher(Launcher):
         self.limits = host.limits(threads)
         self._cpus = host.cpus()
         source = Path(__file__).with_name("pool.c").read_text("utf-8")
-        self.pool = Library(compile_library(source, cc), keep=True).symbols
+        self.pool = SharedLibrary(compile_library(source, cc), keep=True).symbols
         self.pool.pool_run.restype = ctypes.c_long
         self.pool.pool_run.argtypes = (ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_int)
         self.pool.pool_evict.argtypes = (ctypes.c_void_p, ctypes.c_long)
@@ -79,8 +79,8 @@ class CpuLauncher(Launcher):
     def fill(self, memory: Memory, byte: int) -> None:
         self.read(memory).fill(byte)
 
-    def load(self, program: Program, binary: bytes) -> Library:
-        return Library(binary)
+    def load(self, program: Program, binary: bytes) -> SharedLibrary:
+        return SharedLibrary(binary)
 
     def batch(self, calls: Sequence[Call]) -> Batch:
         return _Steps(self, calls, serial=False)
@@ -152,7 +152,7 @@ class _Steps(_OnHost):
             (ctypes.c_void_p * len(call.launch.args))(*(launcher.read(m).ctypes.data for m in call.buffers))
             for call in calls
         ]
-        self._steps = (Step * len(calls))()
+        self._steps = (PoolStep * len(calls))()
         for step, call, pointers in zip(self._steps, calls, self._pointers, strict=True):
             step.entry = ctypes.cast(call.module.symbols[adapter_name(call.launch)], ctypes.c_void_p)
             step.buffers, step.parts = ctypes.addressof(pointers), call.launch.global_size[0]

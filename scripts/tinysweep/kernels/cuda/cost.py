@@ -10,8 +10,8 @@ from tinysweep.core.program import Limits
 from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.access import Defines
 from tinysweep.kernels.cuda.card import WARP
-from tinysweep.kernels.cuda.pipeline import Stage, tiles_per_block
-from tinysweep.kernels.cuda.product import Product
+from tinysweep.kernels.cuda.pipeline import OperandTile, tiles_per_block
+from tinysweep.kernels.cuda.product import CudaProduct
 from tinysweep.kernels.family import Params
 from tinysweep.kernels.rounding import ceil_div
 
@@ -33,8 +33,8 @@ CLUSTER_JOIN, PER_CLUSTER_SUM, SECOND_LAUNCH, PER_SPILLED_SUM, PER_PART = 480, 0
 class Block:
     """What one block needs. `instructions` and `shared_reads` are one thread's, to multiply one tile."""
 
-    a: Stage
-    b: Stage
+    a: OperandTile
+    b: OperandTile
     threads: int
     registers: int
     shared_bytes: int
@@ -58,7 +58,7 @@ class Block:
         return {**own, **self.a.defines("A"), **self.b.defines("B")}
 
 
-def _lines(stage: Stage) -> float:
+def _lines(stage: OperandTile) -> float:
     """How many cache lines the copies of one tile touch."""
     source = stage.source
     run = stage.depth if source.along_k else stage.rows
@@ -68,7 +68,7 @@ def _lines(stage: Stage) -> float:
     return straddling * stage.rows * stage.depth / min(run, LINE_BYTES // source.element_bytes)
 
 
-def _finishing(product: Product, params: Params, block: Block, blocks: int) -> float:
+def _finishing(product: CudaProduct, params: Params, block: Block, blocks: int) -> float:
     sums, split = blocks * params["BM"] * params["BN"], params["SPLIT"]
     reducing = sums * PER_PARTIAL_SUM * block.partial_tiles
     storing = sums * (PER_RESULT if product.out_width >= 4 else PER_SCALAR_RESULT)
@@ -77,7 +77,7 @@ def _finishing(product: Product, params: Params, block: Block, blocks: int) -> f
     return reducing + storing + (split > 1) * (SECOND_LAUNCH + sums * PER_SPILLED_SUM + split * PER_PART)
 
 
-def cycles(product: Product, limits: Limits, params: Params, block: Block) -> float:
+def cycles(product: CudaProduct, limits: Limits, params: Params, block: Block) -> float:
     stages, warps = (block.a, block.b), block.threads // WARP
     blocks = reduce.blocks_per_unit(limits, product.tiles(params["BM"], params["BN"]), params)
     resident = min(blocks, block.resident(limits))
@@ -97,7 +97,7 @@ def cycles(product: Product, limits: Limits, params: Params, block: Block) -> fl
 
 
 def rank(
-    product: Product, limits: Limits, options: Iterable[Params], block_of: Callable[[Product, Params], Block]
+    product: CudaProduct, limits: Limits, options: Iterable[Params], block_of: Callable[[CudaProduct, Params], Block]
 ) -> list[Params]:
     """The options that fit the card, the fastest first."""
     blocks = ((params, block_of(product, params)) for params in options)

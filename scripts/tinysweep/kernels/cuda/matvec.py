@@ -7,7 +7,7 @@ from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.card import WARP
-from tinysweep.kernels.cuda.product import Product, as_product
+from tinysweep.kernels.cuda.product import CudaProduct, as_product
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.kernels.rounding import ceil_div
 
@@ -17,7 +17,7 @@ MOST_UNROLLED = 16
 CANDIDATES = 24
 
 
-def _layouts(product: Product) -> Iterator[tuple[int, int, int]]:
+def _layouts(product: CudaProduct) -> Iterator[tuple[int, int, int]]:
     """THREADS, K_THREADS and COLUMNS."""
     for threads in (128, 256, 512, 1024):
         if product.b.along_k:
@@ -27,20 +27,20 @@ def _layouts(product: Product) -> Iterator[tuple[int, int, int]]:
             yield from ((threads, threads // lanes, product.b.width) for lanes in (1, 2, 4, 8, 16, 32, 128))
 
 
-def _depth(product: Product) -> int:
+def _depth(product: CudaProduct) -> int:
     return product.b.width if product.b.along_k else 1
 
 
-def _step_registers(product: Product, columns: int) -> int:
+def _step_registers(product: CudaProduct, columns: int) -> int:
     return ceil_div(_depth(product) * (columns * product.b.element_bytes + product.m * product.a.element_bytes), 4)
 
 
-def _slices(product: Product, threads: int, k_threads: int) -> int:
+def _slices(product: CudaProduct, threads: int, k_threads: int) -> int:
     """How many warps share one sum."""
     return ceil_div(k_threads, WARP) if product.b.along_k else min(k_threads, threads // WARP)
 
 
-def _options(product: Product, limits: Limits) -> Iterator[Params]:
+def _options(product: CudaProduct, limits: Limits) -> Iterator[Params]:
     for threads, k_threads, columns in _layouts(product):
         width, steps = threads // k_threads * columns, ceil_div(product.k, k_threads * _depth(product))
         room = min(LOADED_REGISTERS, card.REGISTERS // threads - 24 - product.m * columns)
@@ -66,7 +66,7 @@ def _width(params: Params) -> int:
     return params["THREADS"] // params["K_THREADS"] * params["COLUMNS"]
 
 
-def _blocks(product: Product, limits: Limits, params: Params) -> tuple[int, int]:
+def _blocks(product: CudaProduct, limits: Limits, params: Params) -> tuple[int, int]:
     """How many blocks the busiest multiprocessor gets, and how many of them it holds at a time."""
     blocks = reduce.blocks_per_unit(limits, product.tiles(product.m, _width(params)), params)
     columns = params["COLUMNS"]
@@ -74,7 +74,7 @@ def _blocks(product: Product, limits: Limits, params: Params) -> tuple[int, int]
     return blocks, max(1, min(blocks, card.resident_blocks(limits, params["THREADS"], registers, 0)))
 
 
-def _cycles(product: Product, limits: Limits, params: Params) -> float:
+def _cycles(product: CudaProduct, limits: Limits, params: Params) -> float:
     """A rough running time."""
     threads, k_threads, columns, split = (params[name] for name in ("THREADS", "K_THREADS", "COLUMNS", "SPLIT"))
     blocks, resident = _blocks(product, limits, params)
@@ -90,7 +90,7 @@ def _cycles(product: Product, limits: Limits, params: Params) -> float:
     return matrix + vectors / 2 + shuffles + joining + 400 * waves * rounds
 
 
-def _ranked(product: Product, limits: Limits) -> list[Params]:
+def _ranked(product: CudaProduct, limits: Limits) -> list[Params]:
     return sorted(_options(product, limits), key=lambda params: _cycles(product, limits, params))
 
 

@@ -9,8 +9,8 @@ from tinysweep.kernels.cuda import card, cost, reduce
 from tinysweep.kernels.cuda.access import require_dtype
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.cost import Block
-from tinysweep.kernels.cuda.pipeline import Stage, ring_size, tile_sizes
-from tinysweep.kernels.cuda.product import Product, as_product
+from tinysweep.kernels.cuda.pipeline import OperandTile, ring_size, tile_sizes
+from tinysweep.kernels.cuda.product import CudaProduct, as_product
 from tinysweep.kernels.family import Declined, Family, Params
 from tinysweep.kernels.rounding import ceil_div
 
@@ -36,10 +36,10 @@ TERMS_PER_SLOT = 640  # multiply-adds that a tensor core finishes in the time of
 CANDIDATES = 16
 
 
-def _block(product: Product, params: Params) -> Block:
+def _block(product: CudaProduct, params: Params) -> Block:
     bm, bn, wm, wn, depth = (params[name] for name in ("BM", "BN", "WM", "WN", "BK"))
-    a = Stage(product.a, bm, depth, product.a.along_k, product.a.width, PADDING)
-    b = Stage(product.b, bn, depth, product.b.along_k, product.b.width, PADDING)
+    a = OperandTile(product.a, bm, depth, product.a.along_k, product.a.width, PADDING)
+    b = OperandTile(product.b, bn, depth, product.b.along_k, product.b.width, PADDING)
     threads = bm // wm * (bn // wn) * WARP
     held = sum(stage.copies for stage in (a, b) if stage.held) // threads
     partial_tiles = int(params["SPLIT"] > 1 or bm * bn <= reduce.LARGEST_COALESCED_TILE)
@@ -55,7 +55,7 @@ def _block(product: Product, params: Params) -> Block:
     )
 
 
-def _options(product: Product, limits: Limits) -> Iterator[Params]:
+def _options(product: CudaProduct, limits: Limits) -> Iterator[Params]:
     asynchronous = card.generation(limits) >= 80 and max(product.a.width, product.b.width) > 1
     for (bm, bn, wm, wn), depth in combinations(TILINGS, tile_sizes(product.k, (32, 64, 128))):
         for split, cluster in reduce.splits(limits, product.tiles(bm, bn), ceil_div(product.k, depth)):

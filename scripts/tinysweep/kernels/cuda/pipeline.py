@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from tinysweep.kernels.cuda.access import Defines
-from tinysweep.kernels.cuda.product import Product, Source
+from tinysweep.kernels.cuda.product import CudaProduct, Source
 from tinysweep.kernels.family import Params
 from tinysweep.kernels.rounding import ceil_div
 
 
 @dataclass(frozen=True)
-class Stage:
+class OperandTile:
     """One operand's part of a stage. Sizes are in elements."""
 
     source: Source
@@ -46,11 +46,11 @@ class Stage:
         }
 
 
-def tiles_per_block(product: Product, depth: int, split: int) -> int:
+def tiles_per_block(product: CudaProduct, depth: int, split: int) -> int:
     return ceil_div(ceil_div(product.k, depth), split)
 
 
-def ring_size(product: Product, params: Params, a: Stage, b: Stage) -> int:
+def ring_size(product: CudaProduct, params: Params, a: OperandTile, b: OperandTile) -> int:
     return min(params["STAGES"], tiles_per_block(product, params["BK"], params["SPLIT"])) * (a.size + b.size)
 
 

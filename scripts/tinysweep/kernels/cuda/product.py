@@ -37,7 +37,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Product:
+class CudaProduct:
     batches: int
     m: int
     n: int
@@ -56,7 +56,7 @@ class Product:
         return self.batches * ceil_div(self.m, rows) * ceil_div(self.n, columns)
 
 
-def as_product(problem: Matmul | Conv) -> Product:
+def as_product(problem: Matmul | Conv) -> CudaProduct:
     require_int_offsets(problem)
     if isinstance(problem, Matmul):
         sizes = (prod(problem.batch), problem.m, problem.n, problem.k)
@@ -67,7 +67,7 @@ def as_product(problem: Matmul | Conv) -> Product:
         m, n = (pixels, problem.out_channels) if defines["PIXELS_ARE_M"] else (problem.out_channels, pixels)
         sizes = (problem.groups, m, n, problem.in_channels * prod(problem.window))
     defines |= dict(zip(("BATCHES", "M", "N", "K"), sizes, strict=True))
-    return Product(*sizes, a, b, output_args(problem), defines)
+    return CudaProduct(*sizes, a, b, output_args(problem), defines)
 
 
 def _distance(*strides: int) -> float:

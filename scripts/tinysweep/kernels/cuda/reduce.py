@@ -7,7 +7,7 @@ from pathlib import Path
 from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.kernels.cuda.access import Defines
 from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, has_clusters
-from tinysweep.kernels.cuda.product import Product
+from tinysweep.kernels.cuda.product import CudaProduct
 from tinysweep.kernels.family import Params, specialise
 from tinysweep.kernels.rounding import ceil_div
 
@@ -44,7 +44,7 @@ def partial_bytes(slices: int, rows: int, columns: int) -> int:
     return 4 * slices * rows * _partial_pitch(columns)
 
 
-def build_program(entry: str, product: Product, params: Params, derived: Defines, buffers: int) -> Program:
+def build_program(entry: str, product: CudaProduct, params: Params, derived: Defines, buffers: int) -> Program:
     """The kernel `entry`, from the file of that name. `derived` has at least THREADS and SHARED_BYTES."""
     defines = {**product.defines, **params, **derived}
     rows, columns, split = (int(defines[name]) for name in ("BM", "BN", "SPLIT"))

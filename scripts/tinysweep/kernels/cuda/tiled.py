@@ -7,8 +7,8 @@ from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, cost, reduce
 from tinysweep.kernels.cuda.cost import Block
-from tinysweep.kernels.cuda.pipeline import Stage, ring_size, tile_sizes, tiles_per_block
-from tinysweep.kernels.cuda.product import Product, Source, as_product
+from tinysweep.kernels.cuda.pipeline import OperandTile, ring_size, tile_sizes, tiles_per_block
+from tinysweep.kernels.cuda.product import CudaProduct, Source, as_product
 from tinysweep.kernels.family import Family, Params
 from tinysweep.kernels.rounding import ceil_div
 
@@ -18,18 +18,18 @@ THREAD_TILES = ((4, 4), (8, 4), (4, 8), (8, 8), (8, 12), (12, 8), (8, 16))
 CANDIDATES = 32
 
 
-def _stage(source: Source, rows: int, depth: int, transpose: int) -> Stage:
+def _stage(source: Source, rows: int, depth: int, transpose: int) -> OperandTile:
     width = min(source.width, 4)
     if not source.along_k:
-        return Stage(source, rows, depth, False, width, padding=8 if width == 1 else 0)
-    return Stage(source, rows, depth, transpose == KEEP, 1 if transpose == BY_ELEMENT else width, padding=4)
+        return OperandTile(source, rows, depth, False, width, padding=8 if width == 1 else 0)
+    return OperandTile(source, rows, depth, transpose == KEEP, 1 if transpose == BY_ELEMENT else width, padding=4)
 
 
 def _threads(params: Params) -> int:
     return params["BM"] // params["TM"] * (params["BN"] // params["TN"]) * params["SLICES"]
 
 
-def _block(product: Product, params: Params) -> Block:
+def _block(product: CudaProduct, params: Params) -> Block:
     bm, bn, tm, tn, depth, slices = (params[name] for name in ("BM", "BN", "TM", "TN", "BK", "SLICES"))
     a, b = _stage(product.a, bm, depth, params["TRANSPOSE"]), _stage(product.b, bn, depth, params["TRANSPOSE"])
     coalesced = b.k_major or product.out_width >= 4
@@ -48,7 +48,7 @@ def _block(product: Product, params: Params) -> Block:
     )
 
 
-def _tilings(product: Product) -> Iterator[dict[str, int]]:
+def _tilings(product: CudaProduct) -> Iterator[dict[str, int]]:
     for tm, tn in THREAD_TILES:
         heights = tile_sizes(product.m, tuple(tm * threads for threads in (2, 4, 8, 16, 32)))
         widths = tile_sizes(product.n, tuple(tn * threads for threads in (2, 4, 8, 16, 32)))
@@ -58,7 +58,7 @@ def _tilings(product: Product) -> Iterator[dict[str, int]]:
                 yield tiling
 
 
-def _options(product: Product, limits: Limits) -> Iterator[Params]:
+def _options(product: CudaProduct, limits: Limits) -> Iterator[Params]:
     widest = max(source.width if source.along_k else 0 for source in (product.a, product.b))
     transposes = (KEEP, BY_ELEMENT, BY_VECTOR)[: widest + 1]
     asynchronous = card.generation(limits) >= 80

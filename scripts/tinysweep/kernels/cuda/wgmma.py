@@ -10,7 +10,7 @@ from tinysweep.core.program import Launch, Limits, Program, TensorMap
 from tinysweep.kernels.cuda import access, card, pack
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pack import BOX, Packed
-from tinysweep.kernels.cuda.product import Product, as_product
+from tinysweep.kernels.cuda.product import CudaProduct, as_product
 from tinysweep.kernels.family import Declined, Family, Params, specialise
 from tinysweep.kernels.rounding import ceil_div
 
@@ -50,7 +50,7 @@ def _options(matmul: Matmul, limits: Limits, parts: int) -> Iterator[Params]:
             yield {**params, "STAGES": stages}
 
 
-def _cycles(product: Product, limits: Limits, params: Params) -> float:
+def _cycles(product: CudaProduct, limits: Limits, params: Params) -> float:
     """A rough running time."""
     bm, bn, cluster, parts = (params[name] for name in ("BM", "BN", "CLUSTER", "PARTS"))
     waves = ceil_div(product.tiles(bm * cluster, bn), limits.units // cluster)
@@ -75,7 +75,7 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     return ranked(problem, limits, parts=1)[:CANDIDATES]
 
 
-def _copies(matmul: Matmul, product: Product, parts: int) -> tuple[Packed, Packed]:
+def _copies(matmul: Matmul, product: CudaProduct, parts: int) -> tuple[Packed, Packed]:
     a, b = (
         Packed(*side, matmul.k, parts)
         for side in ((product.a, matmul.batch, matmul.m), (product.b, matmul.batch, matmul.n))

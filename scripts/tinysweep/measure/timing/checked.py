@@ -8,7 +8,7 @@ from tinysweep.core.records import Cache, Measurement, Status
 from tinysweep.devices import CompileError
 from tinysweep.devices.launcher import Batch, LaunchError
 from tinysweep.measure.timing.sampling import LONG_US, SLOW_US, SWEEP, Sampler
-from tinysweep.measure.verify.buffers import HUGE_BYTES, NAN_BYTES, Rig, load
+from tinysweep.measure.verify.buffers import HUGE_BYTES, NAN_BYTES, KernelBuffers, load
 from tinysweep.measure.verify.cases import REAL
 from tinysweep.measure.verify.comparison import Accuracy, Wrong
 from tinysweep.measure.workers.builder import Binary, brief
@@ -61,21 +61,21 @@ class Conditions:
     give_up_us: float = float("inf")  # beyond this, a candidate is too slow to be worth its samples
 
 
-class Trial:
+class CheckedProgram:
     """Its methods raise one of REJECTIONS."""
 
-    def __init__(self, rig: Rig, built: Binary, conditions: Conditions) -> None:
-        self.rig, self.built, self.conditions = rig, built, conditions
+    def __init__(self, held: KernelBuffers, built: Binary, conditions: Conditions) -> None:
+        self.held, self.built, self.conditions = held, built, conditions
         with deadline("loading"):
-            self.loaded = load(rig.launcher, built.program, built.binary)
-            self.batch = Watched(rig.launcher.batch(self.loaded.calls(rig.buffers)))
-        self.sampler = Sampler(self.batch, conditions.cache, rig.reset if rig.in_place else None)
+            self.loaded = load(held.launcher, built.program, built.binary)
+            self.batch = Watched(held.launcher.batch(self.loaded.calls(held.buffers)))
+        self.sampler = Sampler(self.batch, conditions.cache, held.reset if held.in_place else None)
         self.accuracies: dict[str, Accuracy] = {}
         self.launch_us = 0.0
         self.slow = False  # then it has all its samples already
 
     def _run(self, name: str, poison: int | None, when: str = "") -> float:
-        time_us, accuracy = self.rig.run(self.loaded, self.batch, name, poison, when)
+        time_us, accuracy = self.held.run(self.loaded, self.batch, name, poison, when)
         self.accuracies[name] = max(accuracy, self.accuracies.get(name, accuracy))
         return time_us
 
@@ -88,8 +88,8 @@ class Trial:
         """What a part of the launch predicts for the whole."""
         preview = self.built.preview
         assert preview is not None
-        self.rig.prepare(self.loaded.scratch, REAL, None)
-        part = Watched(self.rig.launcher.batch(self.loaded.calls(self.rig.buffers, [preview.launch])))
+        self.held.prepare(self.loaded.scratch, REAL, None)
+        part = Watched(self.held.launcher.batch(self.loaded.calls(self.held.buffers, [preview.launch])))
         first_us = part.time()
         return (min(first_us, part.time()) if first_us < 1e5 else first_us) / preview.fraction
 
@@ -101,7 +101,7 @@ class Trial:
 
     def check_further(self) -> None:
         """The second of these passes is not poisoned, and starts from the first one's results."""
-        others = [name for name in self.rig.case.data_sets if name != REAL] or [REAL]
+        others = [name for name in self.held.case.data_sets if name != REAL] or [REAL]
         for place, name in enumerate([*others, REAL][: max(2, len(others))]):
             self._run(name, (HUGE_BYTES, None, NAN_BYTES)[min(place, 2)], " after earlier launches" * (name == REAL))
 
@@ -140,11 +140,11 @@ class Trial:
             detail = f"{FAR_BEHIND}: about {duration(launch_us)}"
             return Measurement(config=config, status="too_slow", detail=detail, estimate_us=launch_us, checks=(REAL,))
         if self.slow:
-            return self.result(config, self.rig.launcher.throttled())
+            return self.result(config, self.held.launcher.throttled())
         started, long = time.monotonic(), launch_us >= LONG_US
         while not long and not self.sampler.is_done(SWEEP, started):
             self.sampler.samples.append(self.sampler.once())
-        throttled = self.rig.launcher.throttled()
+        throttled = self.held.launcher.throttled()
         self.check_further()
         last_us = self.check_again()
         if long:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from tinysweep.core.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement
 from tinysweep.graph.ast import numpy_dtype
-from tinysweep.measure.timing.checked import REJECTIONS, Conditions, Trial, Watched, rejection
+from tinysweep.measure.timing.checked import REJECTIONS, CheckedProgram, Conditions, Watched, rejection
 from tinysweep.measure.timing.peers import Job, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.timing.rounds import interleave
-from tinysweep.measure.timing.sampling import FAR_BEHIND, LONG_US, Rule, Sampler
+from tinysweep.measure.timing.sampling import FAR_BEHIND, LONG_US, Sampler, StoppingRule
 from tinysweep.measure.timing.verdict import cost, judge
-from tinysweep.measure.verify.buffers import NAN_BYTES, Rig
+from tinysweep.measure.verify.buffers import NAN_BYTES, KernelBuffers
 from tinysweep.measure.verify.cases import REAL
 from tinysweep.measure.workers.builder import Binary
 from tinysweep.measure.workers.worker import announce
@@ -21,7 +21,7 @@ STOCK = "stock"
 
 
 @dataclass(frozen=True)
-class Field:
+class Finalists:
     """Who takes part. Entries go by their places, and peers by their names."""
 
     kernel: Kernel
@@ -33,102 +33,102 @@ class Field:
     with_cold: bool
 
 
-def own_stage(rig: Rig, kernel: Kernel) -> Stage:
+def own_stage(held: KernelBuffers, kernel: Kernel) -> Stage:
     assert kernel.problem is not None
-    start, buffers = rig.data[REAL].start, rig.case.ast.buffers
+    start, buffers = held.data[REAL].start, held.case.ast.buffers
     return Stage(kernel.problem, {slot: data.view(numpy_dtype(buffers[slot].dtype)) for slot, data in start.items()})
 
 
-def own_job(rig: Rig, kernel: Kernel) -> Job:
+def own_job(held: KernelBuffers, kernel: Kernel) -> Job:
     assert kernel.problem is not None
-    return Job([own_stage(rig, kernel)], {0: rig.data[REAL].expected[kernel.problem.out.buffer].values})
+    return Job([own_stage(held, kernel)], {0: held.data[REAL].expected[kernel.problem.out.buffer].values})
 
 
-class Contest:
-    def __init__(self, rig: Rig, field: Field, conditions: Conditions, rule: Rule) -> None:
-        self._rig, self._field, self._conditions, self._rule = rig, field, conditions, rule
-        self._trials: dict[int, Trial] = {}
-        self._failed = dict(field.lost)
+class FinalRounds:
+    def __init__(self, held: KernelBuffers, finalists: Finalists, conditions: Conditions, rule: StoppingRule) -> None:
+        self._held, self._finalists, self._conditions, self._rule = held, finalists, conditions, rule
+        self._checked: dict[int, CheckedProgram] = {}
+        self._failed = dict(finalists.lost)
         self._throttled = False
 
-    def _check(self, place: int, check: Callable[[Trial], object]) -> None:
+    def _check(self, place: int, check: Callable[[CheckedProgram], object]) -> None:
         announce(place)
         try:
-            if place not in self._trials:
-                self._trials[place] = Trial(self._rig, self._field.binaries[place], self._conditions)
-            check(self._trials[place])
+            if place not in self._checked:
+                self._checked[place] = CheckedProgram(self._held, self._finalists.binaries[place], self._conditions)
+            check(self._checked[place])
         except REJECTIONS as error:
-            self._failed[place] = rejection(self._field.entries[place].measurement.config, error)
-            self._trials.pop(place, None)
+            self._failed[place] = rejection(self._finalists.entries[place].measurement.config, error)
+            self._checked.pop(place, None)
 
     def _entries(self) -> list[Entry]:
         entries = []
-        for place, entry in enumerate(self._field.entries):
-            swept, trial = entry.measurement, self._trials.get(place)
-            row = trial.result(swept.config, self._throttled) if trial else self._failed[place]
+        for place, entry in enumerate(self._finalists.entries):
+            swept, checked = entry.measurement, self._checked.get(place)
+            row = checked.result(swept.config, self._throttled) if checked else self._failed[place]
             kept = {name: getattr(swept, name) for name in ("kernel", "config", "arithmetic", "params", "code")}
             update = {**kept, "detail": row.detail or swept.detail}
             entries.append(entry.model_copy(update={"measurement": row.model_copy(update=update)}))
         return entries
 
     def _stock(self) -> Sampler | None:
-        trial = self._trials.get(0)
+        checked = self._checked.get(0)
         if (
-            not self._field.with_stock
+            not self._finalists.with_stock
             or STOCK in self._failed
-            or not trial
-            or self._field.entries[0].strategy != DEFAULT
+            or not checked
+            or self._finalists.entries[0].strategy != DEFAULT
         ):
             return None
-        batch = self._rig.launcher.stock_batch(trial.loaded.calls(self._rig.buffers))
+        batch = self._held.launcher.stock_batch(checked.loaded.calls(self._held.buffers))
         if batch is None:
             return None
-        return replace(trial.sampler, batch=Watched(batch, self._rig.launcher.limits.units), samples=[])
+        return replace(checked.sampler, batch=Watched(batch, self._held.launcher.limits.units), samples=[])
 
     def _cold(self, winner: int) -> Measurement:
-        trial = self._trials[winner]
-        self._rig.prepare((), REAL, NAN_BYTES)
-        sampler = replace(trial.sampler, cache="cold", repeats=1, samples=[])
-        throttled = interleave(self._rig.launcher, {winner: sampler}, replace(self._rule, sample_us=100, most=20))
+        checked = self._checked[winner]
+        self._held.prepare((), REAL, NAN_BYTES)
+        sampler = replace(checked.sampler, cache="cold", repeats=1, samples=[])
+        throttled = interleave(self._held.launcher, {winner: sampler}, replace(self._rule, sample_us=100, most=20))
         return self._entries()[winner].measurement.model_copy(update=sampler.fields(throttled, 0))
 
     def _verify(self, place: int) -> None:
-        swept = self._field.entries[place].measurement
-        plain = (entry.measurement for entry in self._field.entries if entry.program.arithmetic == "plain")
+        swept = self._finalists.entries[place].measurement
+        plain = (entry.measurement for entry in self._finalists.entries if entry.program.arithmetic == "plain")
         if (swept.time_us or 0) >= max(LONG_US, FAR_BEHIND * min(map(cost, plain), default=0)):
-            self._check(place, lambda trial: trial.adopt(swept))
+            self._check(place, lambda checked: checked.adopt(swept))
             return
-        self._check(place, Trial.check_real)
-        if place in self._trials and not self._trials[place].slow:
-            self._check(place, Trial.check_further)
+        self._check(place, CheckedProgram.check_real)
+        if place in self._checked and not self._checked[place].slow:
+            self._check(place, CheckedProgram.check_further)
 
     def run(self, libraries: Sequence[Library]) -> KernelTiming:
-        field, rivals = self._field, []
-        for place in sorted(field.binaries.keys() - self._failed.keys()):
+        finalists, peers = self._finalists, []
+        for place in sorted(finalists.binaries.keys() - self._failed.keys()):
             self._verify(place)
-        if ways := shortlist(field.peers):
-            job = own_job(self._rig, field.kernel)
-            rivals = list(build_peers(self._rig.launcher, libraries, job, self._conditions.cache, field.lost, ways))
+        if ways := shortlist(finalists.peers):
+            job = own_job(self._held, finalists.kernel)
+            peers = list(build_peers(self._held.launcher, libraries, job, self._conditions.cache, finalists.lost, ways))
         stock = self._stock()
-        contenders: dict[object, Sampler] = {place: trial.sampler for place, trial in self._trials.items()}
-        contenders |= samplers_of(rivals)
+        contenders: dict[object, Sampler] = {place: checked.sampler for place, checked in self._checked.items()}
+        contenders |= samplers_of(peers)
         contenders |= {STOCK: stock} if stock else {}
-        self._rig.prepare((), REAL, NAN_BYTES)
-        self._throttled = interleave(self._rig.launcher, contenders, self._rule)
-        unchecked = {place for place, trial in self._trials.items() if trial.slow}
-        for place in self._trials.keys() - unchecked:
-            self._check(place, Trial.check_again)
+        self._held.prepare((), REAL, NAN_BYTES)
+        self._throttled = interleave(self._held.launcher, contenders, self._rule)
+        unchecked = {place for place, checked in self._checked.items() if checked.slow}
+        for place in self._checked.keys() - unchecked:
+            self._check(place, CheckedProgram.check_again)
         # A slow kernel gets the further data sets only if it would win.
-        while leaders := unchecked & set((verdict := judge(self._entries(), self._rig.launcher.resolution))[:2]):
+        while leaders := unchecked & set((verdict := judge(self._entries(), self._held.launcher.resolution))[:2]):
             unchecked.remove(place := leaders.pop())
-            self._check(place, Trial.check_further)
-        cold = self._field.with_cold and verdict.winner is not None and not self._trials[verdict.winner].slow
+            self._check(place, CheckedProgram.check_further)
+        cold = self._finalists.with_cold and verdict.winner is not None and not self._checked[verdict.winner].slow
         timed = stock and Measurement(config=STOCK, status="ok", **stock.fields(self._throttled, 0))
         return KernelTiming(
-            kernel=self._field.kernel.index,
+            kernel=self._finalists.kernel.index,
             entries=tuple(self._entries()),
-            peers=tuple(field.peers),
-            peer=fastest(rivals, self._throttled),
+            peers=tuple(finalists.peers),
+            peer=fastest(peers, self._throttled),
             cold=self._cold(verdict.winner) if cold and verdict.winner is not None else None,
             stock=timed or self._failed.get(STOCK),
             **verdict._asdict(),

@@ -36,7 +36,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Rival:
+class BuiltPeer:
     measurement: Measurement
     sampler: Sampler | None = None
 
@@ -48,24 +48,24 @@ def shortlist(rows: Iterable[Measurement]) -> list[str]:
     return [row.code for row in (*ranked[:1], *close)]
 
 
-def samplers_of(rivals: Iterable[Rival]) -> dict[object, Sampler]:
-    return {rival.measurement.config: rival.sampler for rival in rivals if rival.sampler}
+def samplers_of(peers: Iterable[BuiltPeer]) -> dict[object, Sampler]:
+    return {peer.measurement.config: peer.sampler for peer in peers if peer.sampler}
 
 
-def fastest(rivals: Iterable[Rival], throttled: bool) -> Measurement | None:
+def fastest(peers: Iterable[BuiltPeer], throttled: bool) -> Measurement | None:
     """After the rounds."""
-    rows = (each.measurement.model_copy(update=each.sampler.fields(throttled, 0)) for each in rivals if each.sampler)
+    rows = (each.measurement.model_copy(update=each.sampler.fields(throttled, 0)) for each in peers if each.sampler)
     return min(rows, key=cost, default=None)
 
 
-def try_out(launcher: Launcher, rival: Rival) -> Measurement:
-    if (sampler := rival.sampler) is None:
-        return rival.measurement
+def try_out(launcher: Launcher, peer: BuiltPeer) -> Measurement:
+    if (sampler := peer.sampler) is None:
+        return peer.measurement
     sampler.calibrate(TRYOUT, sampler.once())
     started = time.monotonic()
     while not sampler.is_done(TRYOUT, started):
         sampler.samples.append(sampler.once())
-    return rival.measurement.model_copy(update=sampler.fields(launcher.throttled(), 0))
+    return peer.measurement.model_copy(update=sampler.fields(launcher.throttled(), 0))
 
 
 def _ways(library: Library, job: Job) -> Iterator[tuple[list[str], list[Layer]]]:
@@ -79,9 +79,9 @@ def _ways(library: Library, job: Job) -> Iterator[tuple[list[str], list[Layer]]]
         return
     known = job.known or [{}] * len(options)
     best = [min(layers, key=lambda m: times.get(m, np.inf)) for layers, times in zip(options, known, strict=True)]
-    plans = [best] + [[m if m in ways else b for ways, b in zip(options, best, strict=True)] for m in library.methods]
-    for plan in dict.fromkeys(map(tuple, plans)):
-        yield list(plan), [layers[method] for layers, method in zip(options, plan, strict=True)]
+    mixes = [best] + [[m if m in ways else b for ways, b in zip(options, best, strict=True)] for m in library.methods]
+    for mix in dict.fromkeys(map(tuple, mixes)):
+        yield list(mix), [layers[method] for layers, method in zip(options, mix, strict=True)]
 
 
 def build_peers(
@@ -91,7 +91,7 @@ def build_peers(
     cache: Cache,
     lost: Mapping[object, Measurement],
     only: Collection[str] | None,
-) -> Iterator[Rival]:
+) -> Iterator[BuiltPeer]:
     """Each way, or those with these codes, checked. `lost` holds the ways that have already cost a worker its life."""
     for library in libraries:
         for methods, layers in _ways(library, job):
@@ -100,26 +100,26 @@ def build_peers(
             if only is not None and code not in only:
                 continue
             if name in lost:
-                yield Rival(lost[name])
+                yield BuiltPeer(lost[name])
                 continue
             announce(name)
             launcher.settle()
             try:
                 with deadline("building and running", len(layers)):
-                    peer = library.build(layers, methods, list(job.expected))
-                    results = peer.results()
+                    made = library.build(layers, methods, list(job.expected))
+                    results = made.results()
             except Unsuited as reason:
-                yield Rival(Measurement(config=name, status="invalid", detail=brief(reason)))
+                yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
                 continue
             notes = list(dict.fromkeys(layer.note for layer in layers if layer.note))
             half = any("float16" in stage.problem.model_dump_json() for stage in job.stages)
             bound = TOLERANCE["float16" if half else "float32"]
             error = max(map(relative_error, results, job.expected.values()))
             row = Measurement(
-                config=name, status="wrong", detail="; ".join([*notes, peer.detail]), bound=bound, code=code
+                config=name, status="wrong", detail="; ".join([*notes, made.detail]), bound=bound, code=code
             )
             if error > bound:
-                yield Rival(row.model_copy(update={"error": error if np.isfinite(error) else None}))
+                yield BuiltPeer(row.model_copy(update={"error": error if np.isfinite(error) else None}))
                 continue
-            sampler = Sampler(Watched(peer.batch, len(layers)), cache, wakes_slowly=True)
-            yield Rival(row.model_copy(update={"status": "ok", "error": error}), sampler)
+            sampler = Sampler(Watched(made.batch, len(layers)), cache, wakes_slowly=True)
+            yield BuiltPeer(row.model_copy(update={"status": "ok", "error": error}), sampler)

@@ -7,14 +7,14 @@ from math import ceil
 
 from tinysweep.core.stats import FEW_SAMPLES
 from tinysweep.devices.launcher import Launcher
-from tinysweep.measure.timing.sampling import FAR_BEHIND, LONG_US, SLOW_US, Rule, Sampler
+from tinysweep.measure.timing.sampling import FAR_BEHIND, LONG_US, SLOW_US, Sampler, StoppingRule
 from tinysweep.measure.workers.worker import announce
 
 WARM_UP_BELOW_US = 5e4  # a longer launch warms itself
 WARM_UP_SAMPLES = 3  # ONNX Runtime takes this long to reach its speed after its threads have slept
 
 
-def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: Rule) -> bool:
+def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: StoppingRule) -> bool:
     """Fills each sampler, and says whether the device was throttled meanwhile. Slow ones keep their single sample."""
     launch_us = {}
     for name, sampler in contenders.items():

@@ -19,7 +19,7 @@ NOISY = 0.05  # an interval that reaches further than this from the median
 
 
 @dataclass(frozen=True)
-class Rule:
+class StoppingRule:
     """Sampling stops at `most`, or after `fewest` once the interval is within `tight` or `seconds` have passed."""
 
     sample_us: float  # launches are repeated until a sample lasts this long
@@ -32,13 +32,13 @@ class Rule:
         return self.fewest if launch_us < 5e4 else max(2, self.fewest // 2)
 
 
-SWEEP = Rule(sample_us=300, fewest=FEW_SAMPLES, most=24, tight=0.01, seconds=0.02)
+SWEEP = StoppingRule(sample_us=300, fewest=FEW_SAMPLES, most=24, tight=0.01, seconds=0.02)
 
 
-def final_rule(seconds: float, resolution: float, share: float = 1) -> Rule:
+def final_rule(seconds: float, resolution: float, share: float = 1) -> StoppingRule:
     """`share` is a kernel's part of its model's time. One that can hardly change the total gets short rounds."""
     sample_us, fewest = (2000, 20) if share >= MINOR else (500, 10)
-    return Rule(sample_us, fewest, most=400, tight=resolution / 2, seconds=seconds * min(1, share / MAJOR))
+    return StoppingRule(sample_us, fewest, most=400, tight=resolution / 2, seconds=seconds * min(1, share / MAJOR))
 
 
 def spread(samples: Sequence[float]) -> float:
@@ -60,7 +60,7 @@ class Sampler:
             self.reset()
         return self.batch.time(self.repeats, self.cache == "cold")
 
-    def calibrate(self, rule: Rule, launch_us: float) -> float:
+    def calibrate(self, rule: StoppingRule, launch_us: float) -> float:
         """Warms up and picks `repeats`. A first launch is far slower than later ones, so it takes a few steps."""
         most = min(self.batch.most_repeats, IN_PLACE_REPEATS if self.reset else self.batch.most_repeats)
         if self.cache == "cold":
@@ -72,7 +72,7 @@ class Sampler:
                 break
         return launch_us
 
-    def is_done(self, rule: Rule, started: float) -> bool:
+    def is_done(self, rule: StoppingRule, started: float) -> bool:
         count = len(self.samples)
         if not count or count < rule.fewest_for(self.samples[0]):
             return False

@@ -13,11 +13,11 @@ from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import ModelFile, View
 from tinysweep.measure.timing.checked import Watched, rejection
 from tinysweep.measure.timing.finalists import STOCK, own_stage
-from tinysweep.measure.timing.peers import Job, Rival, build_peers, fastest, samplers_of, shortlist
+from tinysweep.measure.timing.peers import BuiltPeer, Job, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.timing.rounds import interleave
-from tinysweep.measure.timing.sampling import SLOW_US, Rule, Sampler
+from tinysweep.measure.timing.sampling import SLOW_US, Sampler, StoppingRule
 from tinysweep.measure.timing.verdict import cost
-from tinysweep.measure.verify.buffers import NAN_BYTES, Loaded, Rig, load
+from tinysweep.measure.verify.buffers import NAN_BYTES, KernelBuffers, Loaded, load
 from tinysweep.measure.verify.cases import REAL
 from tinysweep.measure.verify.comparison import Wrong, relative_error
 from tinysweep.measure.verify.outputs import ModelOutputs
@@ -32,7 +32,7 @@ LineUp = tuple[str, ...]  # for each selected kernel, the code of its program
 
 
 @dataclass(frozen=True)
-class Teams:
+class LineUps:
     schedule: Schedule
     line_ups: Mapping[str, LineUp]
     binaries: Mapping[str, Binary]  # by code
@@ -72,7 +72,7 @@ class _Connected:
     def has_own_peer(self) -> bool:
         return self._model.onnx is not None and isinstance(self.launcher, CpuLauncher)
 
-    def own_peer(self, cache: Cache, lost: Mapping[object, Measurement]) -> Rival:
+    def own_peer(self, cache: Cache, lost: Mapping[object, Measurement]) -> BuiltPeer:
         """ONNX Runtime on the file that the model came from."""
         from tinysweep.peers.onnx_file import NAME, file_runner
         from tinysweep.peers.onnx_runtime import OnnxRuntime
@@ -80,7 +80,7 @@ class _Connected:
         source, launcher = self._model.onnx, self.launcher
         assert source is not None
         if NAME in lost:
-            return Rival(lost[NAME])
+            return BuiltPeer(lost[NAME])
         announce(NAME)
         launcher.settle()
         inputs = {name: self._file.array(f"input/{number}") for number, name in enumerate(source.inputs)}
@@ -88,7 +88,7 @@ class _Connected:
             with deadline("building and running", len(self.buffers)):
                 run, outputs = file_runner(source.path, inputs, launcher.limits.units)
         except Unsuited as reason:
-            return Rival(Measurement(config=NAME, status="invalid", detail=brief(reason)))
+            return BuiltPeer(Measurement(config=NAME, status="invalid", detail=brief(reason)))
         peer = OnnxRuntime(launcher).peer(run, outputs)
         got, expected = [outputs[place] for place in source.outputs], self._outputs.expected
         if self._outputs.jumps:  # its quantised sums may saturate, and it is still the peer to beat
@@ -97,9 +97,9 @@ class _Connected:
             try:
                 accuracy = self._outputs.for_other_formulas().check(got)._asdict()
             except Wrong as wrong:
-                return Rival(rejection(NAME, wrong))
+                return BuiltPeer(rejection(NAME, wrong))
         row = Measurement(config=NAME, status="ok", detail=peer.detail).model_copy(update=accuracy)
-        return Rival(row, Sampler(Watched(peer.batch, len(self.buffers)), cache, wakes_slowly=True))
+        return BuiltPeer(row, Sampler(Watched(peer.batch, len(self.buffers)), cache, wakes_slowly=True))
 
     def job(self) -> Job | None:
         stages: list[Stage] = []
@@ -126,83 +126,91 @@ class _Apart:
 
     def __init__(self, launcher: Launcher, schedule: Schedule, cases: Path) -> None:
         self.launcher, self.schedule = launcher, schedule
-        self._rigs = [Rig(launcher, cases / str(kernel.same_as)) for kernel in schedule.kernels]
-        self.buffers = [list(rig.buffers) for rig in self._rigs]
-        self.state = [rig for rig in self._rigs if rig.in_place]
+        self._held = [KernelBuffers(launcher, cases / str(kernel.same_as)) for kernel in schedule.kernels]
+        self.buffers = [list(held.buffers) for held in self._held]
+        self.state = [held for held in self._held if held.in_place]
 
     def prepare(self) -> None:
-        for rig in self._rigs:
-            rig.prepare((), REAL, NAN_BYTES)
+        for held in self._held:
+            held.prepare((), REAL, NAN_BYTES)
 
     def reset(self) -> None:
-        for rig in self.state:
-            rig.reset()
+        for held in self.state:
+            held.reset()
 
     def check(self) -> dict[str, float]:
         return {}
 
     def job(self) -> Job:
-        stages = [own_stage(rig, kernel) for rig, kernel in zip(self._rigs, self.schedule.kernels, strict=True)]
-        outputs = (rig.data[REAL].expected[s.problem.out.buffer] for rig, s in zip(self._rigs, stages, strict=True))
+        stages = [own_stage(held, kernel) for held, kernel in zip(self._held, self.schedule.kernels, strict=True)]
+        outputs = (held.data[REAL].expected[s.problem.out.buffer] for held, s in zip(self._held, stages, strict=True))
         return Job(stages, {place: output.values for place, output in enumerate(outputs)})
 
 
-def ground_of(launcher: Launcher, schedule: Schedule, model: Path, cases: Path) -> _Connected | _Apart:
+def load_model(launcher: Launcher, schedule: Schedule, model: Path, cases: Path) -> _Connected | _Apart:
     complete = len(schedule.kernels) == schedule.total_kernels
     return _Connected(launcher, schedule, ModelFile(model), cases) if complete else _Apart(launcher, schedule, cases)
 
 
 def whole_peers(
-    ground: _Connected | _Apart,
+    loaded_model: _Connected | _Apart,
     libraries: Sequence[Library],
     tried: Peers,
     cache: Cache,
     lost: Mapping[object, Measurement],
     only: Collection[str] | None,
-) -> Iterable[Rival]:
-    kernels = ground.schedule.kernels
-    if isinstance(ground, _Connected) and ground.has_own_peer:
-        return [ground.own_peer(cache, lost)]
-    if not libraries or not all(kernel.problem for kernel in kernels) or not (job := ground.job()):
+) -> Iterable[BuiltPeer]:
+    kernels = loaded_model.schedule.kernels
+    if isinstance(loaded_model, _Connected) and loaded_model.has_own_peer:
+        return [loaded_model.own_peer(cache, lost)]
+    if not libraries or not all(kernel.problem for kernel in kernels) or not (job := loaded_model.job()):
         return []
     known = [{row.config: cost(row) for row in tried.kernels[kernel.same_as]} for kernel in kernels]
-    return build_peers(ground.launcher, libraries, replace(job, known=known), cache, lost, only)
+    return build_peers(loaded_model.launcher, libraries, replace(job, known=known), cache, lost, only)
 
 
 def run_whole(
-    launcher: Launcher, libraries: Sequence[Library], teams: Teams, model: Path, cases: Path, cache: Cache, rule: Rule
+    launcher: Launcher,
+    libraries: Sequence[Library],
+    orders: LineUps,
+    model: Path,
+    cases: Path,
+    cache: Cache,
+    rule: StoppingRule,
 ) -> dict[str, Measurement]:
     """By the line-ups' names, and STOCK and PEER. Equal line-ups are timed once."""
-    ground = ground_of(launcher, teams.schedule, model, cases)
+    loaded_model = load_model(launcher, orders.schedule, model, cases)
     loaded: dict[str, Loaded] = {}
-    rows: dict[object, Measurement] = dict(teams.lost)
+    rows: dict[object, Measurement] = dict(orders.lost)
     contenders: dict[object, Sampler] = {}
-    for line_up in dict.fromkeys(each for each in teams.line_ups.values() if each not in rows):
+    for line_up in dict.fromkeys(each for each in orders.line_ups.values() if each not in rows):
         announce(line_up)
         calls: list[Call] = []
-        for code, buffers in zip(line_up, ground.buffers, strict=True):
+        for code, buffers in zip(line_up, loaded_model.buffers, strict=True):
             if code not in loaded:
                 with deadline("loading"):
-                    loaded[code] = load(launcher, teams.binaries[code].program, teams.binaries[code].binary)
+                    loaded[code] = load(launcher, orders.binaries[code].program, orders.binaries[code].binary)
             calls += loaded[code].calls(buffers)
-        sampler = Sampler(Watched(launcher.batch(calls), len(calls)), cache, ground.reset if ground.state else None)
-        ground.prepare()
+        sampler = Sampler(
+            Watched(launcher.batch(calls), len(calls)), cache, loaded_model.reset if loaded_model.state else None
+        )
+        loaded_model.prepare()
         first_us = sampler.batch.time()
         try:
-            rows[line_up] = Measurement(config="", status="ok").model_copy(update=ground.check())
+            rows[line_up] = Measurement(config="", status="ok").model_copy(update=loaded_model.check())
         except Wrong as wrong:
             rows[line_up] = rejection("", Wrong(f"run whole, {wrong}", wrong.accuracy))
             continue
         sampler.samples += [first_us] * (first_us >= SLOW_US or sampler.batch.counts)
         contenders[line_up] = sampler
-        if line_up == teams.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
+        if line_up == orders.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
             rows[STOCK] = Measurement(config=STOCK, status="ok")
-    ways = shortlist(teams.peers.whole)
-    rivals = list(whole_peers(ground, libraries, teams.peers, cache, teams.lost, ways) if ways else ())
-    throttled = interleave(launcher, contenders | samplers_of(rivals), rule)
+    ways = shortlist(orders.peers.whole)
+    peers = list(whole_peers(loaded_model, libraries, orders.peers, cache, orders.lost, ways) if ways else ())
+    throttled = interleave(launcher, contenders | samplers_of(peers), rule)
     for name, sampler in contenders.items():
         rows[name] = rows[name].model_copy(update=sampler.fields(throttled, 0))
-    results = {name: rows[line_up].model_copy(update={"config": name}) for name, line_up in teams.line_ups.items()}
-    found = {STOCK: rows.get(STOCK), PEER: fastest(rivals, throttled)}
+    results = {name: rows[line_up].model_copy(update={"config": name}) for name, line_up in orders.line_ups.items()}
+    found = {STOCK: rows.get(STOCK), PEER: fastest(peers, throttled)}
     return results | {name: row for name, row in found.items() if row}

@@ -58,7 +58,7 @@ def _either_rounding(expected: Expected) -> Expected:
     return replace(expected, tolerance=further if expected.tolerance is None else further + expected.tolerance)
 
 
-class Rig:
+class KernelBuffers:
     def __init__(self, launcher: Launcher, folder: Path) -> None:
         self.launcher, self.folder, self.case = launcher, folder, load_case(folder)
         self.data = {name: load_data_set(folder, name) for name in self.case.data_sets}

@@ -16,7 +16,7 @@ MOST_BUILDERS = 16
 CALLS_PER_WORKER = 400  # tinygrad and drivers keep memory for every kernel that they have seen
 
 
-class Crew(ExitStack):
+class Workers(ExitStack):
     def __init__(self, device: DeviceDef, limits: Limits, timeout_s: float, memory_bytes: float) -> None:
         super().__init__()
         self._terms = self.enter_context(terms_for(device, timeout_s, memory_bytes))

@@ -14,12 +14,12 @@ from tinysweep.core.records import Cache, Kernel, KernelTiming, Measurement, Pee
 from tinysweep.core.stats import median
 from tinysweep.devices.ceilings import OUTPUT_BYTES, stream_bytes
 from tinysweep.devices.launcher import Launcher
-from tinysweep.measure.timing.checked import REJECTIONS, Conditions, Trial, rejection
-from tinysweep.measure.timing.finalists import Contest, Field, own_job
+from tinysweep.measure.timing.checked import REJECTIONS, CheckedProgram, Conditions, rejection
+from tinysweep.measure.timing.finalists import Finalists, FinalRounds, own_job
 from tinysweep.measure.timing.peers import build_peers, try_out
 from tinysweep.measure.timing.sampling import Sampler, final_rule
-from tinysweep.measure.timing.whole import Teams, ground_of, run_whole, whole_peers
-from tinysweep.measure.verify.buffers import Rig, load
+from tinysweep.measure.timing.whole import LineUps, load_model, run_whole, whole_peers
+from tinysweep.measure.verify.buffers import KernelBuffers, load
 from tinysweep.measure.workers.builder import Binary
 from tinysweep.peers import libraries
 from tinysweep.peers.library import Library
@@ -32,16 +32,16 @@ PROBE_SECONDS = 2  # a busy neighbour can outlast one row of samples, so the cei
 class Runner:
     def __init__(self, device: DeviceDef) -> None:
         self._target = target_of(device)
-        self._held: Rig | None = None
+        self._held: KernelBuffers | None = None
 
     @cached_property
     def _launcher(self) -> Launcher:
         return self._target.launcher()
 
-    def _rig(self, case: Path) -> Rig:
+    def _held_for(self, case: Path) -> KernelBuffers:
         if self._held is None or self._held.folder != case:
             self._held = None  # frees its buffers before the next ones are allocated
-            self._held = Rig(self._launcher, case)
+            self._held = KernelBuffers(self._launcher, case)
         return self._held
 
     @cached_property
@@ -50,7 +50,7 @@ class Runner:
 
     def warm_up(self, case: Path) -> None:
         if not self._target.device.compile_only:
-            self._rig(case)
+            self._held_for(case)
 
     def probe(self) -> tuple[dict[str, float], Limits, float]:
         """Each ceiling's best rate, in billions a second, but the median time of "empty"."""
@@ -75,7 +75,7 @@ class Runner:
 
     def preview(self, case: Path, config: str, built: Binary, conditions: Conditions) -> float | Measurement:
         try:
-            return Trial(self._rig(case), built, conditions).preview_us()
+            return CheckedProgram(self._held_for(case), built, conditions).preview_us()
         except REJECTIONS as error:
             return rejection(config, error)
 
@@ -83,26 +83,34 @@ class Runner:
         if self._target.device.compile_only:
             return Measurement(config=config, status="compiled")
         try:
-            return Trial(self._rig(case), built, conditions).sweep(config)
+            return CheckedProgram(self._held_for(case), built, conditions).sweep(config)
         except REJECTIONS as error:
             return rejection(config, error)
 
     def try_peers(self, case: Path, kernel: Kernel, cache: Cache, lost: Lost) -> list[Measurement]:
-        rivals = build_peers(self._launcher, self._libraries, own_job(self._rig(case), kernel), cache, lost, None)
-        return [try_out(self._launcher, rival) for rival in rivals]
+        peers = build_peers(self._launcher, self._libraries, own_job(self._held_for(case), kernel), cache, lost, None)
+        return [try_out(self._launcher, peer) for peer in peers]
 
     def try_whole_peers(
         self, schedule: Schedule, model: Path, cases: Path, tried: Peers, cache: Cache, lost: Lost
     ) -> list[Measurement]:
         self._held = None
-        ground = ground_of(self._launcher, schedule, model, cases)
-        rivals = whole_peers(ground, self._libraries if any(tried.kernels.values()) else [], tried, cache, lost, None)
-        return [try_out(self._launcher, rival) for rival in rivals]
+        loaded_model = load_model(self._launcher, schedule, model, cases)
+        peers = whole_peers(
+            loaded_model, self._libraries if any(tried.kernels.values()) else [], tried, cache, lost, None
+        )
+        return [try_out(self._launcher, peer) for peer in peers]
 
-    def contest(self, case: Path, field: Field, conditions: Conditions, seconds: float, share: float) -> KernelTiming:
-        contest = Contest(self._rig(case), field, conditions, final_rule(seconds, self._launcher.resolution, share))
-        return contest.run(self._libraries if field.peers else [])
+    def final_rounds(
+        self, case: Path, finalists: Finalists, conditions: Conditions, seconds: float, share: float
+    ) -> KernelTiming:
+        rounds = FinalRounds(
+            self._held_for(case), finalists, conditions, final_rule(seconds, self._launcher.resolution, share)
+        )
+        return rounds.run(self._libraries if finalists.peers else [])
 
-    def whole(self, teams: Teams, model: Path, cases: Path, cache: Cache, seconds: float) -> dict[str, Measurement]:
+    def whole(self, orders: LineUps, model: Path, cases: Path, cache: Cache, seconds: float) -> dict[str, Measurement]:
         self._held, rule = None, final_rule(seconds, self._launcher.resolution)
-        return run_whole(self._launcher, self._libraries if teams.peers.whole else [], teams, model, cases, cache, rule)
+        return run_whole(
+            self._launcher, self._libraries if orders.peers.whole else [], orders, model, cases, cache, rule
+        )

@@ -13,7 +13,7 @@ from tinysweep.pipeline.cluster import ON_A_CLUSTER
 from tinysweep.pipeline.discovery import discover, machine_digest
 
 if TYPE_CHECKING:
-    from tinysweep.measure.workers.group import Crew
+    from tinysweep.measure.workers.group import Workers
 
 
 def identify(name: str, device: DeviceDef) -> Identity:
@@ -45,10 +45,10 @@ def device_of(probe: Probe, timed: bool) -> DeviceDef:
     return device
 
 
-def crew_for(probe: Probe, timing: TimingSettings, mem_mb: float) -> "Crew":
-    from tinysweep.measure.workers.group import Crew
+def workers_for(probe: Probe, timing: TimingSettings, mem_mb: float) -> "Workers":
+    from tinysweep.measure.workers.group import Workers
 
-    return Crew(device_of(probe, timed=True), probe.limits, timing.timeout_s, mem_mb * 1e6)
+    return Workers(device_of(probe, timed=True), probe.limits, timing.timeout_s, mem_mb * 1e6)
 
 
 def in_clean_process(device: DeviceDef, mem_mb: float, work: Callable[[], Any]) -> Any:

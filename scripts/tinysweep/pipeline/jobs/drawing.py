@@ -7,7 +7,7 @@ import logging
 from pathlib import Path
 
 from tinysweep.config.figures import FigureSettings
-from tinysweep.core.paths import Layout
+from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def paper(published: Path, style: FigureSettings, paper: Path) -> None:
     write_paper(published, paper, style)
 
 
-def everything(run: Run, style: FigureSettings, paths: Layout) -> None:
+def everything(run: Run, style: FigureSettings, paths: Paths) -> None:
     """What the rules `tables`, `winners`, `figures` and `report_page` make, outside the workflow."""
     tables(run.model_dump(), paths.run, paths.tables)
     winners(paths.run, paths.winners)

@@ -8,7 +8,7 @@ from tinysweep.config.devices import TimingSettings
 from tinysweep.core.records import Peers, Probe, Schedule
 from tinysweep.measure.workers.process import surviving
 from tinysweep.pipeline.freshness import kept, spec_of
-from tinysweep.pipeline.jobs.device import crew_for
+from tinysweep.pipeline.jobs.device import workers_for
 
 
 def peers(
@@ -27,11 +27,11 @@ def peers(
     tried = Peers(spec=spec, device=probe.device, workload=schedule.workload, kernels={k.index: () for k in distinct})
     if probe.unit != "time":
         return tried
-    with crew_for(probe, timing, mem_mb) as crew:
+    with workers_for(probe, timing, mem_mb) as workers:
         for kernel in (kernel for kernel in distinct if kernel.problem):
-            attempt = partial(crew.runner.call, "try_peers", cases / str(kernel.index), kernel, timing.cache)
+            attempt = partial(workers.runner.call, "try_peers", cases / str(kernel.index), kernel, timing.cache)
             tried.kernels[kernel.index] = tuple(surviving(attempt, {}))
         if schedule.is_its_kernel:
             return tried
-        attempt = partial(crew.runner.call, "try_whole_peers", schedule, model, cases, tried, timing.cache)
+        attempt = partial(workers.runner.call, "try_whole_peers", schedule, model, cases, tried, timing.cache)
         return tried.model_copy(update={"whole": tuple(surviving(attempt, {}))})

@@ -7,7 +7,7 @@ from tinysweep.bridge.environment import tinygrad_settings
 from tinysweep.config.devices import DeviceDef, TimingSettings
 from tinysweep.core.errors import UserError
 from tinysweep.core.records import Probe
-from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import Failure
 from tinysweep.pipeline.discovery import machine_digest
 from tinysweep.pipeline.fingerprints import KERNEL_PACKAGES, PEER_PACKAGES, versions
@@ -37,9 +37,9 @@ def probe(name: str, device: DeviceDef, key: str = "") -> Probe:
     record = unmeasured(name, device, key)
     if device.compile_only:
         return record
-    with Crew(device, record.limits, TimingSettings().timeout_s, inf) as crew:
+    with Workers(device, record.limits, TimingSettings().timeout_s, inf) as workers:
         try:
-            ceilings, limits, resolution = crew.runner.call("probe")
+            ceilings, limits, resolution = workers.runner.call("probe")
         except Failure as failure:
             raise UserError(f"the device cannot run a first kernel: {failure}") from None
     measured = {

@@ -14,13 +14,13 @@ from tinysweep.core.errors import UserError
 from tinysweep.core.program import Frozen
 from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep
 from tinysweep.measure.journal import Journal
-from tinysweep.measure.sweeper import Bench, OutOfTime, Setting
+from tinysweep.measure.sweeper import OutOfTime, Setting, Sweeper
 from tinysweep.measure.timing.checked import spent
 from tinysweep.measure.timing.verdict import cost
-from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import Failure
 from tinysweep.pipeline.freshness import kept, spec_of
-from tinysweep.pipeline.jobs.device import crew_for
+from tinysweep.pipeline.jobs.device import workers_for
 
 PROGRESS_EVERY_S = 5
 EVEN_SHARE = 0.2  # of a shared budget, so that every kernel gets a try
@@ -75,31 +75,31 @@ def budgets(
 
 
 def _sweep_kernel(
-    name: str, definition: StrategyDef, setting: Setting, crew: Crew, journal: Journal, progress: Progress
+    name: str, definition: StrategyDef, setting: Setting, workers: Workers, journal: Journal, progress: Progress
 ) -> tuple[list[Measurement], Finished]:
     index = setting.kernel.index
     if (done := journal.replayed.get(f"finished {index}")) is not None:
         rows = (row for key, row in journal.replayed.items() if key.startswith(f"{index} "))
         return list(map(Measurement.model_validate, rows)), Finished.model_validate(done)
     try:
-        crew.warm_up(
-            setting.case, 1 if definition.kind == DEFAULT else len(crew.builders), definition.kind in GENERATED
+        workers.warm_up(
+            setting.case, 1 if definition.kind == DEFAULT else len(workers.builders), definition.kind in GENERATED
         )
     except Failure as failure:
         raise UserError(f"kernel {index} cannot be set up: {failure}") from None
     strategy = import_module(f"tinysweep.strategies.{definition.kind}")  # before the clock starts, as workers are
-    bench, cut_short = Bench(setting, crew, journal, progress), True
+    sweeper, cut_short = Sweeper(setting, workers, journal, progress), True
     with suppress(OutOfTime):
         try:
-            strategy.run(definition, bench)
+            strategy.run(definition, sweeper)
         except Failure as failure:  # not a candidate's: those become rows
-            bench.notes.append(f"the strategy stopped early: {failure}")
+            sweeper.notes.append(f"the strategy stopped early: {failure}")
         else:
             cut_short = False
-    finished = Finished(finalists=tuple(bench.finish(name)), cut_short=cut_short, notes=tuple(bench.notes))
+    finished = Finished(finalists=tuple(sweeper.finish(name)), cut_short=cut_short, notes=tuple(sweeper.notes))
     journal.add(f"finished {index}", finished.model_dump_json())
     progress.show()
-    return list(bench.rows.values()), finished
+    return list(sweeper.rows.values()), finished
 
 
 def _all_failed(rows: Sequence[Measurement]) -> dict[int | None, Measurement]:
@@ -134,7 +134,7 @@ def sweep(
     measurements: list[Measurement] = []
     outcomes: dict[int, Finished] = {}
     bests: list[tuple[Kernel, Measurement]] = []
-    with crew_for(probe, timing, mem_mb) as crew, closing(Journal(journal, spec)) as steps:
+    with workers_for(probe, timing, mem_mb) as workers, closing(Journal(journal, spec)) as steps:
         for kernel in (kernel for kernel in schedule.kernels if kernel.index in swept):
             setting = Setting(
                 device=probe.device,
@@ -149,7 +149,7 @@ def sweep(
                 earlier=tuple(bests),
             )
             progress = Progress(f"{subject}, kernel {kernel.index} ({len(outcomes) + 1} of {len(swept)})")
-            rows, outcomes[kernel.index] = _sweep_kernel(name, strategy, setting, crew, steps, progress)
+            rows, outcomes[kernel.index] = _sweep_kernel(name, strategy, setting, workers, steps, progress)
             measurements += rows
             finalists = [entry.measurement for entry in outcomes[kernel.index].finalists]
             bests += [(kernel, min(finalists, key=cost))] if finalists else []

@@ -27,14 +27,14 @@ from tinysweep.core.records import (
 from tinysweep.measure.journal import Journal
 from tinysweep.measure.sweeper import fastest_us
 from tinysweep.measure.timing.checked import Conditions, spent
-from tinysweep.measure.timing.finalists import STOCK, Field
+from tinysweep.measure.timing.finalists import STOCK, Finalists
 from tinysweep.measure.timing.verdict import cost, judge
-from tinysweep.measure.timing.whole import PEER, Teams
+from tinysweep.measure.timing.whole import PEER, LineUps
 from tinysweep.measure.workers.builder import Binary
-from tinysweep.measure.workers.group import Crew
+from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import surviving
 from tinysweep.pipeline.freshness import kept, spec_of
-from tinysweep.pipeline.jobs.device import crew_for
+from tinysweep.pipeline.jobs.device import workers_for
 
 TUNED, RELAXED, BY_STRATEGY = "tuned", "relaxed", "with "
 BRIEF_US = 200  # below this, waking threads can cost more than they gain
@@ -62,7 +62,7 @@ def _picks(timing: KernelTiming, strategies: Sequence[str]) -> dict[str, int | N
 
 @dataclass(frozen=True)
 class Final:
-    crew: Crew
+    workers: Workers
     probe: Probe
     schedule: Schedule
     cases: Path
@@ -70,10 +70,10 @@ class Final:
     timing: TimingSettings
 
     def _build(self, entries: Sequence[Entry]) -> list[Any]:
-        self.crew.runner.start()
-        return self.crew.build([(self.cases / str(e.measurement.kernel), e.program, frozenset()) for e in entries])
+        self.workers.runner.start()
+        return self.workers.build([(self.cases / str(e.measurement.kernel), e.program, frozenset()) for e in entries])
 
-    def contest(self, kernel: Kernel, entries: Sequence[Entry], share: float) -> KernelTiming:
+    def final_rounds(self, kernel: Kernel, entries: Sequence[Entry], share: float) -> KernelTiming:
         if self.probe.unit == "instructions":  # they have passed every check, and would only count the same again
             return KernelTiming(kernel=kernel.index, entries=tuple(entries), **judge(entries, 0)._asdict())
         binaries: dict[int, Binary] = {}
@@ -91,8 +91,12 @@ class Final:
         conditions = Conditions(cache, fastest_us(kernel, self.probe, cache))
 
         def attempt(lost: dict[object, Measurement]) -> Any:
-            field = Field(kernel, entries, binaries, lost, self.peers.kernels[kernel.index], with_stock, with_cold)
-            return self.crew.runner.call("contest", case, field, conditions, self.timing.final_seconds, share)
+            finalists = Finalists(
+                kernel, entries, binaries, lost, self.peers.kernels[kernel.index], with_stock, with_cold
+            )
+            return self.workers.runner.call(
+                "final_rounds", case, finalists, conditions, self.timing.final_seconds, share
+            )
 
         timing: KernelTiming = surviving(attempt, lost)
         return timing
@@ -102,7 +106,7 @@ class Final:
         [row] = (row for row in default.measurements if row.kernel == kernel.index)
         entry = Entry(strategy=DEFAULT, measurement=row, program=Program(source="", launches=()))
         if row.status == "compiled":
-            [built] = self.crew.build([(self.cases / str(kernel.index), Tiling(None), frozenset())])
+            [built] = self.workers.build([(self.cases / str(kernel.index), Tiling(None), frozenset())])
             entry = entry.model_copy(update={"program": built.program}) if isinstance(built, Binary) else entry
         return KernelTiming(kernel=kernel.index, entries=(entry,), winner=None, relaxed_winner=None)
 
@@ -111,7 +115,7 @@ class Final:
     ) -> dict[str, Measurement]:
         timings = [timed[kernel.same_as] for kernel in self.schedule.kernels]
         picks = [_picks(timing, strategies) for timing in timings]
-        teams = {
+        chosen = {
             name: [
                 timing.entries[place]
                 for timing, pick in zip(timings, picks, strict=True)
@@ -119,19 +123,19 @@ class Final:
             ]
             for name in picks[0]
         }
-        teams = {name: team for name, team in teams.items() if len(team) == len(timings)}
+        chosen = {name: used for name, used in chosen.items() if len(used) == len(timings)}
         if self.schedule.is_its_kernel:
             rest = {PEER: timings[0].peer, STOCK: timings[0].stock}
-            return {name: team[0].measurement for name, team in teams.items()} | {k: v for k, v in rest.items() if v}
-        entries = {entry.measurement.code: entry for team in teams.values() for entry in team}
+            return {name: used[0].measurement for name, used in chosen.items()} | {k: v for k, v in rest.items() if v}
+        entries = {entry.measurement.code: entry for used in chosen.values() for entry in used}
         binaries = dict(zip(entries, self._build(list(entries.values())), strict=True))
         if not all(isinstance(built, Binary) for built in binaries.values()):
             raise UserError("a kernel that has just been timed no longer builds")
-        line_ups = {name: tuple(entry.measurement.code for entry in team) for name, team in teams.items()}
+        line_ups = {name: tuple(entry.measurement.code for entry in used) for name, used in chosen.items()}
 
         def attempt(lost: dict[object, Measurement]) -> Any:
-            orders = Teams(self.schedule, line_ups, binaries, self.peers, lost), model, self.cases
-            return self.crew.runner.call("whole", *orders, self.timing.cache, self.timing.final_seconds)
+            orders = LineUps(self.schedule, line_ups, binaries, self.peers, lost), model, self.cases
+            return self.workers.runner.call("whole", *orders, self.timing.cache, self.timing.final_seconds)
 
         rows: dict[str, Measurement] = surviving(attempt, {})
         return rows
@@ -164,8 +168,8 @@ def time(
     distinct = [kernel for kernel in schedule.kernels if kernel.same_as == kernel.index]
     entries = {k.index: [e for s in sweeps for e in s.finalists if e.measurement.kernel == k.index] for k in distinct}
     shares, timed = _shares(schedule, entries), dict[int, KernelTiming]()
-    with crew_for(probe, timing, mem_mb) as crew, closing(Journal(journal, spec)) as steps:
-        final = Final(crew, probe, schedule, cases, peers, timing)
+    with workers_for(probe, timing, mem_mb) as workers, closing(Journal(journal, spec)) as steps:
+        final = Final(workers, probe, schedule, cases, peers, timing)
         for kernel in distinct:
             if (done := steps.replayed.get(str(index := kernel.index))) is not None:
                 timed[index] = KernelTiming.model_validate(done)
@@ -173,7 +177,7 @@ def time(
                 timed[index] = final.untimed(kernel, sweeps[0])
             else:
                 log.info("  %s, kernel %d: timing %d finalists", subject, index, len(entries[index]))
-                timed[index] = final.contest(kernel, entries[index], shares[index])
+                timed[index] = final.final_rounds(kernel, entries[index], shares[index])
                 steps.add(str(index), timed[index].model_dump_json())
         whole = {} if probe.unit == "none" else final.whole(model, timed, [sweep.strategy for sweep in sweeps])
     if (tuned := whole.get(TUNED)) and (tuned.time_us or tuned.instructions):

@@ -40,23 +40,23 @@ class Belief:
         kernel = self._model.DOUBT**2 * Matern(REACH, nu=1.5)
         self._process = GaussianProcessRegressor(kernel, alpha=self.noise**2, optimizer=None)
 
-    def describe(self, which: int, plans: Ints) -> Described:
+    def describe(self, which: int, designs: Ints) -> Described:
         space = self._spaces[which]
-        terms = self._model.terms(space, plans)
+        terms = self._model.terms(space, designs)
         guesses = np.log(self._model.guess(terms, self._model.Weights()))
         if space.limits.language == "c":
-            guesses += cpu_trees.shipped().predict(cpu_trees.traits(space, plans, terms))
-        own, team = np.log2(space.own(plans)), np.log2(space.team(plans))
+            guesses += cpu_trees.shipped().predict(cpu_trees.traits(space, designs, terms))
+        own, team = np.log2(space.own(designs)), np.log2(space.team(designs))
         width, places = len(self._spaces[0].axes), space.outputs + space.sums
         factors = [np.pad(part[:, places], ((0, 0), (0, width)))[:, :width] for part in (own, team)]
         totals = [own[:, space.outputs].sum(1), own[:, space.sums].sum(1), team.sum(1), team[:, space.sums].sum(1)]
-        choices = [plans[:, [LEAD]] == np.arange(width), plans[:, BLOCKED:]]
-        bases = np.tile(2 * np.eye(len(self._spaces))[which], (len(plans), 1))
+        choices = [designs[:, [LEAD]] == np.arange(width), designs[:, BLOCKED:]]
+        bases = np.tile(2 * np.eye(len(self._spaces))[which], (len(designs), 1))
         split = 1.5 * (factors[0] > 0)  # compilers treat a split axis quite differently, however little
         features = np.column_stack([*factors, *totals, *choices, split, bases, 3 * guesses])
-        reads = sum(space.own(plans)[:, strides > 0].prod(1) for strides in space.strides)
+        reads = sum(space.own(designs)[:, strides > 0].prod(1) for strides in space.strides)
         operation_s = OPERATION_S * SLOWER_COMPILERS.get(space.limits.language, 1)
-        return Described(guesses, features, BUILD_S + operation_s * (space.written(plans).sum(1) + reads))
+        return Described(guesses, features, BUILD_S + operation_s * (space.written(designs).sum(1) + reads))
 
     def learn(self, described: Described, times_us: Floats) -> None:
         """A time is infinite where the candidate failed."""

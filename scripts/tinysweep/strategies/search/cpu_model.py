@@ -17,7 +17,7 @@ SHORT_LOOP = 32  # it does not widen one of this many turns
 DOUBT, NOISE = 0.4, 0.2  # of the time's logarithm: how far this model is off, and how much no neighbour shares
 
 
-class Weights(NamedTuple):
+class CpuWeights(NamedTuple):
     """Fitted on a Zen 4 by scripts/benchmarks/fit_search.py, but for the estimates. Nanoseconds, unless they say."""
 
     fork: float = 2000  # an estimate
@@ -52,29 +52,29 @@ def _misses(space: Space, sizes: Ints, own: Ints, capacity: int) -> tuple[Floats
     return lines, rows
 
 
-def vectors(space: Space, plans: Ints, turns: Ints) -> tuple[int, Ints, Bools]:
+def vectors(space: Space, designs: Ints, turns: Ints) -> tuple[int, Ints, Bools]:
     """The axis that vectors lie along, their lanes, and whether they come from widening a loop."""
-    own, whole = space.own(plans), max(1, space.limits.vector_bytes // 4)
+    own, whole = space.own(designs), max(1, space.limits.vector_bytes // 4)
     along = min(space.outputs, key=lambda place: space.strides[0, place] or np.inf, default=0)
     if not space.outputs:
-        return along, np.ones(len(plans), np.int64), np.zeros(len(plans), bool)
-    unrolled = (turns == 1) | ((turns <= SMALL_SUM) & (turns * space.body(plans) <= SMALL_BODY))
+        return along, np.ones(len(designs), np.int64), np.zeros(len(designs), bool)
+    unrolled = (turns == 1) | ((turns <= SMALL_SUM) & (turns * space.body(designs) <= SMALL_BODY))
     possible = along == space.outputs[-1] and space.sizes[along] > SHORT_LOOP and space.strides[:, along].max() == 1
     widened = unrolled & (own[:, along] == 1) & possible
     return along, np.where(widened, whole, np.gcd(own[:, along], VECTOR)), widened
 
 
-def terms(space: Space, plans: Ints) -> dict[str, Floats]:
+def terms(space: Space, designs: Ints) -> dict[str, Floats]:
     """Counts for one thread."""
-    own, rows, limits = space.own(plans), np.arange(len(plans)), space.limits
-    threads = np.where(plans[:, LEAD] < 0, 1, space.threads(plans)[rows, plans[:, LEAD]])
-    sizes = np.tile(space.sizes, (len(plans), 1))
-    sizes[rows, plans[:, LEAD]] //= threads
-    body, kept, turns = space.body(plans), space.kept(plans), (sizes // own)[:, space.sums].prod(1)
-    along, lanes, widened = vectors(space, plans, turns)
+    own, rows, limits = space.own(designs), np.arange(len(designs)), space.limits
+    threads = np.where(designs[:, LEAD] < 0, 1, space.threads(designs)[rows, designs[:, LEAD]])
+    sizes = np.tile(space.sizes, (len(designs), 1))
+    sizes[rows, designs[:, LEAD]] //= threads
+    body, kept, turns = space.body(designs), space.kept(designs), (sizes // own)[:, space.sums].prod(1)
+    along, lanes, widened = vectors(space, designs, turns)
     # A widened loop runs fewer times. In an unrolled body, only what varies along the vectors is shared among lanes.
     bodies, packed = sizes.prod(1) / body / np.where(widened, lanes, 1), np.where(widened, 1, lanes)
-    (loads, gathers, masks), operands = np.zeros((3, len(plans))), []
+    (loads, gathers, masks), operands = np.zeros((3, len(designs))), []
     for strides in space.strides[1:]:
         reads, often = elements(strides, own), 1 if space.in_sum(strides) else 1 / turns
         fetched = reads / packed if strides[along] else reads
@@ -83,7 +83,7 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
         masks += often * np.where(space.masked[along], (reads + fetched) / 2, fetched) * space.is_masked(strides)
         operands += [fetched / own[:, space.sums].prod(1)] if space.in_sum(strides) else []
     shares = np.where(space.work[:, along] > 0, packed[:, None], 1)
-    arithmetic = (space.written(plans) / shares / np.where(space.in_sum(space.work), 1, turns[:, None])).sum(1)
+    arithmetic = (space.written(designs) / shares / np.where(space.in_sum(space.work), 1, turns[:, None])).sum(1)
     branching = ((sizes > own) * space.masked)[:, space.sums].any(1) & ~widened
     split = (own[:, space.sums[-1:]] > 1).any(1)
     registers = kept / packed + np.min(operands or [0], 0) + 1
@@ -105,12 +105,12 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
         "near_rows": near[1],
         "far_lines": far[0],
         "far_rows": far[1],
-        "padded": np.full(len(plans), space.starts_with("PADTO")),
+        "padded": np.full(len(designs), space.starts_with("PADTO")),
         "fragile": body * np.where((body > kept) & (turns > 1) & (kept > 1), 1, 0.25),
     }
 
 
-def guess(t: dict[str, Floats], w: Weights) -> Floats:
+def guess(t: dict[str, Floats], w: CpuWeights) -> Floats:
     moving = w.load * t["loads"] + w.gather * t["gathers"] + w.spill * t["spills"] + w.store * t["stores"]
     steering = w.turn * t["turns"] + w.mask * t["masks"] + w.branch * t["branches"]
     steering += w.wide_mask * t["wide_masks"] + w.split_mask * t["split_masks"]

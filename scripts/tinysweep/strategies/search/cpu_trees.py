@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinysweep.strategies.search.cpu_model import WAY, Weights, guess, vectors
+from tinysweep.strategies.search.cpu_model import WAY, CpuWeights, guess, vectors
 from tinysweep.strategies.search.footprints import elements, footprint
 from tinysweep.strategies.search.tilings import LEAD, Floats, Ints, Space
 
@@ -72,11 +72,11 @@ def _operand(space: Space, strides: Ints, own: Ints, along: int) -> list[Floats 
     ]
 
 
-def traits(space: Space, plans: Ints, terms: dict[str, Floats]) -> Floats:
-    """A row for each plan. None grows with the kernel's size, so that they carry over to other shapes."""
-    own, kept, body = space.own(plans), space.kept(plans), space.body(plans)
+def traits(space: Space, designs: Ints, terms: dict[str, Floats]) -> Floats:
+    """A row for each design. None grows with the kernel's size, so that they carry over to other shapes."""
+    own, kept, body = space.own(designs), space.kept(designs), space.body(designs)
     turns = (space.sizes // own)[:, space.sums].prod(1)
-    along, lanes, widened = vectors(space, plans, turns)
+    along, lanes, widened = vectors(space, designs, turns)
     points = space.sizes.prod(dtype=float) / (1 + terms["threaded"] * (space.limits.units - 1))
     # The operand that moves with the stores comes first.
     read = sorted(space.strides[1:], key=lambda row: (not space.in_sum(row), not row[along], -np.count_nonzero(row)))
@@ -87,14 +87,14 @@ def traits(space: Space, plans: Ints, terms: dict[str, Floats]) -> Floats:
         *(
             terms["threaded"],
             terms["padded"],
-            guess(terms, Weights()) * 1e3 / points,
+            guess(terms, CpuWeights()) * 1e3 / points,
             space.work.max(1, initial=0).sum(),
         ),
         *(own[:, along], _twos(own[:, along]), kept // own[:, along], _twos(kept // own[:, along]), kept, _twos(kept)),
         *(body, body // kept, own[:, space.sums[-1:]].prod(1), own[:, space.sums[:1]].prod(1), whole.sum(1)),
         *(np.minimum(turns, 64), lanes, widened, (own[:, space.outputs] > 1).sum(1), len(space.sums)),
         *(own[:, space.masked].prod(1), (own == space.sizes)[:, along], own[:, space.outputs[:1]].prod(1)),
-        *(plans[:, LEAD] == along, plans[:, LEAD] == 0),
+        *(designs[:, LEAD] == along, designs[:, LEAD] == 0),
         *(column for strides in operands for column in _operand(space, strides, own, along)),
     ]
-    return np.column_stack([np.broadcast_to(column, len(plans)) for column in columns]).astype(float)
+    return np.column_stack([np.broadcast_to(column, len(designs)) for column in columns]).astype(float)

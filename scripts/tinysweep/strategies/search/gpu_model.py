@@ -14,7 +14,7 @@ TENSOR_CORE_ISSUES = 8  # an estimate: the training shapes are all float32
 DOUBT, NOISE = 0.25, 0.07  # of the time's logarithm: how far this model is off, and how much no neighbour shares
 
 
-class Weights(NamedTuple):
+class GpuWeights(NamedTuple):
     """Fitted on an H200, as scripts/benchmarks/fit_search.py does. They are in nanoseconds unless they say."""
 
     launch: float = 950
@@ -40,13 +40,13 @@ class Weights(NamedTuple):
     overlap: float = 1.9  # the norm that joins the limits
 
 
-def _warp_addresses(space: Space, plans: Ints) -> Ints:
-    """For each access and plan, the first warp's in rising order."""
-    team, ranks, rows = space.team(plans), space.team_ranks(plans), np.arange(len(plans))
-    topped = plans[:, [TOP]] * np.isin(np.arange(len(space.axes)), space.sums) > 0
-    steps = np.where(topped, space.sizes // team, space.runs(plans))
-    lanes = np.broadcast_to(np.arange(WARP, dtype=np.int32), (len(plans), WARP))
-    addresses = np.zeros((len(space.strides), len(plans), WARP), np.int64)
+def _warp_addresses(space: Space, designs: Ints) -> Ints:
+    """For each access and design, the first warp's in rising order."""
+    team, ranks, rows = space.team(designs), space.team_ranks(designs), np.arange(len(designs))
+    topped = designs[:, [TOP]] * np.isin(np.arange(len(space.axes)), space.sums) > 0
+    steps = np.where(topped, space.sizes // team, space.runs(designs))
+    lanes = np.broadcast_to(np.arange(WARP, dtype=np.int32), (len(designs), WARP))
+    addresses = np.zeros((len(space.strides), len(designs), WARP), np.int64)
     for places in ranks.T:
         if (team[rows, places] > 1).any():
             lanes, digit = np.divmod(lanes, team[rows, places][:, None].astype(np.int32))
@@ -54,14 +54,14 @@ def _warp_addresses(space: Space, plans: Ints) -> Ints:
     return np.sort(addresses)
 
 
-def terms(space: Space, plans: Ints) -> dict[str, Floats]:
+def terms(space: Space, designs: Ints) -> dict[str, Floats]:
     """Counts for one thread, but `far_` ones are for a block, and `blocks` is for one unit."""
-    own, team, runs, staged = space.own(plans), space.team(plans), space.runs(plans), plans[:, STAGED] > 0
+    own, team, runs, staged = space.own(designs), space.team(designs), space.runs(designs), designs[:, STAGED] > 0
     trips, whole = space.sizes // (own * team), own * team
     whole[:, space.sums] = space.sizes[space.sums]
-    turns, kept, group = trips[:, space.sums].prod(1), space.kept(plans), team[:, space.sums].prod(1)
-    found: dict[str, Floats] = defaultdict(lambda: np.zeros(len(plans)))
-    for access, (strides, addresses) in enumerate(zip(space.strides, _warp_addresses(space, plans), strict=True)):
+    turns, kept, group = trips[:, space.sums].prod(1), space.kept(designs), team[:, space.sums].prod(1)
+    found: dict[str, Floats] = defaultdict(lambda: np.zeros(len(designs)))
+    for access, (strides, addresses) in enumerate(zip(space.strides, _warp_addresses(space, designs), strict=True)):
         # tinygrad widens a load only where every loop and thread keeps it aligned.
         aligned = np.gcd.reduce(np.where(space.sizes > own, strides * runs, 0), 1)
         width = np.gcd(np.gcd(np.where(strides == 1, runs, 1).max(1), VECTOR), aligned)
@@ -81,9 +81,9 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
         found["far_lines"] += block.lines(LINE)
         found["live"] += looped * reads
     # A group's sums pass through local memory, where each output's lie together.
-    across = np.where(np.isin(plans[:, LEAD], space.sums), np.maximum(1, WARP // group), WARP)
+    across = np.where(np.isin(designs[:, LEAD], space.sums), np.maximum(1, WARP // group), WARP)
     conflicts = np.minimum(across, np.gcd(kept * group, WARP))
-    arithmetic = (space.written(plans) * np.where(space.in_sum(space.work), turns[:, None], 1)).sum(1)
+    arithmetic = (space.written(designs) * np.where(space.in_sum(space.work), turns[:, None], 1)).sum(1)
     return found | {
         "threads": team.prod(1),
         "blocks": trips[:, space.outputs].prod(1) / space.limits.units,
@@ -91,12 +91,12 @@ def terms(space: Space, plans: Ints) -> dict[str, Floats]:
         "kept": kept,
         "gathered": (group > 1) * group * kept,
         "group_lines": (group > 1) * (group + 1) * kept / VECTOR * conflicts,
-        "arithmetic": space.body(plans) * turns * TENSOR_CORE_ISSUES if space.starts_with("TC") else arithmetic,
+        "arithmetic": space.body(designs) * turns * TENSOR_CORE_ISSUES if space.starts_with("TC") else arithmetic,
         "staged": staged,
     }
 
 
-def guess(t: dict[str, Floats], w: Weights) -> Floats:
+def guess(t: dict[str, Floats], w: GpuWeights) -> Floats:
     warps, blocks = np.ceil(t["threads"] / WARP), np.ceil(t["blocks"])
     registers = t["kept"] + np.minimum(t["live"], 48) + 16
     spilled = np.maximum(0, registers - np.minimum(MOST_REGISTERS, REGISTER_FILE / (warps * WARP)))

@@ -25,7 +25,7 @@ MOST_TEAM = 512  # along one axis
 VECTOR = 4  # tinygrad's widest load
 GROUP_BYTES = 32 << 10
 NO_LEAD = -1
-# After each axis's two factors, a plan has these columns.
+# After each axis's two factors, a design has these columns.
 LEAD = -5  # the axis whose threads are neighbours, or on a CPU the one that is threaded
 BLOCKED = -4  # a thread's elements are all neighbours, rather than dealt out in vectors
 TOP = -3  # GROUPTOP rather than GROUP
@@ -58,7 +58,7 @@ def _pick(log_odds: Floats, rng: Generator) -> Ints:
 class Space:
     """The tilings that can follow `base`, such as a tensor-core Opt. `axes` are the kernel's after it.
 
-    A plan is a row of integers. For each axis it has `own`, the part that one thread unrolls (UPCAST or UNROLL),
+    A design is a row of integers. For each axis it has `own`, the part that one thread unrolls (UPCAST or UNROLL),
     then for each `team`, the part that a work-group shares (LOCAL or GROUP), then the columns from LEAD on.
     """
 
@@ -95,9 +95,9 @@ class Space:
         """Whether this access is the padded one."""
         return bool(self.masked.any() and (strides[self.masked] > 0).all())
 
-    def written(self, plans: Ints) -> Floats:
-        """For each plan and group, the instructions in one thread's unrolled code."""
-        copies = np.where(self.work > 0, self.own(plans)[:, None], 1).prod(2, dtype=float)
+    def written(self, designs: Ints) -> Floats:
+        """For each design and group, the instructions in one thread's unrolled code."""
+        copies = np.where(self.work > 0, self.own(designs)[:, None], 1).prod(2, dtype=float)
         written: Floats = copies * self.work.max(1, initial=0)
         return written
 
@@ -116,11 +116,11 @@ class Space:
     def starts_with(self, op: str) -> bool:
         return any(opt.op == op for opt in self.base)
 
-    def own(self, plans: Ints) -> Ints:
-        return plans[..., : len(self.axes)]
+    def own(self, designs: Ints) -> Ints:
+        return designs[..., : len(self.axes)]
 
-    def team(self, plans: Ints) -> Ints:
-        return plans[..., len(self.axes) : LEAD]
+    def team(self, designs: Ints) -> Ints:
+        return designs[..., len(self.axes) : LEAD]
 
     @cached_property
     def _splits(self) -> list[Ints]:
@@ -141,92 +141,94 @@ class Space:
 
         return [np.array(choices(axis), np.int64) for axis in self.axes]
 
-    def body(self, plans: Ints) -> Ints:
+    def body(self, designs: Ints) -> Ints:
         """How many times the kernel's arithmetic is written out. A tensor-core instruction counts once."""
-        body: Ints = self.own(plans)[:, self.outputs + self.sums].prod(1)
+        body: Ints = self.own(designs)[:, self.outputs + self.sums].prod(1)
         return body
 
-    def kept(self, plans: Ints) -> Ints:
-        kept: Ints = self.own(plans)[:, self.outputs + self.places("UPCAST")].prod(1)
+    def kept(self, designs: Ints) -> Ints:
+        kept: Ints = self.own(designs)[:, self.outputs + self.places("UPCAST")].prod(1)
         return kept
 
-    def runs(self, plans: Ints) -> Ints:
+    def runs(self, designs: Ints) -> Ints:
         """How many of a thread's own elements along each axis are neighbours."""
-        own = self.own(plans)
-        dealt = (self.team(plans) > 1) & (plans[:, [BLOCKED]] == 0) & (self.strides == 1).any(0)
+        own = self.own(designs)
+        dealt = (self.team(designs) > 1) & (designs[:, [BLOCKED]] == 0) & (self.strides == 1).any(0)
         dealt[:, self.sums] = False
         return np.where(dealt & (own > VECTOR), np.where(own % VECTOR, np.where(own % 3, 2 - own % 2, 3), VECTOR), own)
 
-    def _usable(self, plans: Ints, rng: Generator) -> Ints:
+    def _usable(self, designs: Ints, rng: Generator) -> Ints:
         """Those that fit the device, each once. A choice that changes no code is cleared."""
-        own, team, cores = self.own(plans), self.team(plans), self.starts_with("TC")
-        threads, kept, grouped = team.prod(1, dtype=float), self.kept(plans), (team[:, self.sums] > 1).any(1)
-        fits = (kept <= MOST_KEPT * (2 if cores else 1)) & (self.body(plans) <= MOST_BODY // (8 if cores else 1))
+        own, team, cores = self.own(designs), self.team(designs), self.starts_with("TC")
+        threads, kept, grouped = team.prod(1, dtype=float), self.kept(designs), (team[:, self.sums] > 1).any(1)
+        fits = (kept <= MOST_KEPT * (2 if cores else 1)) & (self.body(designs) <= MOST_BODY // (8 if cores else 1))
         fits &= (threads <= np.clip(self.limits.local_threads, 1, 1024)) & (own.prod(1, dtype=float) < 1e6)
         fits &= ~grouped | (threads * kept * 4 <= GROUP_BYTES)
         left = (self.sizes > own * team)[:, self.outputs]
-        dealt = plans.copy()
+        dealt = designs.copy()
         dealt[:, BLOCKED] = 0
-        plans[:, BLOCKED] &= (self.runs(dealt) != own).any(1)
-        plans[:, TOP] &= grouped
-        plans[:, STAGED] &= ~grouped & (threads > 1) & (own[:, self.sums] > 1).any(1) & (not cores)
-        plans[:, SWAPPED] &= (left.sum(1) > 1) & (self.places("GLOBAL") == self.outputs)
-        leads = np.zeros((len(plans), len(self.axes) + 1), bool)  # the last column is NO_LEAD
+        designs[:, BLOCKED] &= (self.runs(dealt) != own).any(1)
+        designs[:, TOP] &= grouped
+        designs[:, STAGED] &= ~grouped & (threads > 1) & (own[:, self.sums] > 1).any(1) & (not cores)
+        designs[:, SWAPPED] &= (left.sum(1) > 1) & (self.places("GLOBAL") == self.outputs)
+        leads = np.zeros((len(designs), len(self.axes) + 1), bool)  # the last column is NO_LEAD
         if self.has_teams:
             leads[:, self.outputs + self.sums] = team[:, self.outputs + self.sums] > 1
         elif self.limits.units > 1:
-            leads[:, self.outputs] = left & (self.threads(plans)[:, self.outputs] > 1)
+            leads[:, self.outputs] = left & (self.threads(designs)[:, self.outputs] > 1)
         leads[:, NO_LEAD] = ~leads.any(1) | (not self.has_teams)
         other = _pick(np.where(leads, 0, -np.inf), rng)
-        lead = np.where(leads[np.arange(len(plans)), plans[:, LEAD]], plans[:, LEAD], other)
-        plans[:, LEAD] = np.where(lead == len(self.axes), NO_LEAD, lead)
-        return distinct(plans[fits])
+        lead = np.where(leads[np.arange(len(designs)), designs[:, LEAD]], designs[:, LEAD], other)
+        designs[:, LEAD] = np.where(lead == len(self.axes), NO_LEAD, lead)
+        return distinct(designs[fits])
 
-    def threads(self, plans: Ints) -> Ints:
+    def threads(self, designs: Ints) -> Ints:
         """How many a CPU would use, were it to share out each axis."""
         counts = np.arange(1, self.limits.units + 1)
-        most: Ints = np.where((self.sizes // self.own(plans))[..., None] % counts, 1, counts).max(-1)
+        most: Ints = np.where((self.sizes // self.own(designs))[..., None] % counts, 1, counts).max(-1)
         return most
 
     def plain(self) -> Ints:
-        """The one plan that splits nothing."""
+        """The one design that splits nothing."""
         return np.array([[*np.array([splits[0] for splits in self._splits]).T.flat, NO_LEAD, 0, 0, 0, 0]], np.int64)
 
     def draw(self, count: int, rng: Generator) -> Ints:
         """At most `count`. Most axes are left alone or split by a little, as in tilings that work."""
-        plans = np.zeros((count, 2 * len(self.axes) - LEAD), np.int64)
+        designs = np.zeros((count, 2 * len(self.axes) - LEAD), np.int64)
         bias, grouped = rng.uniform(0.1, 1.3, (count, 1)), rng.random((count, 1)) < 0.5
         for place, splits in enumerate(self._splits):
             own, team = np.log(splits.T)
             odds = np.log1p((splits & splits - 1 == 0).sum(1)) - bias * (own + team / 2)
             odds = np.where(~grouped & (team > 0) & (place in self.sums), -np.inf, odds)
-            self.own(plans)[:, place], self.team(plans)[:, place] = splits[_pick(odds, rng)].T
-        plans[:, LEAD] = rng.integers(NO_LEAD, len(self.axes), count)
-        plans[:, BLOCKED:] = rng.random((count, -BLOCKED)) < 0.2
-        return self._usable(plans, rng)
+            self.own(designs)[:, place], self.team(designs)[:, place] = splits[_pick(odds, rng)].T
+        designs[:, LEAD] = rng.integers(NO_LEAD, len(self.axes), count)
+        designs[:, BLOCKED:] = rng.random((count, -BLOCKED)) < 0.2
+        return self._usable(designs, rng)
 
     def neighbours(self, parents: Ints, count: int, rng: Generator) -> Ints:
         """At most `count`. Often two axes change, since a tile has to shrink on one to grow on another."""
-        plans = parents[rng.integers(0, len(parents), count)]
+        designs = parents[rng.integers(0, len(parents), count)]
         for place, splits in enumerate(self._splits):
             moved = np.flatnonzero(rng.random(count) < min(0.6, 1.4 / max(1, len(self.outputs + self.sums))))
-            now = plans[moved][:, [place, len(self.axes) + place]]
+            now = designs[moved][:, [place, len(self.axes) + place]]
             distance = np.abs(np.log2(now)[:, None] - np.log2(splits)).sum(2)
-            plans[moved[:, None], [place, len(self.axes) + place]] = splits[_pick(-1.2 * distance, rng)]
-        plans[:, LEAD] = np.where(rng.random(count) < 0.2, rng.integers(NO_LEAD, len(self.axes), count), plans[:, LEAD])
-        plans[:, BLOCKED:] ^= rng.random((count, -BLOCKED)) < 0.12
-        return self._usable(plans, rng)
+            designs[moved[:, None], [place, len(self.axes) + place]] = splits[_pick(-1.2 * distance, rng)]
+        designs[:, LEAD] = np.where(
+            rng.random(count) < 0.2, rng.integers(NO_LEAD, len(self.axes), count), designs[:, LEAD]
+        )
+        designs[:, BLOCKED:] ^= rng.random((count, -BLOCKED)) < 0.12
+        return self._usable(designs, rng)
 
-    def team_ranks(self, plans: Ints) -> Ints:
+    def team_ranks(self, designs: Ints) -> Ints:
         """The axes in the order of a work-group's threads, the fastest first."""
         places = np.arange(len(self.axes))
-        keys = np.where(places == plans[:, [LEAD]], -len(places), -places)
+        keys = np.where(places == designs[:, [LEAD]], -len(places), -places)
         made = self.places("WARP", "LOCAL")
         keys[:, made] = np.arange(len(made)) - 3 * len(places)
         return np.argsort(keys, 1)
 
-    def tiling(self, plan: Ints) -> Tiling:
-        own, team, runs = (row.tolist() for row in (self.own(plan), self.team(plan), self.runs(plan[None])[0]))
+    def tiling(self, design: Ints) -> Tiling:
+        own, team, runs = (row.tolist() for row in (self.own(design), self.team(design), self.runs(design[None])[0]))
         splitting = Splitting(self.sizes.tolist(), [axis.type for axis in self.axes])
         split = splitting.split
         for place in self.outputs[::-1]:
@@ -235,44 +237,44 @@ class Space:
         for place in self.sums[::-1]:
             if own[place] > 1:
                 split("UNROLL", place, own[place])
-        for place in self.team_ranks(plan[None])[0].tolist():
+        for place in self.team_ranks(design[None])[0].tolist():
             if team[place] > 1 and place in self.outputs + self.sums:
-                split("LOCAL" if place in self.outputs else "GROUPTOP" if plan[TOP] else "GROUP", place, team[place])
+                split("LOCAL" if place in self.outputs else "GROUPTOP" if design[TOP] else "GROUP", place, team[place])
         for place in self.outputs[::-1]:
             for amount in _pieces(own[place] // runs[place]):
                 split("UPCAST", place, amount)
-        if not self.has_teams and plan[LEAD] != NO_LEAD:
-            split("THREAD", int(plan[LEAD]), ALL_THREADS)
-        swap = [Opt("SWAP", (0, len(splitting.open("SWAP")) - 1))] if plan[SWAPPED] else []
-        return Tiling((*self.base, *splitting.opts, *swap), bool(plan[STAGED]))
+        if not self.has_teams and design[LEAD] != NO_LEAD:
+            split("THREAD", int(design[LEAD]), ALL_THREADS)
+        swap = [Opt("SWAP", (0, len(splitting.open("SWAP")) - 1))] if design[SWAPPED] else []
+        return Tiling((*self.base, *splitting.opts, *swap), bool(design[STAGED]))
 
     def read(self, tiling: Tiling, rng: Generator) -> Ints:
-        """The nearest plan to an Opt list, which may be another kernel's; or none."""
-        [plan] = plans = self.plain()
+        """The nearest design to an Opt list, which may be another kernel's; or none."""
+        [design] = designs = self.plain()
         opts = tiling.opts or ()
         splitting = Splitting(self.sizes.tolist(), [axis.type for axis in self.axes])
         if opts[: len(self.base)] != self.base:
-            return plans[:0]
-        plan[BLOCKED], plan[STAGED] = True, tiling.staged
+            return designs[:0]
+        design[BLOCKED], design[STAGED] = True, tiling.staged
         for opt in opts[len(self.base) :]:
             if opt.op == "NOLOCALS" or (opt.op == "SWAP" and opt is opts[-1]):
-                plan[SWAPPED] = opt.op == "SWAP"
+                design[SWAPPED] = opt.op == "SWAP"
                 continue
             if opt.op in ("TC", "PADTO", "SWAP") or (place := splitting.place(opt.op, int(opt.numbers[0]))) is None:
-                return plans[:0]
+                return designs[:0]
             unrolled = opt.op in ("UPCAST", "UNROLL")
-            plan[LEAD] = place if plan[LEAD] == NO_LEAD and not unrolled else plan[LEAD]
-            plan[TOP] |= opt.op == "GROUPTOP"
-            plan[BLOCKED] &= not (opt.op == "UPCAST" and self.team(plan)[place] > 1)
+            design[LEAD] = place if design[LEAD] == NO_LEAD and not unrolled else design[LEAD]
+            design[TOP] |= opt.op == "GROUPTOP"
+            design[BLOCKED] &= not (opt.op == "UPCAST" and self.team(design)[place] > 1)
             if opt.op != "THREAD":
                 left = splitting.left[place]
                 splitting.split(opt.op, place, amount := divisors(left, int(opt.numbers[1]) or left)[-1])
-                (self.own(plan) if unrolled else self.team(plan))[place] *= amount
-        pairs = zip(self._splits, self.own(plan), self.team(plan), strict=True)
-        return self._usable(plans, rng) if all([own, team] in s.tolist() for s, own, team in pairs) else plans[:0]
+                (self.own(design) if unrolled else self.team(design))[place] *= amount
+        pairs = zip(self._splits, self.own(design), self.team(design), strict=True)
+        return self._usable(designs, rng) if all([own, team] in s.tolist() for s, own, team in pairs) else designs[:0]
 
 
-def distinct(plans: Ints) -> Ints:
+def distinct(designs: Ints) -> Ints:
     """In their order."""
-    rows = np.ascontiguousarray(plans).view(f"V{plans.shape[1] * plans.itemsize}")
-    return plans[np.sort(np.unique(rows.ravel(), return_index=True)[1])]
+    rows = np.ascontiguousarray(designs).view(f"V{designs.shape[1] * designs.itemsize}")
+    return designs[np.sort(np.unique(rows.ravel(), return_index=True)[1])]
