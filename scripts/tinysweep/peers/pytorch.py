@@ -91,7 +91,7 @@ class PyTorch(Library):
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cudnn.benchmark = True
         torch.cuda.set_device(launcher.index)
-        self._stream = torch.cuda.ExternalStream(launcher.stream.value)
+        self._stream = torch.cuda.ExternalStream(int(launcher.stream))
         torch.cuda.set_stream(self._stream)
 
     def layer(self, stage: Stage, method: str) -> Layer:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 from unittest.mock import patch
 
+from cuda.bindings import driver
 from tinygrad.runtime.graph.cuda import CUDAGraph
 from tinygrad.runtime.ops_cuda import CUDAProgram, cu_time_execution
 from tinygrad.uop.ops import UOp
@@ -15,12 +16,11 @@ from tinysweep.bridge.substitution.calls import is_winner
 from tinysweep.bridge.substitution.runtimes import Runtime, Runtimes
 from tinysweep.core.program import Launch, Program, TensorMap
 from tinysweep.devices.cuda.compiler import compile_cuda
-from tinysweep.devices.cuda.driver import Gpu, call, encode_tensor_map
-from tinysweep.devices.cuda.launcher import NON_PORTABLE_CLUSTERS
+from tinysweep.devices.cuda.driver import Gpu, allow, argument, call
 
 
-def _handle(pointer: Any) -> ctypes.c_void_p:
-    return ctypes.cast(pointer, ctypes.c_void_p)
+def _handle(pointer: Any) -> int:
+    return ctypes.cast(pointer, ctypes.c_void_p).value or 0
 
 
 def _has_tensor_maps(launch: Launch) -> bool:
@@ -33,17 +33,16 @@ def _with_tensor_maps(program: CUDAProgram, launch: Launch) -> Runtime:
     sizes = (*launch.global_size, *(launch.local_size or (1, 1, 1)), launch.shared_bytes)
 
     @lru_cache(maxsize=256)
-    def arguments(*addresses: int) -> tuple[object, object]:
-        values: list[Any] = [
-            encode_tensor_map(arg, address) if isinstance(arg, TensorMap) else ctypes.c_void_p(address)
-            for arg, address in zip(launch.args, addresses, strict=True)
-        ]
+    def arguments(*addresses: int) -> tuple[Any, object]:
+        values = list(map(argument, launch.args, addresses))
         return (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values)), values
 
     def run(*buffers: Any, wait: bool = False, keep: object = program, **_: object) -> float | None:
-        call("cuCtxSetCurrent", context)
+        call(driver.cuCtxSetCurrent, context)
         pointers, _values = arguments(*(buffer.value for buffer in buffers))
-        return cu_time_execution(lambda: call("cuLaunchKernel", function, *sizes, None, pointers, None), wait)
+        return cu_time_execution(
+            lambda: call(driver.cuLaunchKernel, function, *sizes, 0, ctypes.addressof(pointers), 0), wait
+        )
 
     return run
 
@@ -72,7 +71,7 @@ class CudaRuntimes(Runtimes):
     def load(self, binary: bytes, launch: Launch) -> Runtime:
         program = CUDAProgram(self.device, self.elf(binary, launch), launch.shared_bytes)
         if self.winners.limits.arch == "sm_90":
-            call("cuFuncSetAttribute", _handle(program.prg), NON_PORTABLE_CLUSTERS, 1)
+            allow(_handle(program.prg), "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
         return _with_tensor_maps(program, launch) if _has_tensor_maps(launch) else program
 
 

@@ -3,21 +3,20 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from ctypes import byref, c_float, c_size_t, c_uint32, c_void_p
+from ctypes import c_uint32, c_void_p
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cuda.bindings import driver
 
-from tinysweep.core.program import Launch, Program, TensorMap
+from tinysweep.core.program import Launch, Program
 from tinysweep.devices import CompileError
 from tinysweep.devices.cuda.compiler import compile_cuda
-from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, call, create, encode_tensor_map
+from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, allow, argument, call
 from tinysweep.devices.launcher import Batch, Bytes, Call, Launcher, LaunchError, Memory
 
-MAX_DYNAMIC_SHARED, NON_PORTABLE_CLUSTERS = 8, 14  # CUfunction_attribute
-CAPTURE_RELAXED = 2
 EVICTION_FACTOR = 3  # times L2
 HOLD_CYCLES = 200_000  # about 0.1 ms: longer than the host takes to enqueue two events and a graph
 Replay = Callable[[], object]
@@ -31,36 +30,36 @@ class CudaLauncher(Launcher):
     def __init__(self, index: int = 0) -> None:
         self.index, self.gpu = index, Gpu(index)
         self.limits = self.gpu.limits
-        call("cuCtxSetCurrent", create("cuDevicePrimaryCtxRetain", self.gpu.handle))
-        self.stream = create("cuStreamCreate", 0)  # blocking, so copies on the default stream are ordered with it
+        call(driver.cuCtxSetCurrent, call(driver.cuDevicePrimaryCtxRetain, self.gpu.handle))
+        self.stream = call(driver.cuStreamCreate, 0)  # blocking, so copies on the default stream are ordered with it
         self._readings = np.empty(0, np.uint8)
-        self._events = [create("cuEventCreate", 0) for _ in range(2)]
+        self._events = [call(driver.cuEventCreate, 0) for _ in range(2)]
         source = Path(__file__).with_name("housekeeping.cu").read_text("utf-8")
         self._housekeeping = self._load(compile_cuda(source, self.limits.arch))
 
     def allocate_raw(self, size: int) -> Owned:
-        return Owned(create("cuMemAlloc_v2", c_size_t(size)), "cuMemFree_v2")
+        return Owned(call(driver.cuMemAlloc, size), driver.cuMemFree)
 
     @staticmethod
-    def address(memory: Memory) -> c_void_p:
-        return c_void_p(memory.handle.handle.value + memory.offset)
+    def address(memory: Memory) -> int:
+        return int(memory.handle.handle) + memory.offset
 
     def write(self, memory: Memory, data: Bytes) -> None:
         data = np.ascontiguousarray(data)
-        call("cuMemcpyHtoD_v2", self.address(memory), c_void_p(data.ctypes.data), c_size_t(memory.size))
+        call(driver.cuMemcpyHtoD, self.address(memory), data.ctypes.data, memory.size)
 
     def read(self, memory: Memory) -> Bytes:
         if self._readings.size < memory.size:  # kept, since fresh pages cost more than the copy
             self._readings = np.empty(memory.size, np.uint8)
         data = self._readings[: memory.size]
-        call("cuMemcpyDtoH_v2", c_void_p(data.ctypes.data), self.address(memory), c_size_t(memory.size))
+        call(driver.cuMemcpyDtoH, data.ctypes.data, self.address(memory), memory.size)
         return data
 
     def fill(self, memory: Memory, byte: int) -> None:
-        call("cuMemsetD8_v2", self.address(memory), byte, c_size_t(memory.size))
+        call(driver.cuMemsetD8, self.address(memory), byte, memory.size)
 
     def _load(self, binary: bytes) -> Owned:
-        return Owned(create("cuModuleLoadData", binary), "cuModuleUnload")
+        return Owned(call(driver.cuModuleLoadData, binary), driver.cuModuleUnload)
 
     def load(self, program: Program, binary: bytes) -> Owned:
         try:
@@ -70,7 +69,7 @@ class CudaLauncher(Launcher):
 
     def _bind(self, module: Owned, launch: Launch, values: Sequence[Any]) -> Replay:
         try:
-            function = create("cuModuleGetFunction", module.handle, launch.entry.encode())
+            function = call(driver.cuModuleGetFunction, module.handle, launch.entry.encode())
         except CudaError:
             raise CompileError(f'there is no `extern "C" __global__` function called {launch.entry}') from None
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
@@ -79,24 +78,19 @@ class CudaLauncher(Launcher):
         def enqueue(keep: object = (module, values)) -> None:
             try:
                 if launch.shared_bytes:
-                    call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED, launch.shared_bytes)
-                call("cuLaunchKernel", function, *sizes, self.stream, pointers, None)
+                    allow(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", launch.shared_bytes)
+                call(driver.cuLaunchKernel, function, *sizes, self.stream, ctypes.addressof(pointers), 0)
             except CudaError as error:
                 raise LaunchError(f"groups {launch.global_size} of {launch.local_size}: {error}") from None
 
         if self.limits.arch == "sm_90":
-            call("cuFuncSetAttribute", function, NON_PORTABLE_CLUSTERS, 1)
+            allow(function, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
         return enqueue
 
     def batch(self, calls: Sequence[Call]) -> Batch:
         bound = []
         for one in calls:
-            values = [
-                encode_tensor_map(arg, self.address(memory).value or 0)
-                if isinstance(arg, TensorMap)
-                else self.address(memory)
-                for arg, memory in zip(one.launch.args, one.buffers, strict=True)
-            ]
+            values = list(map(argument, one.launch.args, map(self.address, one.buffers)))
             bound.append(self._bind(one.module, one.launch, values))
 
         def enqueue_all(keep: object = calls) -> None:
@@ -106,30 +100,27 @@ class CudaLauncher(Launcher):
         return Graphs(self, enqueue_all, self.capture)
 
     def capture(self, enqueue: Replay) -> Replay:
-        call("cuStreamBeginCapture_v2", self.stream, CAPTURE_RELAXED)
-        graph = c_void_p()
+        call(driver.cuStreamBeginCapture, self.stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         try:
             enqueue()
         except BaseException:
             with suppress(CudaError):  # a refused launch spoils the capture, and the refusal is the news
-                call("cuStreamEndCapture", self.stream, byref(graph))
+                call(driver.cuStreamEndCapture, self.stream)
             raise
-        call("cuStreamEndCapture", self.stream, byref(graph))
-        ready = Owned(create("cuGraphInstantiateWithFlags", graph, ctypes.c_uint64(0)), "cuGraphExecDestroy")
-        call("cuGraphDestroy", graph)
-        call("cuGraphUpload", ready.handle, self.stream)
-        return lambda: call("cuGraphLaunch", ready.handle, self.stream)
+        graph = call(driver.cuStreamEndCapture, self.stream)
+        ready = Owned(call(driver.cuGraphInstantiate, graph, 0), driver.cuGraphExecDestroy)
+        call(driver.cuGraphDestroy, graph)
+        call(driver.cuGraphUpload, ready.handle, self.stream)
+        return lambda: call(driver.cuGraphLaunch, ready.handle, self.stream)
 
     def elapsed_us(self, replay: Replay) -> float:
         start, end = self._events
         self._hold()
-        call("cuEventRecord", start, self.stream)
+        call(driver.cuEventRecord, start, self.stream)
         replay()
-        call("cuEventRecord", end, self.stream)
-        call("cuEventSynchronize", end)
-        milliseconds = c_float()
-        call("cuEventElapsedTime", byref(milliseconds), start, end)
-        return milliseconds.value * 1e3
+        call(driver.cuEventRecord, end, self.stream)
+        call(driver.cuEventSynchronize, end)
+        return float(call(driver.cuEventElapsedTime, start, end)) * 1e3
 
     def _chore(self, entry: str, groups: int, threads: int, values: Sequence[Any], shared: int = 0) -> Replay:
         launch = Launch(
@@ -145,7 +136,7 @@ class CudaLauncher(Launcher):
     def evict(self) -> Replay:
         self._filler = self.allocate(EVICTION_FACTOR * self.limits.cache_bytes[-1])
         self.fill(self._filler, 0)
-        values = [self.address(self._filler), c_uint32(self._filler.size // 16)]
+        values = [c_void_p(self.address(self._filler)), c_uint32(self._filler.size // 16)]
         return self._chore("evict", self.limits.units * 8, 256, values)
 
     def dirty(self) -> None:
