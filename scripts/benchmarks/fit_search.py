@@ -49,7 +49,7 @@ class Timed(NamedTuple):
         return care
 
     def guesses(self, weights: Any = None) -> Floats:
-        guesses: Floats = np.log(self.model.guess(self.terms, weights or self.model.Weights()))
+        guesses: Floats = np.log(self.model.guess(self.terms, weights or self.model.WEIGHTS))
         return guesses
 
 
@@ -84,7 +84,7 @@ def timed(paths: Paths, device: str) -> Iterator[Timed]:
 
 
 def fit_weights(kernels: Sequence[Timed]) -> Any:
-    weights = kernels[0].model.Weights
+    weights = type(kernels[0].model.WEIGHTS)
     start = np.log(weights())
 
     def errors(logs: Floats) -> Floats:

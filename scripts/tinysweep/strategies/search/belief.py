@@ -43,7 +43,7 @@ class Belief:
     def describe(self, which: int, designs: Ints) -> Described:
         space = self._spaces[which]
         terms = self._model.terms(space, designs)
-        guesses = np.log(self._model.guess(terms, self._model.Weights()))
+        guesses = np.log(self._model.guess(terms, self._model.WEIGHTS))
         if space.limits.language == "c":
             guesses += cpu_trees.shipped().predict(cpu_trees.traits(space, designs, terms))
         own, team = np.log2(space.own(designs)), np.log2(space.team(designs))

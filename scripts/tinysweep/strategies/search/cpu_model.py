@@ -40,6 +40,9 @@ class CpuWeights(NamedTuple):
     fragile: float = 1600  # the body that takes twice as long: clang often fails to make vectors of a large one
 
 
+WEIGHTS = CpuWeights()
+
+
 def _misses(space: Space, sizes: Ints, own: Ints, capacity: int) -> tuple[Floats, Floats]:
     """Lines and runs of lines that a cache fetches: what the widest loop that fits it touches, each time it runs."""
     extents, lines, rows, fits = own.copy(), np.zeros(len(own)), np.zeros(len(own)), np.ones(len(own), bool)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinysweep.strategies.search.cpu_model import WAY, CpuWeights, guess, vectors
+from tinysweep.strategies.search.cpu_model import WAY, WEIGHTS, guess, vectors
 from tinysweep.strategies.search.footprints import elements, footprint
 from tinysweep.strategies.search.tilings import LEAD, Floats, Ints, Space
 
@@ -87,7 +87,7 @@ def traits(space: Space, designs: Ints, terms: dict[str, Floats]) -> Floats:
         *(
             terms["threaded"],
             terms["padded"],
-            guess(terms, CpuWeights()) * 1e3 / points,
+            guess(terms, WEIGHTS) * 1e3 / points,
             space.work.max(1, initial=0).sum(),
         ),
         *(own[:, along], _twos(own[:, along]), kept // own[:, along], _twos(kept // own[:, along]), kept, _twos(kept)),

@@ -40,6 +40,9 @@ class GpuWeights(NamedTuple):
     overlap: float = 1.9  # the norm that joins the limits
 
 
+WEIGHTS = GpuWeights()
+
+
 def _warp_addresses(space: Space, designs: Ints) -> Ints:
     """For each access and design, the first warp's in rising order."""
     team, ranks, rows = space.team(designs), space.team_ranks(designs), np.arange(len(designs))
