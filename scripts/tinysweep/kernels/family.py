@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from tinysweep.core.problem import Conv, Fused, Matmul, Operand
 from tinysweep.core.program import Limits, Program
 
 Params = Mapping[str, int]
+Defines = dict[str, int | str]
+P = TypeVar("P", bound=Matmul | Conv)
 LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 # Each language's header defines these two element types.
 ELEMENT_TYPES = {"float32": "f32", "float16": "f16"}
@@ -19,17 +21,37 @@ class Declined(Exception):
     """The family cannot compute this problem on this device. The message says why."""
 
 
-@dataclass(frozen=True)
 class Family:
     """`space` gives parameter sets that fit the device, the most promising first, or raises Declined.
 
     `build` makes the program for one of them. It also gets the number of buffers that the kernel has,
-    which is the argument number of the first scratch buffer.
+    which is the argument number of the first scratch buffer. With `only`, other problems reach neither.
     """
 
-    name: str
-    space: Callable[[Matmul | Conv, Limits], Iterable[Params]]
-    build: Callable[[Matmul | Conv, Limits, Params, int], Program]
+    def __init__(
+        self,
+        name: str,
+        space: Callable[[P, Limits], Iterable[Params]],
+        build: Callable[[P, Limits, Params, int], Program],
+        only: type[P] | None = None,
+    ) -> None:
+        self.name, self._only = name, only
+        self._space: Callable[[Any, Limits], Iterable[Params]] = space
+        self.build: Callable[[Any, Limits, Params, int], Program] = build
+
+    def space(self, problem: Matmul | Conv, limits: Limits) -> Iterable[Params]:
+        if self._only and not isinstance(problem, self._only):
+            raise Declined("not a convolution" if self._only is Conv else "not a matrix product")
+        return self._space(problem, limits)
+
+
+def distinct(candidates: Iterable[Params]) -> list[Params]:
+    return list({tuple(sorted(params.items())): params for params in candidates}.values())
+
+
+def output_buffers(problem: Fused) -> tuple[int, ...]:
+    """The arguments for what each language's header calls OUTPUT_PARAMETERS."""
+    return (problem.out.buffer, *(extra.buffer for extra in problem.extras))
 
 
 def specialise(path: Path, defines: Mapping[str, int | str]) -> str:
@@ -50,13 +72,13 @@ def specialise(path: Path, defines: Mapping[str, int | str]) -> str:
     return "".join(f"#define {name} {value}\n" for name, value in defines.items()) + paste(path.resolve())
 
 
-def operand_defines(name: str, operand: Operand, axes: str) -> dict[str, int | str]:
+def operand_defines(name: str, operand: Operand, axes: str) -> Defines:
     """For name "A" and axes "PQMK": A_TYPE, A_OFFSET and the strides A_P, A_Q, A_M and A_K."""
     strides = {f"{name}_{axis}": stride for axis, stride in zip(axes, operand.strides, strict=True)}
     return {f"{name}_TYPE": ELEMENT_TYPES[operand.dtype], f"{name}_OFFSET": operand.offset, **strides}
 
 
-def epilogue_defines(problem: Fused) -> dict[str, int | str]:
+def epilogue_defines(problem: Fused) -> Defines:
     """The fused tail, as two macros.
 
     EXTRAS(X) calls X(name, type, offset, strides...) for each extra operand, with one stride per output axis.

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import product as combinations
 from math import prod
 
-from tinysweep.core.problem import Conv, Matmul, Operand
+from tinysweep.core.problem import Conv, Operand
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
 from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
@@ -67,16 +67,13 @@ def _weights(conv: Conv) -> Factor:
     return Factor(restrided(conv.weight, lambda s: (0, s[0], 0, s[1], channel)), conv.out_channels, taps=taps)
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    if not isinstance(problem, Conv):
-        raise Declined("not a convolution")
+def space(problem: Conv, limits: Limits) -> list[Params]:
     if problem.in_channels == problem.out_channels == 1 and problem.span(0, 1) <= TALLEST_SPAN:
         raise Declined("a depthwise convolution reuses nothing that is packed")
     return tilings(conv_product(problem, _staged_image(problem, Staging.of(problem, limits), buffer=0)), limits)
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
-    assert isinstance(problem, Conv)
+def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Program:
     if not _needs_staging(problem, params):
         return conv_product(problem, _original_image(problem)).oriented(params["SWAP"]).program(limits, params, buffers)
     staged, workspace = buffers, buffers + 1
@@ -93,4 +90,4 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     )
 
 
-FAMILY = Family("conv", space, build)
+FAMILY = Family("conv", space, build, only=Conv)

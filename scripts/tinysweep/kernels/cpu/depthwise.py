@@ -2,7 +2,7 @@
 
 from math import prod
 
-from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.problem import Conv
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.source import (
     FLOAT_BYTES,
@@ -10,17 +10,15 @@ from tinysweep.kernels.cpu.source import (
     LINE_FLOATS,
     PIPES,
     cache_floats,
-    distinct,
     even_step,
     lanes,
-    output_buffers,
     pieces,
     registers,
     source,
     threaded,
 )
 from tinysweep.kernels.cpu.stage import Staging, conv_defines
-from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.family import Declined, Family, Params, distinct, output_buffers
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 MOST_OUT_CHANNELS = 8
@@ -29,9 +27,7 @@ TALLEST_SPAN = 64  # a tile's rows of the image are unrolled
 TILES_TRIED = 4
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    if not isinstance(problem, Conv):
-        raise Declined("not a convolution")
+def space(problem: Conv, limits: Limits) -> list[Params]:
     if problem.out_channels > MOST_OUT_CHANNELS:
         raise Declined(f"more than {MOST_OUT_CHANNELS} output channels in a group")
     if problem.span(0, 1) > TALLEST_SPAN:
@@ -87,8 +83,7 @@ def _band(conv: Conv, limits: Limits, by_channel: int, tile_y: int, room: int) -
     return round_up(even_step(conv.out_size[0], min(fitting, shared)), tile_y)
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
-    assert isinstance(problem, Conv)
+def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Program:
     by_channel = params["BY_CHANNEL"]
     # The spare line is for the unused lanes of a row's last vector.
     band = (
@@ -106,4 +101,4 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     )
 
 
-FAMILY = Family("depthwise", space, build)
+FAMILY = Family("depthwise", space, build, only=Conv)

@@ -2,27 +2,16 @@
 
 from math import prod
 
-from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.problem import Matmul
 from tinysweep.core.program import Limits, Program
-from tinysweep.kernels.cpu.source import (
-    FLOAT_BYTES,
-    LINE_FLOATS,
-    cache_floats,
-    distinct,
-    output_buffers,
-    registers,
-    source,
-    threaded,
-)
-from tinysweep.kernels.family import Declined, Family, Params, operand_defines
+from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, cache_floats, registers, source, threaded
+from tinysweep.kernels.family import Declined, Family, Params, distinct, operand_defines, output_buffers
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 MOST_VECTORS = 6
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    if not isinstance(problem, Matmul):
-        raise Declined("not a matrix product")
+def space(problem: Matmul, limits: Limits) -> list[Params]:
     if problem.m > MOST_VECTORS:
         raise Declined(f"more than {MOST_VECTORS} rows")
     if _is_dot(problem):
@@ -56,8 +45,7 @@ def _axpy_space(problem: Matmul, limits: Limits) -> list[Params]:
     )
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
-    assert isinstance(problem, Matmul)
+def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Program:
     sizes = {"BATCH_P": problem.batch[0], "BATCH_Q": problem.batch[1], "M": problem.m, "N": problem.n, "K": problem.k}
     defines = {**params, **sizes, **operand_defines("A", problem.a, "PQMK"), **operand_defines("B", problem.b, "PQKN")}
     output, factors = output_buffers(problem), (problem.a.buffer, problem.b.buffer)
@@ -75,4 +63,4 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     )
 
 
-FAMILY = Family("matvec", space, build)
+FAMILY = Family("matvec", space, build, only=Matmul)

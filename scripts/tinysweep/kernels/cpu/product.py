@@ -6,8 +6,8 @@ from math import prod
 
 from tinysweep.core.problem import Fused, Matmul, Operand
 from tinysweep.core.program import Launch, Limits, Program
-from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, Defines, lanes, output_buffers, source, threaded
-from tinysweep.kernels.family import Params, operand_defines
+from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, lanes, source, threaded
+from tinysweep.kernels.family import Defines, Params, operand_defines, output_buffers
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 Strides = tuple[int, ...]

@@ -1,14 +1,13 @@
 """What every CPU family needs to turn its C file into a program: the device's shape, launches and the output."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from tinysweep.core.problem import Fused
 from tinysweep.core.program import Launch, Limits
-from tinysweep.kernels.family import ELEMENT_TYPES, Params, epilogue_defines, specialise
+from tinysweep.kernels.family import ELEMENT_TYPES, Defines, epilogue_defines, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
 
-Defines = dict[str, int | str]
 FLOAT_BYTES = 4
 LINE_FLOATS = 16
 PIPES, LATENCY = 2, 4  # multiply-adds or loads that start in a cycle, and the cycles that a multiply-add takes
@@ -39,17 +38,8 @@ def cache_floats(limits: Limits, level: int) -> int:
     return (known or USUAL_CACHE_BYTES[level - 1]) // FLOAT_BYTES
 
 
-def distinct(candidates: Iterable[Params]) -> list[Params]:
-    return list({tuple(sorted(params.items())): params for params in candidates}.values())
-
-
 def threaded(entry: str, limits: Limits, *args: int) -> Launch:
     return Launch(entry=entry, args=args, global_size=(limits.units, 1, 1), call="thread_and_count")
-
-
-def output_buffers(problem: Fused) -> tuple[int, ...]:
-    """The arguments for output.h's OUTPUT_PARAMETERS."""
-    return (problem.out.buffer, *(extra.buffer for extra in problem.extras))
 
 
 def source(file: str, problem: Fused, limits: Limits, defines: Mapping[str, int | str]) -> str:

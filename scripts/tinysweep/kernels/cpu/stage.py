@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from tinysweep.core.problem import Conv
 from tinysweep.core.program import Limits
-from tinysweep.kernels.cpu.source import Defines, lanes
-from tinysweep.kernels.family import operand_defines
+from tinysweep.kernels.cpu.source import lanes
+from tinysweep.kernels.family import Defines, operand_defines
 from tinysweep.kernels.rounding import round_up
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.problem import Matmul
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.product import Product, matmul_product
-from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, output_buffers, source, threaded
+from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, source, threaded
 from tinysweep.kernels.cpu.tiling import tilings
-from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.family import Declined, Family, Params, output_buffers
 from tinysweep.kernels.rounding import round_up
 
 PRODUCTS = 7
@@ -21,8 +21,8 @@ def quarter_products(problem: Matmul) -> Product:
     return replace(whole, batch=(PRODUCTS, 1, 1), a=a, b=b, depth=whole.depth // 2)
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    if not isinstance(problem, Matmul) or problem.batch != (1, 1):
+def space(problem: Matmul, limits: Limits) -> list[Params]:
+    if problem.batch != (1, 1):
         raise Declined("not a single matrix product")
     sizes = (problem.m, problem.n, problem.k)
     if min(sizes) < SMALLEST:
@@ -32,8 +32,7 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     return tilings(quarter_products(problem), limits, swaps=(0,))[:MOST_CANDIDATES]
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
-    assert isinstance(problem, Matmul)
+def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Program:
     product = quarter_products(problem)
     products, workspace = buffers, buffers + 1
     pitch = round_up(product.b.size, LINE_FLOATS) + LINE_FLOATS
@@ -48,4 +47,4 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     )
 
 
-FAMILY = Family("strassen", space, build)
+FAMILY = Family("strassen", space, build, only=Matmul)

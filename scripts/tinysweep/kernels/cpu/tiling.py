@@ -5,8 +5,8 @@ from itertools import product as combinations
 
 from tinysweep.core.program import Limits
 from tinysweep.kernels.cpu.product import Factor, Product
-from tinysweep.kernels.cpu.source import LATENCY, PIPES, cache_floats, distinct, even_step, lanes, pieces, registers
-from tinysweep.kernels.family import Params
+from tinysweep.kernels.cpu.source import LATENCY, PIPES, cache_floats, even_step, lanes, pieces, registers
+from tinysweep.kernels.family import Params, distinct
 from tinysweep.kernels.rounding import ceil_div
 
 IN_PLACE, PACKED, PACKED_AHEAD = range(3)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tinysweep.core.problem import Conv, Matmul, Operand
-from tinysweep.kernels.family import Declined, epilogue_defines, operand_defines
+from tinysweep.core.program import Launch, TensorMap
+from tinysweep.kernels.family import Declined, Defines, epilogue_defines, operand_defines
 
-Defines = dict[str, int | str]
 Axis = tuple[int, int]  # size and stride
 ELEMENT_BYTES = {"float32": 4, "float16": 2}
 VECTOR_BYTES = 16
@@ -60,9 +60,10 @@ def require_dtype(problem: Matmul | Conv, dtype: str) -> None:
         raise Declined(f"both operands must be {dtype}")
 
 
-def output_args(problem: Matmul | Conv) -> tuple[int, ...]:
-    """What output.cuh calls OUTPUT_PARAMETERS."""
-    return (problem.out.buffer, *(extra.buffer for extra in problem.extras))
+def launch(entry: str, args: tuple[int | TensorMap, ...], blocks: int, threads: int, shared_bytes: int = 0) -> Launch:
+    """Every kernel numbers its blocks and its threads along one axis."""
+    sizes = {"global_size": (blocks, 1, 1), "local_size": (threads, 1, 1)}
+    return Launch(entry=entry, args=args, shared_bytes=shared_bytes, **sizes)
 
 
 def output_defines(problem: Matmul | Conv, along: Sequence[int]) -> Defines:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
 from tinysweep.core.program import Limits
-from tinysweep.kernels.family import Declined, Params
+from tinysweep.kernels.family import Params
 
 WARP = 32
 REGISTERS = 65536  # per multiprocessor
@@ -20,11 +20,6 @@ def generation(limits: Limits) -> int:
 
 def has_clusters(limits: Limits) -> bool:
     return generation(limits) in range(90, 120)
-
-
-def require_hopper(limits: Limits) -> None:
-    if generation(limits) != 90:
-        raise Declined(f"wgmma exists only on sm_90, and this card is {limits.arch}")
 
 
 def resident_blocks(limits: Limits, threads: int, registers: int, shared_bytes: int) -> int:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 from tinysweep.core.program import Limits
 from tinysweep.kernels.cuda import card, reduce
-from tinysweep.kernels.cuda.access import Defines
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pipeline import OperandTile, tiles_per_block
 from tinysweep.kernels.cuda.product import CudaProduct
-from tinysweep.kernels.family import Params
+from tinysweep.kernels.family import Defines, Params
 from tinysweep.kernels.rounding import ceil_div
 
 SCHEDULERS = 4

@@ -6,11 +6,11 @@ from itertools import product as combinations
 from math import gcd, prod
 from pathlib import Path
 
-from tinysweep.core.problem import Conv, Matmul
-from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.core.problem import Conv
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
-from tinysweep.kernels.family import Declined, Family, Params, specialise
+from tinysweep.kernels.family import Declined, Family, Params, output_buffers, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 SOURCE = Path(__file__).with_name("direct.cu")
@@ -81,8 +81,8 @@ def _cycles(conv: Conv, limits: Limits, params: Params) -> float:
     )
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    if not isinstance(problem, Conv) or min(problem.in_channels, problem.out_channels) > MOST_CHANNELS:
+def space(problem: Conv, limits: Limits) -> list[Params]:
+    if min(problem.in_channels, problem.out_channels) > MOST_CHANNELS:
         raise Declined(f"only for convolutions with at most {MOST_CHANNELS} channels into or out of a group")
     access.require_int_offsets(problem)
     if not (options := sorted(_options(problem), key=lambda params: _cycles(problem, limits, params))):
@@ -90,8 +90,7 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     return card.shortlist(options, lambda p: (p["TO"], p["TY"], p["TX"], p["CHANNEL_LANES"]), CANDIDATES)
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
-    assert isinstance(problem, Conv)
+def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Program:
     blocks = ceil_div(_tiles(problem, params), params["THREADS"])
     along_x = problem.out.strides[2] != 1
     rows, fitting = problem.span(0, params["TY"]), MOST_UNROLLED // _products(problem, params)
@@ -105,13 +104,9 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
         "UNROLL_C": max(1, min(problem.in_channels, fitting // 2, 4)),
         "UNROLL_Y": rows if fitting and rows <= WIDEST_ROW else 1,
     }
-    launch = Launch(
-        entry="direct",
-        args=(*access.output_args(problem), problem.image.buffer, problem.weight.buffer),
-        global_size=(blocks, 1, 1),
-        local_size=(params["THREADS"], 1, 1),
-    )
+    args = (*output_buffers(problem), problem.image.buffer, problem.weight.buffer)
+    launch = access.launch("direct", args, blocks, params["THREADS"])
     return Program(source=specialise(SOURCE, defines), launches=(launch,))
 
 
-FAMILY = Family("direct", space, build)
+FAMILY = Family("direct", space, build, only=Conv)

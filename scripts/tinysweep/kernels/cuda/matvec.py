@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import product as combinations
 
-from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.problem import Matmul
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.product import CudaProduct, as_product
-from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.family import Declined, Defines, Family, Params
 from tinysweep.kernels.rounding import ceil_div
 
 MOST_VECTORS = 8
@@ -90,20 +90,18 @@ def _cycles(product: CudaProduct, limits: Limits, params: Params) -> float:
     return matrix + vectors / 2 + shuffles + joining + 400 * waves * rounds
 
 
-def _ranked(product: CudaProduct, limits: Limits) -> list[Params]:
-    return sorted(_options(product, limits), key=lambda params: _cycles(product, limits, params))
-
-
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    if not isinstance(problem, Matmul) or problem.m > MOST_VECTORS:
+def space(problem: Matmul, limits: Limits) -> list[Params]:
+    if problem.m > MOST_VECTORS:
         raise Declined(f"only a matmul with at most {MOST_VECTORS} rows is a matrix-vector product")
-    return card.shortlist(_ranked(as_product(problem), limits), lambda p: (_width(p), p["SPLIT"]), CANDIDATES)
+    product = as_product(problem)
+    ranked = sorted(_options(product, limits), key=lambda params: _cycles(product, limits, params))
+    return card.shortlist(ranked, lambda p: (_width(p), p["SPLIT"]), CANDIDATES)
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Program:
     product = as_product(problem)
     slices = _slices(product, params["THREADS"], params["K_THREADS"])
-    derived: dict[str, int | str] = {
+    derived: Defines = {
         "BM": product.m,
         "BN": _width(params),
         "SLICES": slices,
@@ -116,4 +114,4 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     return reduce.build_program("matvec", product, params, derived, buffers)
 
 
-FAMILY = Family("matvec", space, build)
+FAMILY = Family("matvec", space, build, only=Matmul)

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from tinysweep.kernels.cuda.access import Defines
 from tinysweep.kernels.cuda.product import CudaProduct, Source
-from tinysweep.kernels.family import Params
+from tinysweep.kernels.family import Defines, Params
 from tinysweep.kernels.rounding import ceil_div
 
 

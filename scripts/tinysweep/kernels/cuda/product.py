@@ -6,17 +6,15 @@ from math import inf, prod
 from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.kernels.cuda.access import (
     ELEMENT_BYTES,
-    Defines,
     axes,
     conv_defines,
     dense_run,
     factors,
-    output_args,
     output_defines,
     require_int_offsets,
     vector_width,
 )
-from tinysweep.kernels.family import operand_defines
+from tinysweep.kernels.family import Defines, operand_defines, output_buffers
 from tinysweep.kernels.rounding import ceil_div
 
 FEWEST_INNER_CHANNELS = 4
@@ -67,7 +65,7 @@ def as_product(problem: Matmul | Conv) -> CudaProduct:
         m, n = (pixels, problem.out_channels) if defines["PIXELS_ARE_M"] else (problem.out_channels, pixels)
         sizes = (problem.groups, m, n, problem.in_channels * prod(problem.window))
     defines |= dict(zip(("BATCHES", "M", "N", "K"), sizes, strict=True))
-    return CudaProduct(*sizes, a, b, output_args(problem), defines)
+    return CudaProduct(*sizes, a, b, output_buffers(problem), defines)
 
 
 def _distance(*strides: int) -> float:

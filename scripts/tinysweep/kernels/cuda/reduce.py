@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from math import gcd
 from pathlib import Path
 
-from tinysweep.core.program import Launch, Limits, Program
-from tinysweep.kernels.cuda.access import Defines
+from tinysweep.core.program import Limits, Program
+from tinysweep.kernels.cuda.access import launch
 from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, has_clusters
 from tinysweep.kernels.cuda.product import CudaProduct
-from tinysweep.kernels.family import Params, specialise
+from tinysweep.kernels.family import Defines, Params, specialise
 from tinysweep.kernels.rounding import ceil_div
 
 COMBINE_THREADS = 64
@@ -53,20 +53,12 @@ def build_program(entry: str, product: CudaProduct, params: Params, derived: Def
     source = specialise(Path(__file__).with_name(f"{entry}.cu"), defines)
 
     spills = split > 1 and not params["CLUSTER"]
-    first = Launch(
-        entry=entry,
-        args=(*product.output_args, product.a.operand.buffer, product.b.operand.buffer, *[buffers] * spills),
-        global_size=(product.tiles(rows, columns) * split, 1, 1),
-        local_size=(int(defines["THREADS"]), 1, 1),
-        shared_bytes=int(defines["SHARED_BYTES"]),
-    )
+    args = (*product.output_args, product.a.operand.buffer, product.b.operand.buffer, *[buffers] * spills)
+    blocks = product.tiles(rows, columns) * split
+    first = launch(entry, args, blocks, int(defines["THREADS"]), int(defines["SHARED_BYTES"]))
     if not spills:
         return Program(source=source, launches=(first,))
     sums = product.batches * product.m * product.n
-    combine = Launch(
-        entry="combine",
-        args=(*product.output_args, buffers),
-        global_size=(ceil_div(sums // chunk, COMBINE_THREADS), 1, 1),
-        local_size=(COMBINE_THREADS, 1, 1),
-    )
+    blocks = ceil_div(sums // chunk, COMBINE_THREADS)
+    combine = launch("combine", (*product.output_args, buffers), blocks, COMBINE_THREADS)
     return Program(source=source, launches=(first, combine), scratch=(4 * split * sums,))

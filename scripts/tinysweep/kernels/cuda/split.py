@@ -1,6 +1,6 @@
 """Float32 matmuls on Hopper's tensor cores, with each operand split into narrow parts. wgmma.cu does the work."""
 
-from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.problem import Matmul
 from tinysweep.core.program import Limits
 from tinysweep.kernels.cuda import access, wgmma
 from tinysweep.kernels.family import Declined, Family, Params
@@ -10,14 +10,13 @@ SHORTEST_SUM = 128
 NARROWEST = 64  # below this, splitting an operand costs more than multiplying it
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
+def space(problem: Matmul, limits: Limits) -> list[Params]:
     access.require_dtype(problem, "float32")
     halves, thirds = wgmma.ranked(problem, limits, parts=2), wgmma.ranked(problem, limits, parts=3)
-    assert isinstance(problem, Matmul)
     if problem.k < SHORTEST_SUM or min(problem.m, problem.n) < NARROWEST:
         raise Declined(f"splitting needs sums of {SHORTEST_SUM} terms, and {NARROWEST} rows and columns")
     # Three bfloat16 parts take twice the products, but need no scaling: they win where the data defeats two parts.
     return halves[:4] + thirds[:2]
 
 
-FAMILY = Family("split", space, wgmma.build)
+FAMILY = Family("split", space, wgmma.build, only=Matmul)

@@ -5,8 +5,8 @@ from itertools import product as combinations
 from math import prod
 from pathlib import Path
 
-from tinysweep.core.problem import Conv, Matmul
-from tinysweep.core.program import Launch, Limits, Program, TensorMap
+from tinysweep.core.problem import Matmul
+from tinysweep.core.program import Limits, Program, TensorMap
 from tinysweep.kernels.cuda import access, card, pack
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pack import BOX, Packed
@@ -60,31 +60,26 @@ def _cycles(product: CudaProduct, limits: Limits, params: Params) -> float:
     return waves * (ceil_div(product.k, BOX) * step + 4 * bn) + 500 * cluster
 
 
-def ranked(problem: Matmul | Conv, limits: Limits, parts: int) -> list[Params]:
-    card.require_hopper(limits)
-    if not isinstance(problem, Matmul):
-        raise Declined("bulk tensor copies cannot gather a convolution's windows")
+def ranked(problem: Matmul, limits: Limits, parts: int) -> list[Params]:
+    if card.generation(limits) != 90:
+        raise Declined(f"wgmma exists only on sm_90, and this card is {limits.arch}")
     product = as_product(problem)
     if any(copy.elements * parts >= access.INDEX_LIMIT for copy in _copies(problem, product, parts)):
         raise Declined("a packed operand is too large for 32-bit offsets")
     return sorted(_options(problem, limits, parts), key=lambda params: _cycles(product, limits, params))
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
+def space(problem: Matmul, limits: Limits) -> list[Params]:
     access.require_dtype(problem, "float16")
     return ranked(problem, limits, parts=1)[:CANDIDATES]
 
 
 def _copies(matmul: Matmul, product: CudaProduct, parts: int) -> tuple[Packed, Packed]:
-    a, b = (
-        Packed(*side, matmul.k, parts)
-        for side in ((product.a, matmul.batch, matmul.m), (product.b, matmul.batch, matmul.n))
-    )
-    return a, b
+    batch, k = matmul.batch, matmul.k
+    return Packed(product.a, batch, matmul.m, k, parts), Packed(product.b, batch, matmul.n, k, parts)
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
-    assert isinstance(problem, Matmul)
+def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Program:
     product, parts, cluster = as_product(problem), params["PARTS"], params["CLUSTER"]
     copies = _copies(problem, product, parts)
     shared_bytes = params["STAGES"] * _stage_bytes(params) + _other_bytes(params)
@@ -117,15 +112,15 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     if shifts:
         scratch.append(4 * sum(prod(copy.counts) * copy.rows for copy in copies))
         blocks = sum(copy.measure_blocks for copy in copies)
-        launches.append(_launch("measure", (*operands, *shifts), blocks, WARP * WARP))
+        launches.append(access.launch("measure", (*operands, *shifts), blocks, WARP * WARP))
     if pack_blocks:
         args = (*operands, *(one.buffer for one in maps), *shifts)
-        launches.append(_launch("pack", args, pack_blocks, pack.PACK_THREADS))
+        launches.append(access.launch("pack", args, pack_blocks, pack.PACK_THREADS))
     if params["SLOTS"] and (out_map := _out_map(problem)):
         maps.append(out_map)
     blocks = cluster * min(product.tiles(cluster * params["BM"], params["BN"]), limits.units // cluster)
     threads = (params["BM"] // BOX + 1) * WARPGROUP
-    launches.append(_launch("wgmma", (*product.output_args, *maps, *shifts), blocks, threads, shared_bytes))
+    launches.append(access.launch("wgmma", (*product.output_args, *maps, *shifts), blocks, threads, shared_bytes))
     return Program(
         source=specialise(SOURCE, defines),
         launches=tuple(launches),
@@ -134,9 +129,5 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     )
 
 
-def _launch(entry: str, args: tuple[int | TensorMap, ...], blocks: int, threads: int, shared_bytes: int = 0) -> Launch:
-    sizes = {"global_size": (blocks, 1, 1), "local_size": (threads, 1, 1)}
-    return Launch(entry=entry, args=args, shared_bytes=shared_bytes, **sizes)
-
-
-FAMILY = Family("wgmma", space, build)
+# Bulk tensor copies cannot gather a convolution's windows.
+FAMILY = Family("wgmma", space, build, only=Matmul)

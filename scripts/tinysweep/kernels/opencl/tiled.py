@@ -5,10 +5,20 @@ from itertools import product
 from math import ceil, prod
 from pathlib import Path
 
-from tinysweep.core.problem import Conv, Matmul, Operand
+from tinysweep.core.problem import Matmul, Operand
 from tinysweep.core.program import Launch, Limits, Program
-from tinysweep.kernels.cuda.access import factors, output_args, require_int_offsets, vector_width
-from tinysweep.kernels.family import Declined, Family, Params, epilogue_defines, operand_defines, specialise
+from tinysweep.kernels.cuda.access import factors, require_int_offsets, vector_width
+from tinysweep.kernels.family import (
+    Declined,
+    Defines,
+    Family,
+    Params,
+    distinct,
+    epilogue_defines,
+    operand_defines,
+    output_buffers,
+    specialise,
+)
 
 # A work-item's rows, columns and vector width, and the depths of a tile. A CPU driver runs a group's work-items one
 # after another and reloads their sums at each barrier, so it wants deep tiles.
@@ -17,13 +27,6 @@ CPU_TILES, CPU_DEPTHS = ((6, 16, 8), (4, 16, 8), (8, 8, 8), (4, 8, 8)), (64, 256
 GROUPS = ((16, 16), (16, 8), (8, 16), (8, 8), (4, 16), (4, 8), (64, 1))  # work-items along n and m
 ITEMS_TO_FILL_A_UNIT = 256
 CANDIDATES = 24
-
-
-def _matmul(problem: Matmul | Conv) -> Matmul:
-    if not isinstance(problem, Matmul):
-        raise Declined("it computes matrix products, and no convolution with a window")
-    require_int_offsets(problem)
-    return problem
 
 
 def _enough(size: int, wanted: int) -> int:
@@ -54,21 +57,19 @@ def _cost(problem: Matmul, limits: Limits, params: Params) -> float:
     return groups * bm * bn * bk * ceil(problem.k / bk) * (1 + feeding) * idle
 
 
-def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    matmul = _matmul(problem)
-    distinct = {tuple(params.values()): params for params in _tilings(matmul, limits)}
-    if not distinct:
+def space(matmul: Matmul, limits: Limits) -> list[Params]:
+    require_int_offsets(matmul)
+    if not (tilings := distinct(_tilings(matmul, limits))):
         raise Declined("the device's work-groups or local memory are too small")
-    return sorted(distinct.values(), key=lambda params: _cost(matmul, limits, params))[:CANDIDATES]
+    return sorted(tilings, key=lambda params: _cost(matmul, limits, params))[:CANDIDATES]
 
 
 def _run(operand: Operand, shape: tuple[int, ...], axis: int, tile: int) -> int:
     return 4 if tile % 4 == 0 and vector_width(operand, shape, (axis,)) >= 4 else 1
 
 
-def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
-    matmul = _matmul(problem)
-    defines: dict[str, int | str] = {**params, "M": matmul.m, "N": matmul.n, "K": matmul.k, "BATCH_Q": matmul.batch[1]}
+def build(matmul: Matmul, limits: Limits, params: Params, buffers: int) -> Program:
+    defines: Defines = {**params, "M": matmul.m, "N": matmul.n, "K": matmul.k, "BATCH_Q": matmul.batch[1]}
     defines["ON_CPU"] = int(limits.vector_bytes > 0)
     for name, axes, (operand, shape) in zip("AB", ("PQMK", "PQKN"), factors(matmul), strict=True):
         moving = [axis for axis in (2, 3) if shape[axis] > 1 and operand.strides[axis]]
@@ -80,11 +81,11 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     defines["OUT_RUN"] = _run(matmul.out, matmul.out_shape, 3, params["BN"])
     launch = Launch(
         entry="tiled",
-        args=(*output_args(matmul), matmul.a.buffer, matmul.b.buffer),
+        args=(*output_buffers(matmul), matmul.a.buffer, matmul.b.buffer),
         global_size=_grid(matmul, params),
         local_size=(params["BN"] // params["TN"], params["BM"] // params["TM"], 1),
     )
     return Program(source=specialise(Path(__file__).with_name("tiled.cl"), defines), launches=(launch,))
 
 
-FAMILY = Family("tiled", space, build)
+FAMILY = Family("tiled", space, build, only=Matmul)
