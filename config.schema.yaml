@@ -1197,7 +1197,7 @@ $defs:
           pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
           type: [number, string]
         - {type: 'null'}
-        description: for one worker process; unset is half of the machine's
+        description: for the whole run; unset is 80% of the machine's
     type: object
 additionalProperties: false
 properties:

@@ -50,16 +50,12 @@ class DeviceDef(Section):
         return target.upper() if target.upper() in TARGETS else target
 
     @model_validator(mode="after")
-    def _opencl_settings(self) -> Self:
+    def _consistent(self) -> Self:
         for name in ("image", "half", "no_locals"):
             if getattr(self, name) and self.target != "CL":
                 raise ValueError(f"`{name}` needs `target: CL`")
         if self.half and not self.image:
             raise ValueError("`half` is the precision of images, so it needs `image: true`")
-        return self
-
-    @model_validator(mode="after")
-    def _without_hardware(self) -> Self:
         if self.simulate and (self.target != "DSP" or self.compile_only):
             raise ValueError("`simulate` needs `target: DSP`, and no `compile_only`")
         if self.compile_only and self.target not in (*ARCHS, "DSP"):
@@ -87,4 +83,4 @@ class TimingSettings(Section):
     timeout_s: Amount = 120  # one candidate's compile, or one launch
     cache: Annotated[Literal["warm", "cold"], BeforeValidator(lower)] = "warm"
     final_seconds: Amount = 2  # for the interleaved rounds of one kernel, once each contender has its fewest samples
-    memory_gb: Amount | None = None  # for one worker process; None is half of the machine's
+    memory_gb: Amount | None = None  # for the whole run; None is 80% of the machine's

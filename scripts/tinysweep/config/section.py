@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -58,7 +59,7 @@ def _number(value: object) -> object:
     return value
 
 
-def listed(value: object) -> object:
+def listed(value: object) -> Sequence[object]:
     """For lists whose items may hold commas."""
     return value if isinstance(value, list | tuple) else [value]
 
@@ -109,6 +110,15 @@ class Section(BaseModel):
             for key, value in fields.items()
             if value is not None
         }
+
+
+class Definition(Section):
+    """Of a workload or a strategy."""
+
+    @property
+    def user_files(self) -> tuple[Path, ...]:
+        """All that its keys name. They must exist, and an edit to one reruns it."""
+        return tuple(each for _, value in self for each in listed(value) if isinstance(each, Path))
 
 
 class Only(Section):

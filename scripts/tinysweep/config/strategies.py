@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tinysweep.config.arithmetic import calculate
 from tinysweep.config.rules import SHIPPED
-from tinysweep.config.section import Amount, Count, File, Index, Many, Name, Only, Section, listed
+from tinysweep.config.section import Amount, Count, Definition, File, Index, Many, Name, Only, Section, listed
 from tinysweep.core.opts import MAX_GRID, expand
 from tinysweep.core.program import Arithmetic
 
@@ -37,6 +37,7 @@ def _number_if_possible(value: object) -> object:
 
 Identifier = Annotated[str, AfterValidator(_identifier)]
 Param = Annotated[int | float | str, BeforeValidator(_number_if_possible)]
+OptTexts = Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_readable)]
 LaunchSize = Annotated[tuple[Count | str, ...], BeforeValidator(listed), Field(min_length=1, max_length=3)]
 
 
@@ -48,12 +49,8 @@ class StrategyOnly(Only):
         return self.workloads is None or any(name and name.lower() in map(str.lower, self.workloads) for name in names)
 
 
-class Strategy(Section):
+class Strategy(Definition):
     only: StrategyOnly = Field(default_factory=StrategyOnly)
-
-    @property
-    def user_files(self) -> tuple[Path, ...]:
-        return ()
 
 
 class Budgeted(Strategy):
@@ -68,7 +65,7 @@ class DefaultDef(Strategy):
 
 
 class OptList(Section):
-    opts: Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_readable)] = ()
+    opts: OptTexts = ()
     stage_local: bool = False
     only: Only = Field(default_factory=Only)
 
@@ -122,7 +119,7 @@ class LibraryDef(Budgeted):
 
 class LocalSizesDef(Budgeted):
     kind: Literal["local_sizes"]
-    opts: Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_readable)] | None = None  # or `default`
+    opts: OptTexts | None = None  # or `default`
     local_size: Annotated[tuple[Count, ...], Field(min_length=3, max_length=3)] | None = None  # only this one
 
 
@@ -137,10 +134,6 @@ class SourceDef(Strategy):
     images: dict[Index, tuple[Count | str, Count | str]] = Field(default_factory=dict)  # buffer: height and width
     threaded: bool = False
     arithmetic: Arithmetic = "plain"
-
-    @property
-    def user_files(self) -> tuple[Path, ...]:
-        return (self.path,)
 
     @model_validator(mode="after")
     def _workable(self) -> Self:

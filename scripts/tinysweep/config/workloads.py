@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tinysweep.config.model_files import external_data, is_capture
-from tinysweep.config.section import Amount, Count, File, Index, Many, Only, Section, lower
+from tinysweep.config.section import Amount, Count, Definition, File, Index, Many, Only, lower
 
 DTYPE_NAMES = {
     **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
@@ -27,7 +27,7 @@ Counts = Annotated[tuple[Count, Count], BeforeValidator(_pair)]
 Shape = Annotated[Many[Count], Field(min_length=4, max_length=4)]
 
 
-class Workload(Section):
+class Workload(Definition):
     RECORDED: ClassVar[bool] = False  # as OpenCL launches, of which only the local sizes can change
 
     kernels: Many[Index] | None = None
@@ -39,11 +39,6 @@ class Workload(Section):
     def bytes(self) -> int:
         """Of its inputs and outputs, where the definition tells."""
         return 0
-
-    @property
-    def user_files(self) -> tuple[Path, ...]:
-        """They must exist, and an edit to one reruns the workload."""
-        return ()
 
     @property
     def tunable(self) -> bool:
@@ -138,10 +133,6 @@ class PythonDef(Workload):
     reference: str | None = None  # a function that returns the expected outputs as NumPy arrays
     files: Many[File] = ()  # whatever else it reads, so that an edit to them reruns it
 
-    @property
-    def user_files(self) -> tuple[Path, ...]:
-        return (self.path, *self.files)
-
 
 def _sizes(value: object) -> object:
     return re.split("[x,]", value.strip("[]() ")) if isinstance(value, str) else value
@@ -156,16 +147,12 @@ class OnnxDef(Workload):
 
     @property
     def user_files(self) -> tuple[Path, ...]:
-        return (self.path, *external_data(self.path), *([self.inputs] if self.inputs else []))
+        return (*super().user_files, *external_data(self.path))
 
 
 class JitDef(Workload):
     kind: Literal["jit"]
     path: File  # from `tinysweep.capture`, or a pickled TinyJit
-
-    @property
-    def user_files(self) -> tuple[Path, ...]:
-        return (self.path,)
 
     @property
     def tunable(self) -> bool:
@@ -179,10 +166,6 @@ class ThneedDef(Workload):
     path: File
     inputs: File | None = None  # an .npz of real inputs, by name
     float32: bool = False  # for images whose precision the file leaves open
-
-    @property
-    def user_files(self) -> tuple[Path, ...]:
-        return (self.path, *([self.inputs] if self.inputs else []))
 
     @property
     def tunable(self) -> bool:
