@@ -195,7 +195,7 @@ def _checked(name: str, origin: Path) -> str:
     return name
 
 
-def _load_workload(paths: Paths, device: str, name: str, strategies: tuple[str, ...]) -> WorkloadResult:
+def load_workload(paths: Paths, device: str, name: str, strategies: tuple[str, ...]) -> WorkloadResult:
     for each in (name, *strategies):
         _checked(each, paths.run)
     timing = Timing.load(paths.timing(device, name))
@@ -216,7 +216,7 @@ def load_results(folder: Path, machine: str = "") -> Results:
             machine,
             device,
             Probe.load(paths.probe(_checked(device, paths.run))),
-            tuple(_load_workload(paths, device, name, strategies) for name, strategies in workloads.items()),
+            tuple(load_workload(paths, device, name, strategies) for name, strategies in workloads.items()),
         )
         for device, workloads in run.sweeps.items()
     )

@@ -21,19 +21,10 @@ def main(arguments: Sequence[str]) -> int:
     chosen = {"devices": [device], "workloads": [options.workload], "workload_defs": models, "strategies": []}
     with scheduled(chosen_settings(options, **chosen)) as jobs:
         kernels = jobs.inputs()[1].kernels
-    print_table(
-        ("kernel", "shape", "axis types", "FLOPs", "bytes", "operations", "same as"),
-        [
-            (
-                kernel.index,
-                " ".join(map(str, kernel.shape)),
-                " ".join(kernel.axis_types),
-                kernel.flops,
-                kernel.bytes,
-                ", ".join(kernel.operations),
-                None if kernel.same_as == kernel.index else kernel.same_as,
-            )
-            for kernel in kernels
-        ],
-    )
+    rows = []
+    for each in kernels:
+        axes = " ".join(map(str, each.shape)), " ".join(each.axis_types)
+        twin = None if each.same_as == each.index else each.same_as
+        rows.append((each.index, *axes, each.flops, each.bytes, ", ".join(each.operations), twin))
+    print_table(("kernel", "shape", "axis types", "FLOPs", "bytes", "operations", "same as"), rows)
     return 0

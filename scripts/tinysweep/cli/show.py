@@ -2,32 +2,31 @@
 
 import argparse
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import yaml
 
 from tinysweep.analysis.quantities import instructions
+from tinysweep.analysis.results import load_workload
 from tinysweep.cli.printing import plain, print_table
 from tinysweep.cli.selection import add_config_options, chosen_settings
 from tinysweep.config.section import nearest
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Run, Schedule, Sweep
 from tinysweep.devices import CompileError
 from tinysweep.devices.inspection import inspect
 
 
 def _named(kind: str, name: str, known: Collection[str]) -> str:
-    found = next((each for each in known if each == name), None) or next(
-        (e for e in known if e.lower() == name.lower()), None
-    )
+    found = name if name in known else next((each for each in known if each.lower() == name.lower()), None)
     if found is None:
         raise UserError(f"these results have no {kind} {name!r}: {nearest(name, list(known))}")
     return found
 
 
-def _print_ranking(sweeps: Sequence[Sweep], finalists: Sequence[Entry], kernel: int, top: int) -> None:
+def _print_ranking(sweeps: Iterable[Sweep], finalists: Sequence[Entry], kernel: int, top: int) -> None:
     rows: dict[tuple[str, str], tuple[Measurement, str]] = {}
     for sweep in sweeps:
         rows |= {(sweep.strategy, row.config): (row, "sweep") for row in sweep.measurements if row.kernel == kernel}
@@ -55,10 +54,8 @@ def reproduction(run: Run, device: str, schedule: Schedule, kernel: Kernel, winn
         strategy["params"] = {name: [value] for name, value in row.params.items()}
     elif strategy["kind"] != "local_sizes":
         strategy = {"kind": "opts", "configs": {"winner": row.detail or row.config}}
-    workload = run.config["workload_defs"][schedule.series or schedule.workload] | {
-        "kernels": [kernel.index],
-        "only": None,
-    }
+    defined = run.config["workload_defs"][schedule.series or schedule.workload]
+    workload = dict(defined, kernels=[kernel.index], only=None)
     workload |= {"sizes": None, "size": schedule.size} if schedule.series else {}
 
     def given(fields: dict[str, Any]) -> dict[str, Any]:
@@ -90,31 +87,26 @@ def main(arguments: Sequence[str]) -> int:
         raise UserError(f"{paths.out} holds no results: run the workflow first, or give --out")
     run = Run.load(paths.run)
     device = _named("device", options.device, run.sweeps)
-    workload = _named(f"workload on {device}", options.workload, run.sweeps[device])
-    schedule = Schedule.load(paths.schedule(device, workload))
-    kernel = next((kernel for kernel in schedule.kernels if kernel.index == options.kernel), None)
-    if kernel is None:
-        raise UserError(
-            f"{workload} has no kernel {options.kernel} in these results: see `tinysweep kernels {workload}`"
-        )
-    [timing] = (each for each in Timing.load(paths.timing(device, workload)).kernels if each.kernel == kernel.same_as)
-    probe = Probe.load(paths.probe(device))
-    print(f"{kernel.name}, kernel {kernel.index} of {workload}, on {plain(probe.hardware)}\n")
-    sweeps = [Sweep.load(paths.sweep(device, workload, strategy)) for strategy in run.sweeps[device][workload]]
-    _print_ranking(sweeps, timing.entries, kernel.same_as, options.top)
+    name = _named(f"workload on {device}", options.workload, run.sweeps[device])
+    workload, probe = load_workload(paths, device, name, run.sweeps[device][name]), Probe.load(paths.probe(device))
+    result = next((each for each in workload.kernels if each.kernel.index == options.kernel), None)
+    if result is None:
+        raise UserError(f"{name} has no kernel {options.kernel} in these results: see `tinysweep kernels {name}`")
+    kernel, timing, winner = result.kernel, result.timing, result.winner
+    print(f"{kernel.name}, kernel {kernel.index} of {name}, on {plain(probe.hardware)}\n")
+    _print_ranking(workload.sweeps(), timing.entries, kernel.same_as, options.top)
     if timing.peer and timing.peer.time_us:
         print(f"peer: {timing.peer.config}, {timing.peer.time_us:,.2f} µs")
-    if timing.winner is None:
+    if winner is None:
         print(f"\nNo candidate {'was run' if probe.unit == 'none' else 'passed'}, so there is no winner.")
         return 0
-    winner = timing.entries[timing.winner]
     sections = {f"Winner: {winner.strategy}, {winner.measurement.config}": winner.program.source}
     try:
         if seen := inspect(winner.program, probe.limits, run.config["device_defs"][device].get("cc")):
             sections |= {"Disassembly": seen.listing, "Resources": "\n".join(seen.resources)}
     except (UserError, CompileError) as error:
         sections["Disassembly"] = f"It cannot be built here: {error}"
-    sections["To measure it again"] = reproduction(run, device, schedule, kernel, winner)
+    sections["To measure it again"] = reproduction(run, device, workload.schedule, kernel, winner)
     for heading, text in sections.items():
         print(plain(f"\n== {heading} ==\n{text.strip()}"))
     return 0
