@@ -59,8 +59,9 @@ def _table(title: str, lines: Sequence[Line], note: str) -> Table:
     means: Line = {}
     for column in (VS_DEFAULT, VS_PEER, VS_PEER_RELAXED):
         known = [ratio for line in lines if (ratio := line.get(column, Datum()).speedup)]
-        if len(known) > 1 and (mean := quantities.mean_speedup(known)):
-            means[column] = Datum(digits.uncertain(mean) + f" (of {len(known)})" * (len(known) < len(lines)))
+        if len(known) > 1:
+            mean = digits.uncertain(quantities.mean_speedup(known))
+            means[column] = Datum(mean + f" (of {len(known)})" * (len(known) < len(lines)))
     total = {WORKLOAD: Datum("Geometric mean"), **means}
     totals = (tuple(total.get(column, Datum()) for column in columns),) if means else ()
     explained = caveats.explain(field.marks for row in rows for field in row)

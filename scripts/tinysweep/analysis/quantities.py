@@ -1,6 +1,6 @@
 """What follows from measurements: costs, speed-ups, rates and ceilings. None means not measured."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import inf
 from statistics import geometric_mean
@@ -58,11 +58,8 @@ def giga_rate(amount: int, measurement: Measurement | None) -> Interval | None:
     return Interval(giga / time.value, giga / time.high if time.high else None, giga / time.low if time.low else None)
 
 
-def mean_speedup(speedups: Iterable[Interval | None]) -> Interval | None:
+def mean_speedup(known: Sequence[Interval]) -> Interval:
     """The geometric mean. Its interval is that of the ends, which holds however the errors are correlated."""
-    known = [each for each in speedups if each]
-    if not known:
-        return None
     value = geometric_mean(each.value for each in known)
     if all(each.low is None for each in known):
         return Interval(value, None, None)

@@ -13,7 +13,7 @@ from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.candidates import Attempt, Attempts
 from tinysweep.analysis.figures.selection import Placed, distinct_kernels
 from tinysweep.analysis.figures.sheet import Sheet, pages
-from tinysweep.analysis.figures.style import INK, Style
+from tinysweep.analysis.figures.style import Style
 from tinysweep.analysis.results import DeviceResult
 from tinysweep.core.records import DEFAULT, Status
 
@@ -50,9 +50,9 @@ def _draw_points(sheet: Sheet, axes: Axes, page: Sequence[Band], timed: bool) ->
             spots = np.round(np.log(ratios) / np.log(max(reach)) * 400) + 1j * np.round(heights * 12)
             visible = np.unique(spots, return_index=True)[1]
             ratios, heights = ratios[visible], heights[visible]
-        (line,) = axes.plot(ratios, heights, linestyle="", marker=look.marker, markerfacecolor=look.colour)
+        (line,) = axes.plot(ratios, heights, **look.point)
         crowded = len(found) > 3 * len(page)
-        line.set(markersize=2.4 if crowded else 4.2, markeredgewidth=0 if crowded else 0.3, markeredgecolor=INK)
+        line.set(markersize=2.4 if crowded else 4.2, markeredgewidth=0 if crowded else 0.3)
         line.set(alpha=0.7 if crowded else 1, rasterized=len(found) > MOST_VECTOR_POINTS)
         sheet.key_point(strategy, look)
     marks.shade_rows(axes, len(page))

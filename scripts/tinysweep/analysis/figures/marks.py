@@ -106,22 +106,14 @@ def draw_costs(axes: Axes, style: Style, groups: Sequence[tuple[str, Sequence[Ba
 
 
 def draw_points(
-    axes: Axes,
-    look: Look,
-    points: Sequence[tuple[float, Interval]],
-    along: Literal["x", "y"],
-    hollow: bool = False,
-    size: float = 4.2,
+    axes: Axes, look: Look, points: Sequence[tuple[float, Interval]], along: Literal["x", "y"], size: float = 4.2
 ) -> None:
     """Estimates along one axis, each at a place on the other."""
-    if not points:
-        return
     places, values = [place for place, _ in points], [estimate.value for _, estimate in points]
     lows, highs = [each.low or each.value for _, each in points], [each.high or each.value for _, each in points]
     (axes.hlines if along == "x" else axes.vlines)(places, lows, highs, color=INK, linewidth=0.6, zorder=3)
-    (line,) = axes.plot(*((values, places) if along == "x" else (places, values)), linestyle="", marker=look.marker)
-    line.set(markerfacecolor="white" if hollow else look.colour, markeredgecolor=look.colour if hollow else INK)
-    line.set(markersize=size * (1.6 if look.marker == "*" else 1), markeredgewidth=0.6 if hollow else 0.3, zorder=4)
+    (line,) = axes.plot(*((values, places) if along == "x" else (places, values)), zorder=4, **look.point)
+    line.set(markersize=size * (1.6 if look.marker == "*" else 1), markeredgewidth=0.6 if look.hollow else 0.3)
 
 
 def log_axis(

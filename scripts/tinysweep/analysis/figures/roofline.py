@@ -1,6 +1,7 @@
 """A device's roofline from its probed ceilings, with an arrow from each default kernel to its winner."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from math import log10
 
 import numpy as np
@@ -124,13 +125,9 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     ridge = [max(peaks.values()) / probe.bandwidth_gbps] if probe.bandwidth_gbps else []
     intensities = [*(_intensity(result) for _, result in shown), *ridge]
     marks.log_axis(axes, "x", [min(intensities) / 1.5, max(intensities) * 1.5], most=4 if style.narrow else 7)
-    rates = [
-        [rate.value for series in (DEFAULT, COLD_KEY, "tuned") if (rate := _rate(result, series))]
-        for _, result in shown
-    ]
-    marks.log_axis(
-        axes, "y", [*(rate for each in rates for rate in each), min(peaks.values()), 1.4 * max(peaks.values())]
-    )
+    in_order = (DEFAULT, COLD_KEY, "tuned")
+    rates = [[rate.value for series in in_order if (rate := _rate(result, series))] for _, result in shown]
+    marks.log_axis(axes, "y", [*chain(*rates), min(peaks.values()), 1.4 * max(peaks.values())])
     _draw_kernels(sheet, axes, shown)
     ceilings = _draw_ceilings(sheet, axes, probe, peaks)
     columns = [[(_intensity(result), rate) for rate in each] for (_, result), each in zip(shown, rates, strict=True)]

@@ -81,10 +81,8 @@ class Sheet:
     def key_bar(self, label: str, look: Look) -> None:
         self.keys.setdefault(label, Patch(facecolor=look.colour, edgecolor=INK, linewidth=0.4))
 
-    def key_point(self, label: str, look: Look, hollow: bool = False) -> None:
-        point = Line2D([], [], linestyle="", marker=look.marker, markersize=5, markeredgewidth=0.4)
-        point.set(markerfacecolor="white" if hollow else look.colour, markeredgecolor=look.colour if hollow else INK)
-        self.keys.setdefault(label, point)
+    def key_point(self, label: str, look: Look) -> None:
+        self.keys.setdefault(label, Line2D([], [], markersize=5, markeredgewidth=0.4, **look.point))
 
     def key_line(self, label: str, colour: str, linestyle: LineStyleType) -> None:
         self.keys.setdefault(label, Line2D([], [], color=colour, linewidth=0.8, linestyle=linestyle))

@@ -47,8 +47,8 @@ def _draw_panel(sheet: Sheet, axes: Axes, members: Sequence[WorkloadResult], uni
     for (label, look), points in lines.items():
         sizes, rates = [size for size, _ in points], [rate.value for _, rate in points]
         axes.plot(sizes, rates, color=look.colour, linestyle="--" if look is PEER else "-")
-        marks.draw_points(axes, look, points, "y", hollow=look is PEER)
-        sheet.key_point(label, look, hollow=look is PEER)
+        marks.draw_points(axes, look, points, "y")
+        sheet.key_point(label, look)
     ticks = [workload.schedule.size or 0 for workload in members]
     marks.log_axis(axes, "x", ticks)
     if len(ticks) <= 6:

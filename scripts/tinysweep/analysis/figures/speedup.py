@@ -56,8 +56,8 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     (axes,) = sheet.stack([max(1.7 * len(shown), 3)])
     for place, (name, points) in enumerate(series.items()):
         look, shift = PEER if name == PEER_KEY else style.look(name), 0.6 * ((place + 0.5) / len(series) - 0.5)
-        marks.draw_points(axes, look, [(row + shift, gain) for row, gain in points], "x", hollow=name == PEER_KEY)
-        sheet.key_point(name, look, hollow=name == PEER_KEY)
+        marks.draw_points(axes, look, [(row + shift, gain) for row, gain in points], "x")
+        sheet.key_point(name, look)
     marks.shade_rows(axes, len(shown))
     axes.axvline(1, color=FAINT, linewidth=0.8)
     sheet.key_line(DEFAULT, FAINT, "-")

@@ -27,6 +27,13 @@ INK, FAINT = "#222222", "#666666"
 class Look:
     colour: str
     marker: str
+    hollow: bool = False
+
+    @property
+    def point(self) -> dict[str, Any]:
+        """The properties of a line that draws it as points."""
+        face, edge = ("white", self.colour) if self.hollow else (self.colour, INK)
+        return {"linestyle": "", "marker": self.marker, "markerfacecolor": face, "markeredgecolor": edge}
 
 
 # Okabe and Ito's colours. Default, BEAM and tuned, which stand side by side, go from light to dark.
@@ -40,7 +47,7 @@ KINDS = {
     "source": Look("#cc79a7", "P"),
 }
 OTHER_KIND = Look("#d55e00", "h")
-TUNED, RELAXED, PEER = Look("#332288", "*"), Look("#a99fdc", "H"), Look("#000000", "d")
+TUNED, RELAXED, PEER = Look("#332288", "*"), Look("#a99fdc", "H"), Look("#000000", "d", hollow=True)
 COLD = Look("#cfe8f5", "X")
 SPARE_MARKERS = "<>8"
 
