@@ -13,8 +13,8 @@ from tinysweep.config.section import nearest
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Image
 from tinysweep.devices import CompileError
-from tinysweep.devices.launcher import Bytes
-from tinysweep.devices.opencl.launcher import argument, build, device_us, find_device, load_binary, pyopencl
+from tinysweep.devices.launcher import Bytes, LaunchError
+from tinysweep.devices.opencl import launcher as opencl
 from tinysweep.graph.bounded import Array
 from tinysweep.measure.workers.builder import brief
 from tinysweep.measure.workers.worker import announce, deadline
@@ -62,8 +62,8 @@ class Player:
     """Buffers keep their contents from one play to the next, so a model may carry state."""
 
     def __init__(self, recording: Recording, setup: Setup | None = None) -> None:
-        self.recording, self._setup, self._cl = recording, setup or Setup(), pyopencl()
-        self.device = find_device(self._setup.platform, self._setup.index)
+        self.recording, self._setup, self._cl = recording, setup or Setup(), opencl.pyopencl()
+        self.device = opencl.find_device(self._setup.platform, self._setup.index)
         profiling = self._cl.command_queue_properties.PROFILING_ENABLE
         self.queue = self._cl.CommandQueue(self._cl.Context([self.device]), properties=profiling)
         self.memory = PlayerMemory(recording, self.queue, self._setup.float32)
@@ -71,14 +71,17 @@ class Player:
         self._given: set[str] = set()
         names = dict.fromkeys(launch.name for launch in recording.header.kernels)
         self.programs = {name: self._program(name) for name in names}
-        self.bound = [self._bind(launch) for launch in recording.header.kernels]
+        try:
+            self.bound = [self._bind(launch) for launch in recording.header.kernels]
+        except (CompileError, LaunchError) as error:
+            raise UserError(str(error)) from None
 
     def _program(self, name: str) -> Any:
         source, binary = self.recording.source(name), self.recording.binaries.get(name)
         if binary and (self._setup.binaries or source is None):
             announce(LOADING_BINARY)
             with suppress(self._cl.Error, CompileError), deadline(f"loading {name}"):
-                program = load_binary(self.queue.context, binary)
+                program = opencl.load_binary(self.queue.context, binary)
                 self._cl.Kernel(program, name)
                 announce(None)
                 return program
@@ -88,7 +91,7 @@ class Player:
         self._rebuilt += [name] * (binary is not None)
         try:
             with deadline(f"building {name}"):
-                return build(self.queue.context, source, "-cl-kernel-arg-info")
+                return opencl.build(self.queue.context, source, "-cl-kernel-arg-info")
         except CompileError as error:
             raise UserError(f"{name} does not compile: {brief(error)}") from None
 
@@ -102,22 +105,16 @@ class Player:
             return "", None
 
     def _bind(self, launch: RecordedLaunch) -> Bound:
-        try:
-            kernel = self._cl.Kernel(self.programs[launch.name], launch.name)
-        except self._cl.Error:
-            raise UserError(f"the program {launch.name} has no __kernel function of that name") from None
-        if kernel.num_args != launch.num_args:
-            raise UserError(f"{launch.name} takes {kernel.num_args} arguments, and is given {launch.num_args}")
-        values = {value.place: argument(value) for value in self.recording.values(launch)}
+        kernel = opencl.kernel_of(self.programs[launch.name], launch.name, launch.num_args)
+        values = {value.place: opencl.argument(value) for value in self.recording.values(launch)}
         images, before, after = [], [], []
         owners: list[bytes] = []
         for place, arg in enumerate(launch.args):
-            value = values.get(place)
             if held := self.recording.objects.get(arg):
                 declared, written = self._declared(kernel, place)
                 if declared.endswith("*") if held.is_image else declared.startswith("image"):
                     raise UserError(f"argument {place} of {launch.name} is {declared}, and is given {held.arg_type}")
-                value, owner = self.memory.handle(arg, declared), self.memory.owner(arg)
+                values[place], owner = self.memory.handle(arg, declared), self.memory.owner(arg)
                 if held.is_image:
                     # Where the driver does not say, a second view of the same data must not undo the first's writes.
                     written = owner not in owners if written is None else written
@@ -125,12 +122,7 @@ class Player:
                     before += (copies := self.memory.bridge(arg, images[-1]))
                     after += copies if written else []
                 owners.append(owner)
-            try:
-                kernel.set_arg(place, value)
-            except self._cl.Error as error:
-                raise UserError(f"argument {place} of {launch.name} does not fit: {error}") from None
-        if self.limit(kernel, "LOCAL_MEM_SIZE") > self.device.local_mem_size:
-            raise UserError(f"{launch.name} needs more than the device's {self.device.local_mem_size:,} local bytes")
+        opencl.set_arguments(kernel, [values[place] for place in range(launch.num_args)])
         # All ones may mean "none was chosen" or just that, and only the source tells whether it matters.
         free = launch.name in self.recording.header.programs and not self.recording.tie_to_group(launch)
         return Bound(launch, kernel, None if free and max(launch.group) == 1 else launch.group, images, before, after)
@@ -143,13 +135,11 @@ class Player:
         if launch.name not in self.recording.header.programs:
             if max(launch.group) > 1:
                 return "it has a local size, and no source to show that another would do"
-            required = any(self.limit(bound.kernel, "COMPILE_WORK_GROUP_SIZE"))
-            if required or self.limit(bound.kernel, "LOCAL_MEM_SIZE") > 4:  # a driver may count a word of its own
+            required = any(opencl.kernel_limit(bound.kernel, "COMPILE_WORK_GROUP_SIZE"))
+            # A driver may count a word of its own.
+            if required or opencl.kernel_limit(bound.kernel, "LOCAL_MEM_SIZE") > 4:
                 return "its binary is built for a work-group"
         return None
-
-    def limit(self, kernel: Any, name: str) -> Any:
-        return kernel.get_work_group_info(getattr(self._cl.kernel_work_group_info, name), self.device)
 
     def enqueue(self, bound: Bound, group: Group) -> tuple[Any, list[Any]]:
         """The launch's event, and its copies' events."""
@@ -221,7 +211,7 @@ class Player:
             total_us=(ended - started) * 1e6,
             launches=self.recording.header.kernels,
             groups=tuple(bound.group for bound in self.bound),
-            kernel_us=tuple(device_us(event) for event, _ in events),
-            bridge_us=sum(device_us(copy) for _, copies in events for copy in copies),
+            kernel_us=tuple(opencl.device_us(event) for event, _ in events),
+            bridge_us=sum(opencl.device_us(copy) for _, copies in events for copy in copies),
             notes=self._notes(),
         )

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from tinysweep.core.errors import UserError
 from tinysweep.devices.launcher import Bytes
 from tinysweep.devices.opencl import work_groups
-from tinysweep.devices.opencl.launcher import device_us
+from tinysweep.devices.opencl.launcher import device_us, kernel_limit
 from tinysweep.measure.workers.worker import deadline
 from tinysweep.thneed.header import RecordedLaunch
 from tinysweep.thneed.inputs import seeded_player
@@ -58,10 +58,9 @@ class Tuner:
     def _search(self, bound: Bound, start: State, expected: State) -> Tuned:
         device, grid = self._player.device, bound.launch.grid
         theirs = work_groups.original(grid, device.max_work_group_size)
-        most = self._player.limit(bound.kernel, "WORK_GROUP_SIZE")
-        waiting = [
-            group for group in work_groups.dividing(grid, most, device.max_work_item_sizes) if group not in theirs
-        ]
+        most = kernel_limit(bound.kernel, "WORK_GROUP_SIZE")
+        dividing = work_groups.dividing(grid, most, device.max_work_item_sizes)
+        waiting = [group for group in dividing if group not in theirs]
         times: dict[Group, float] = {}
 
         def screen(group: Group) -> None:

@@ -66,8 +66,30 @@ def limits_of(device: Any) -> Limits:
     )
 
 
-def largest_group(kernel: Any, device: Any) -> int:
-    return int(kernel.get_work_group_info(pyopencl().kernel_work_group_info.WORK_GROUP_SIZE, device))
+def kernel_limit(kernel: Any, name: str) -> Any:
+    """What the driver says of its work-groups, such as WORK_GROUP_SIZE."""
+    return kernel.get_work_group_info(getattr(pyopencl().kernel_work_group_info, name), kernel.context.devices[0])
+
+
+def kernel_of(program: Any, entry: str, arguments: int) -> Any:
+    try:
+        kernel = pyopencl().Kernel(program, entry)
+    except pyopencl().Error:
+        raise CompileError(f"there is no __kernel function called {entry}") from None
+    if kernel.num_args != arguments:
+        raise CompileError(f"{entry} takes {kernel.num_args} arguments, and is given {arguments}")
+    return kernel
+
+
+def set_arguments(kernel: Any, arguments: Sequence[Any]) -> None:
+    entry, room = kernel.function_name, kernel.context.devices[0].local_mem_size
+    for place, each in enumerate(arguments):
+        try:
+            kernel.set_arg(place, each)
+        except pyopencl().Error as error:
+            raise CompileError(f"argument {place} of {entry} does not fit: {error}") from None
+    if (local := kernel_limit(kernel, "LOCAL_MEM_SIZE")) > room:
+        raise LaunchError(f"{entry} needs {local:,} bytes of local memory, and the device has {room:,}")
 
 
 def build(context: Any, source: str, options: str = "") -> Any:
@@ -103,9 +125,8 @@ def copy_places(image: Image, offset: int = 0) -> Iterator[dict[str, Any]]:
 
 def rgba(dtype: str) -> Any:
     cl = pyopencl()
-    return cl.ImageFormat(
-        cl.channel_order.RGBA, getattr(cl.channel_type, "HALF_FLOAT" if dtype == "float16" else "FLOAT")
-    )
+    channel = cl.channel_type.HALF_FLOAT if dtype == "float16" else cl.channel_type.FLOAT
+    return cl.ImageFormat(cl.channel_order.RGBA, channel)
 
 
 def device_us(event: Any) -> float:
@@ -171,13 +192,10 @@ class OpenClLauncher(Launcher):
         described = f"a {image.height}×{image.width} {image.dtype} image"
         if image.bytes > memory.size:
             raise LaunchError(f"{described} takes {image.bytes:,} bytes, and its buffer has {memory.size:,}")
+        shape = (image.width, image.height) if image.kind == "image2d_t" else (image.width,)
         try:
-            shape = (image.width, image.height) if image.kind == "image2d_t" else (image.width,)
+            buffer = self.allocate_raw(image.bytes) if image.kind == OVER_BUFFER else None
             flags = self._cl.mem_flags.READ_WRITE
-            if image.kind != OVER_BUFFER:
-                handle = self._cl.create_image(self._context, flags, rgba(image.dtype), shape)
-                return _Bridged(image, handle, memory)
-            buffer = self.allocate_raw(image.bytes)
             handle = self._cl.create_image(self._context, flags, rgba(image.dtype), shape, buffer=buffer)
             return _Bridged(image, handle, memory, buffer)
         except self._cl.Error as error:
@@ -185,16 +203,7 @@ class OpenClLauncher(Launcher):
 
     def _bind(self, call: Call) -> _Bound:
         launch = call.launch
-        try:
-            kernel = self._cl.Kernel(call.module, launch.entry)
-        except self._cl.Error:
-            raise CompileError(f"there is no __kernel function called {launch.entry}") from None
-        if kernel.num_args != len(launch.args) + len(launch.values):
-            raise CompileError(f"{launch.entry} takes {kernel.num_args} arguments, not the {len(launch.args)} buffers")
-        device = self._context.devices[0]
-        local = kernel.get_work_group_info(self._cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
-        if local > self.limits.local_bytes:
-            raise LaunchError(f"it needs {local} bytes of local memory, and the device has {self.limits.local_bytes}")
+        kernel = kernel_of(call.module, launch.entry, len(launch.args) + len(launch.values))
         buffers = [memory.handle.get_sub_region(memory.offset, memory.size) for memory in call.buffers]
         images = [self._image(image, call.buffers[image.arg]) for image in launch.images]
         for bridged in images:
@@ -202,11 +211,7 @@ class OpenClLauncher(Launcher):
         arguments = list(buffers)
         for value in launch.values:
             arguments.insert(value.place, argument(value))
-        for position, each in enumerate(arguments):
-            try:
-                kernel.set_arg(position, each)
-            except self._cl.Error as error:
-                raise CompileError(f"argument {position} of {launch.entry} does not fit: {error}") from None
+        set_arguments(kernel, arguments)
         if launch.grid:
             group = launch.local_size[: len(launch.grid)] if launch.local_size else None
             return _Bound(kernel, launch.grid, group, buffers, images, call)
@@ -241,7 +246,7 @@ class OpenClLauncher(Launcher):
         return kernel
 
     def dirty(self) -> None:
-        items = min(32, largest_group(self._dirty, self._context.devices[0]))
+        items = min(32, kernel_limit(self._dirty, "WORK_GROUP_SIZE"))
         self.enqueue(_Bound(self._dirty, (self.limits.units * DIRTY_GROUPS_PER_UNIT * items,), (items,)))
 
     @cached_property

@@ -7,7 +7,7 @@ from tinysweep.core.errors import UserError
 from tinysweep.core.program import Limits, Program
 from tinysweep.devices.ceilings import Ceiling
 from tinysweep.devices.launcher import Launcher
-from tinysweep.devices.opencl.launcher import OpenClLauncher, build, find_device, largest_group, limits_of, pyopencl
+from tinysweep.devices.opencl.launcher import OpenClLauncher, build, find_device, kernel_limit, limits_of, pyopencl
 from tinysweep.devices.target import Identity, Target
 
 
@@ -44,5 +44,5 @@ class OpenCl(Target):
     def ceilings(self, limits: Limits) -> list[Ceiling]:
         """A kernel that needs many registers may be allowed a smaller work-group than the device's largest."""
         kernels = build(self._context, super().ceilings(limits)[0].program.source).all_kernels()
-        threads = min(largest_group(kernel, self._device) for kernel in kernels)
+        threads = min(kernel_limit(kernel, "WORK_GROUP_SIZE") for kernel in kernels)
         return super().ceilings(limits.model_copy(update={"local_threads": threads}))
