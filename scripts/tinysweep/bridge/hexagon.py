@@ -11,7 +11,7 @@ from tinygrad.renderer.cstyle import ClangRenderer
 from tinygrad.runtime import ops_dsp
 from tinygrad.uop.ops import Ops, UOp
 
-from tinysweep.bridge.general_launcher import GeneralLauncher
+from tinysweep.bridge.general import GeneralLauncher
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.devices import CompileError

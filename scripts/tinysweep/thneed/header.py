@@ -152,13 +152,9 @@ class Header(Frozen):
     inputs: tuple[InputPort, ...] | None = None
     outputs: tuple[OutputPort, ...] | None = None
 
-    @property
-    def by_id(self) -> dict[bytes, Object]:
-        return {each.id: each for each in self.objects}
-
     @model_validator(mode="after")
     def _connected(self) -> Self:
-        objects = self.by_id
+        objects = {each.id: each for each in self.objects}
         for names in (
             [label(each.id) for each in self.objects],
             [f"the binary {each.name!r}" for each in self.binaries],

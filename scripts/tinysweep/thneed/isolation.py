@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 from tinysweep.core.errors import UserError
 from tinysweep.measure.workers.process import Failure, Terms, Worker
 from tinysweep.thneed.header import RecordedLaunch
-from tinysweep.thneed.inputs import seeded_player
-from tinysweep.thneed.player import LOADING_BINARY, Played, Player, Setup
+from tinysweep.thneed.player import LOADING_BINARY, Played, Player, Setup, seeded_player
 from tinysweep.thneed.recording import Recording
 from tinysweep.thneed.tuner import Tuned, Tuner, check_unchanged
 

@@ -215,3 +215,14 @@ class Player:
             bridge_us=sum(opencl.device_us(copy) for _, copies in events for copy in copies),
             notes=self._notes(),
         )
+
+
+def seeded_player(recording: Recording, setup: Setup, inputs: Mapping[str, ArrayLike]) -> Player:
+    """Zeros would hide a wrong result, so floating inputs that were not given are seeded N(0,1)."""
+    player, rng = Player(recording, setup), np.random.default_rng(0)
+    for port in recording.inputs:
+        dtype, shape = player.layout(port)
+        if dtype.kind == "f" and port.buffer_id not in recording.data:
+            player.memory.write(port.buffer_id, rng.standard_normal(shape).astype(dtype).ravel().view(np.uint8))
+    player.feed(inputs)
+    return player

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Value
 from tinysweep.core.records import write_atomically
-from tinysweep.thneed.header import NULL, Header, Object, OutputPort, RecordedLaunch
+from tinysweep.thneed.header import NULL, Header, InputPort, Object, OutputPort, RecordedLaunch
 
 LENGTH_BYTES = 4
 MOST_HEADER_BYTES = 1 << 28
@@ -38,7 +38,7 @@ class Recording:
 
     @cached_property
     def objects(self) -> dict[bytes, Object]:
-        return self.header.by_id
+        return {each.id: each for each in self.header.objects}
 
     def behind(self, image: Object) -> Object | None:
         buffer = self.objects.get(image.buffer_id or b"") if image.is_image else None
@@ -60,6 +60,17 @@ class Recording:
                 unread.pop((self.behind(each) or each).id, None)
             unread |= {(self.behind(each) or each).id: each for each in taken[:1]}
         return tuple(OutputPort(buffer_id=each.id, size=each.size or each.row_bytes()) for each in unread.values())
+
+    @property
+    def inputs(self) -> tuple[InputPort, ...]:
+        """Where the file lists none: what has no data, and no kernel writes."""
+        if self.header.inputs is not None:
+            return self.header.inputs
+        taken = list(map(self.taken_by, self.header.kernels))
+        roots = {id: self.behind(each) or each for id, each in self.objects.items()}
+        filled = {roots[ids[0]].id for ids in taken if ids} | {roots[id].id for id in self.data}
+        read = dict.fromkeys(id for ids in taken for id in ids if roots[id].id not in filled)
+        return tuple(InputPort(name="", buffer_id=id, size=self.objects[id].size) for id in read)
 
     @cached_property
     def noted_types(self) -> dict[bytes, str]:

@@ -14,8 +14,7 @@ from tinysweep.devices.opencl import work_groups
 from tinysweep.devices.opencl.launcher import device_us, kernel_limit
 from tinysweep.measure.workers.worker import deadline
 from tinysweep.thneed.header import RecordedLaunch
-from tinysweep.thneed.inputs import seeded_player
-from tinysweep.thneed.player import Bound, Group, Player, Setup
+from tinysweep.thneed.player import Bound, Group, Player, Setup, seeded_player
 from tinysweep.thneed.recording import Recording
 
 SCREENING_LAUNCHES, FINALISTS = 3, 4

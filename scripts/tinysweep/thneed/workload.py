@@ -16,8 +16,7 @@ from tinysweep.graph.model import Replayed, View, writing_model
 from tinysweep.graph.npz import read_arrays
 from tinysweep.graph.observation import Contents, Observations, on_poisons, opaque
 from tinysweep.measure.workers.worker import deadline
-from tinysweep.thneed.inputs import seeded_player
-from tinysweep.thneed.player import Bound, Player, Setup
+from tinysweep.thneed.player import Bound, Player, Setup, seeded_player
 from tinysweep.thneed.recording import Recording
 
 
