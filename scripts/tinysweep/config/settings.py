@@ -62,9 +62,9 @@ def _resolve(key: str, names: Sequence[str], defined: Sequence[str]) -> tuple[st
 
 def _check_only(key: str, only: Only, settings: Settings) -> None:
     """A misspelt name would quietly rule everything out."""
-    known = {"devices": settings.device_defs, "workloads": settings.workload_defs, "targets": TARGETS}
+    known = {"devices": [*settings.device_defs], "workloads": [*settings.workload_defs], "targets": TARGETS}
     for kind, defined in known.items():
-        _resolve(f"{key}.only.{kind}", getattr(only, kind, None) or (), list(defined))
+        _resolve(f"{key}.only.{kind}", getattr(only, kind, None) or (), defined)
 
 
 def _check_references(settings: Settings) -> None:
