@@ -10,7 +10,7 @@ import pytest
 from tinysweep.analysis.tables import write_tables
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import Measurement, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.core.records import Measurement, Peers, Probe, Run, Schedule, Sweep, Timing
 from tinysweep.measure.journal import Journal
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -20,6 +20,7 @@ RECORDS = {
     Probe: V1.probe("cpu"),
     Schedule: V1.schedule("cpu", "mm"),
     Sweep: V1.sweep("cpu", "mm", "tiles"),
+    Peers: SAMPLES / "peers_v1.json",  # results_v1 is older than this record
     Timing: V1.timing("cpu", "mm"),
 }
 
