@@ -29,7 +29,7 @@ CLUSTER_JOIN, PER_CLUSTER_SUM, SECOND_LAUNCH, PER_SPILLED_SUM, PER_PART = 480, 0
 
 
 @dataclass(frozen=True)
-class Block:
+class ThreadBlock:
     """What one block needs. `instructions` and `shared_reads` are one thread's, to multiply one tile."""
 
     a: OperandTile
@@ -67,7 +67,7 @@ def _lines(stage: OperandTile) -> float:
     return straddling * stage.rows * stage.depth / min(run, LINE_BYTES // source.element_bytes)
 
 
-def _finishing(product: CudaProduct, params: Params, block: Block, blocks: int) -> float:
+def _finishing(product: CudaProduct, params: Params, block: ThreadBlock, blocks: int) -> float:
     sums, split = blocks * params["BM"] * params["BN"], params["SPLIT"]
     reducing = sums * PER_PARTIAL_SUM * block.partial_tiles
     storing = sums * (PER_RESULT if product.out_width >= 4 else PER_SCALAR_RESULT)
@@ -76,7 +76,7 @@ def _finishing(product: CudaProduct, params: Params, block: Block, blocks: int) 
     return reducing + storing + (split > 1) * (SECOND_LAUNCH + sums * PER_SPILLED_SUM + split * PER_PART)
 
 
-def cycles(product: CudaProduct, limits: Limits, params: Params, block: Block) -> float:
+def cycles(product: CudaProduct, limits: Limits, params: Params, block: ThreadBlock) -> float:
     stages, warps = (block.a, block.b), block.threads // WARP
     blocks = reduce.blocks_per_unit(limits, product.tiles(params["BM"], params["BN"]), params)
     resident = min(blocks, block.resident(limits))
@@ -96,7 +96,10 @@ def cycles(product: CudaProduct, limits: Limits, params: Params, block: Block) -
 
 
 def rank(
-    product: CudaProduct, limits: Limits, options: Iterable[Params], block_of: Callable[[CudaProduct, Params], Block]
+    product: CudaProduct,
+    limits: Limits,
+    options: Iterable[Params],
+    block_of: Callable[[CudaProduct, Params], ThreadBlock],
 ) -> list[Params]:
     """The options that fit the card, the fastest first."""
     blocks = ((params, block_of(product, params)) for params in options)

@@ -8,7 +8,7 @@ from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, cost, reduce
 from tinysweep.kernels.cuda.access import require_dtype
 from tinysweep.kernels.cuda.card import WARP
-from tinysweep.kernels.cuda.cost import Block
+from tinysweep.kernels.cuda.cost import ThreadBlock
 from tinysweep.kernels.cuda.pipeline import OperandTile, ring_size, tile_sizes
 from tinysweep.kernels.cuda.product import CudaProduct, as_product
 from tinysweep.kernels.family import Declined, Family, Params
@@ -36,14 +36,14 @@ TERMS_PER_SLOT = 640  # multiply-adds that a tensor core finishes in the time of
 CANDIDATES = 16
 
 
-def _block(product: CudaProduct, params: Params) -> Block:
+def _block(product: CudaProduct, params: Params) -> ThreadBlock:
     bm, bn, wm, wn, depth = (params[name] for name in ("BM", "BN", "WM", "WN", "BK"))
     a = OperandTile(product.a, bm, depth, product.a.along_k, product.a.width, PADDING)
     b = OperandTile(product.b, bn, depth, product.b.along_k, product.b.width, PADDING)
     threads = bm // wm * (bn // wn) * WARP
     held = sum(stage.copies for stage in (a, b) if stage.held) // threads
     partial_tiles = int(params["SPLIT"] > 1 or bm * bn <= reduce.LARGEST_COALESCED_TILE)
-    return Block(
+    return ThreadBlock(
         a,
         b,
         threads=threads,

@@ -6,7 +6,7 @@ from itertools import product as combinations
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, cost, reduce
-from tinysweep.kernels.cuda.cost import Block
+from tinysweep.kernels.cuda.cost import ThreadBlock
 from tinysweep.kernels.cuda.pipeline import OperandTile, ring_size, tile_sizes, tiles_per_block
 from tinysweep.kernels.cuda.product import CudaProduct, Source, as_product
 from tinysweep.kernels.family import Family, Params
@@ -29,13 +29,13 @@ def _threads(params: Params) -> int:
     return params["BM"] // params["TM"] * (params["BN"] // params["TN"]) * params["SLICES"]
 
 
-def _block(product: CudaProduct, params: Params) -> Block:
+def _block(product: CudaProduct, params: Params) -> ThreadBlock:
     bm, bn, tm, tn, depth, slices = (params[name] for name in ("BM", "BN", "TM", "TN", "BK", "SLICES"))
     a, b = _stage(product.a, bm, depth, params["TRANSPOSE"]), _stage(product.b, bn, depth, params["TRANSPOSE"])
     coalesced = b.k_major or product.out_width >= 4
     direct = slices == params["SPLIT"] == 1 and (coalesced or bm * bn > reduce.LARGEST_COALESCED_TILE)
     partial_tiles = 0 if direct else slices
-    return Block(
+    return ThreadBlock(
         a,
         b,
         threads=_threads(params),
