@@ -150,7 +150,7 @@ def test_a_figure_that_cannot_be_saved_raises_its_own_error(tmp_path, capfd):
     folder = write_results(tmp_path, Workload("w", [simple()]))
     (folder / "figures/speedup_cpu.svg").mkdir(parents=True)
     with pytest.raises(IsADirectoryError):
-        write_figures(folder, folder, FigureSettings(formats=("svg",)))
+        write_figures(folder, folder / "figures", FigureSettings(formats=("svg",)))
     assert "Traceback" not in capfd.readouterr().err
 
 
