@@ -82,5 +82,5 @@ class DeviceDef(Section):
 class TimingSettings(Section):
     timeout_s: Amount = 120  # one candidate's compile, or one launch
     cache: Annotated[Literal["warm", "cold"], BeforeValidator(lower)] = "warm"
-    final_seconds: Amount = 2  # for the interleaved rounds of one kernel, once each contender has its fewest samples
+    final_seconds: Amount = 1  # for the interleaved rounds of one kernel, once each contender has its fewest samples
     memory_gb: Amount | None = None  # for the whole run; None is 80% of the machine's

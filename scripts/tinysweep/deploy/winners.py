@@ -31,7 +31,7 @@ def why_withheld(timing: Timing) -> str | None:
         return f"together they are {tuned.status} ({tuned.detail})"
     if tuned and usual and tuned.time_us and usual.time_us and is_faster(usual.samples_us, tuned.samples_us, LOSS):
         speed = usual.time_us / tuned.time_us
-        return f"together they ran at {speed:.2f}× the default's speed. Measure them again on a quiet machine, with -F"
+        return f"together they ran at {speed:.2f}× the default's speed. If the machine was busy, measure again with -F"
     return None
 
 

@@ -42,8 +42,6 @@ def command(cc: str | None) -> list[str]:
 
 def fingerprint(cc: str | None) -> str:
     """Changes when the compiler's file does: a wrapper script can add -O0 and still print the same version."""
-    if cc is None:
-        return ""
     file = Path(shutil.which(command(cc)[0]) or "").stat()
     return f"{file.st_size}:{file.st_mtime_ns}"
 

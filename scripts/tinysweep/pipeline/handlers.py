@@ -53,6 +53,9 @@ class Handlers:
             self._summarise()
 
     def succeed(self) -> None:
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):  # the scheduler's next look, which the exit would wait for
+                thread.cancel()
         for device, experiment in self._workflow.experiments.items():
             for kind, path, key in experiment.records(device, self._paths):
                 journal = self._paths.journal(path)

@@ -4,7 +4,9 @@ import platform
 
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Program
-from tinysweep.devices.clang import FLAGS, command, link, run_tool, with_adapters
+from tinysweep.devices import host
+from tinysweep.devices.cache import cached
+from tinysweep.devices.clang import FLAGS, command, fingerprint, link, run_tool, with_adapters
 
 NATIVE = {
     "x86_64": ("--target=x86_64-none-unknown-elf", "-march=native"),
@@ -22,6 +24,10 @@ def compile_object(source: str, cc: str | None = None, assembly: bool = False) -
 def compile_library(source: str, cc: str | None = None) -> bytes:
     # -Bsymbolic: a kernel that is called `index` or `read` must not bind to the C library's.
     return link([compile_object(source, cc)], "-shared", "-Bsymbolic", "-z", "noexecstack")
+
+
+def kept_library(source: str, cc: str | None = None) -> bytes:
+    return cached(lambda: compile_library(source, cc), source, *command(cc), fingerprint(cc), *FLAGS, *host.features())
 
 
 def compile_c(program: Program, cc: str | None = None) -> bytes:

@@ -17,7 +17,7 @@ import numpy as np
 from tinysweep.core.program import Program
 from tinysweep.devices import CompileError, host
 from tinysweep.devices.clang import adapter_name
-from tinysweep.devices.cpu.compiler import compile_library
+from tinysweep.devices.cpu.compiler import kept_library
 from tinysweep.devices.launcher import GUARD, Batch, Bytes, Call, Launcher, Memory
 from tinysweep.devices.memory_file import memory_file
 
@@ -56,7 +56,7 @@ class CpuLauncher(Launcher):
         self.limits = host.limits(threads)
         self._cpus = host.cpus()
         source = Path(__file__).with_name("pool.c").read_text("utf-8")
-        self.pool = SharedLibrary(compile_library(source, cc), keep=True).symbols
+        self.pool = SharedLibrary(kept_library(source, cc), keep=True).symbols
         self.pool.pool_run.restype = ctypes.c_long
         self.pool.pool_run.argtypes = (ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_int)
         self.pool.pool_evict.argtypes = (ctypes.c_void_p, ctypes.c_long)

@@ -21,7 +21,7 @@ class Cpu(Target):
             compiler=clang.version(cc, lambda: native.compile_object(vectors, cc), "tinygrad's C"),
             is_gpu=False,
             limits=host.limits(self.device.threads or host.all_threads()),
-            details=" ".join([*host.features(), clang.fingerprint(self.device.cc)]),
+            details=" ".join([*host.features(), clang.fingerprint(cc) if cc else ""]),
         )
 
     def compile(self, program: Program, limits: Limits) -> bytes:

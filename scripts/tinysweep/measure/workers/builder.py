@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import time
 from functools import cached_property, lru_cache
 from math import prod
 from pathlib import Path
@@ -14,8 +13,9 @@ from tinysweep.config.devices import DeviceDef
 from tinysweep.core.candidate import Axis, Invalid, Tiling
 from tinysweep.core.opts import Opts, opts_text
 from tinysweep.core.program import Limits, Program
-from tinysweep.core.records import Status, write_atomically
+from tinysweep.core.records import Status
 from tinysweep.devices import CompileError
+from tinysweep.devices.cache import cached
 from tinysweep.devices.previews import Preview, preview_of
 from tinysweep.graph.ast import Ast
 from tinysweep.measure.verify.cases import load_case
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from tinysweep.bridge.lowering import Lowerer
 
 DETAIL_LENGTH = 600
-WORTH_KEEPING_S = 0.5
 
 
 class Binary(NamedTuple):
@@ -81,19 +80,8 @@ class Builder:
         _ = lowering and self._lowerer
 
     def _compile(self, program: Program, case: Path) -> bytes:
-        """clang can take a minute over a DSP kernel, so such a binary is kept for later jobs.
-
-        It lies with the kernel's case, which is made afresh whenever the compiler or the package changes.
-        """
-        if self._limits.language != "hexagon":
-            return self._target.compile(program, self._limits)
-        kept, started = case / "binaries" / code_of(program), time.monotonic()
-        if kept.is_file():
-            return kept.read_bytes()
-        binary = self._target.compile(program, self._limits)
-        if time.monotonic() - started > WORTH_KEEPING_S:
-            write_atomically(kept, binary)
-        return binary
+        """Kept with the kernel's case, which is made afresh whenever the compiler or the package changes."""
+        return cached(lambda: self._target.compile(program, self._limits), code_of(program), folder=case / "binaries")
 
     def build(self, case: Path, recipe: Tiling | Program, seen: frozenset[str], flops: int = 0) -> Binary | Refusal:
         """Code that is among `seen` is not compiled again. With `flops`, a generated kernel gets a preview."""

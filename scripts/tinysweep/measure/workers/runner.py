@@ -25,8 +25,8 @@ from tinysweep.peers import libraries
 from tinysweep.peers.library import Library
 
 Lost = Mapping[object, Measurement]
-CEILING_SAMPLES = 15  # in a row
-PROBE_SECONDS = 2  # a busy neighbour can outlast one row of samples, so the ceilings take turns for this long
+CEILING_SAMPLES = 8  # in a row
+PROBE_SECONDS = 1  # a busy neighbour can outlast one row of samples, so the ceilings take turns for this long
 
 
 class Runner:
