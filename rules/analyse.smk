@@ -57,6 +57,7 @@ rule figures:
     input:
         run=paths.run,
         records=tinysweep.records,
+        tables=rules.tables.output.summary,  # so that this target gives both
     output:
         figures=report(
             directory(paths.figures), patterns=["{name}.png"], caption="captions/figure.rst", category="Figures"

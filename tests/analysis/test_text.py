@@ -1,7 +1,6 @@
 import pytest
 
-from tinysweep.analysis import digits
-from tinysweep.core import text
+from tinysweep.core import digits, text
 from tinysweep.core.stats import Interval
 
 

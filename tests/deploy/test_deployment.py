@@ -12,7 +12,6 @@ from tinygrad import Context, Tensor, TinyJit, Variable
 
 import tinysweep
 from harness import use_tinygrad_here
-from tinysweep.config.devices import DeviceDef
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Launch, Program
 from tinysweep.deploy.winners import DeviceWinners, Winner, Winners
@@ -71,7 +70,7 @@ def marking(text):
 @pytest.fixture
 def winners(tmp_path):
     def write(text="100", **changes):
-        fields = {"definition": DeviceDef(target="CPU"), "hardware": host.processor(), "limits": host.limits(2)}
+        fields = {"definition": {"target": "CPU"}, "hardware": host.processor(), "limits": host.limits(2)}
         fields |= {"compiler": "", "tinygrad": metadata.version("tinygrad"), "plain": marking(text), **changes}
         Winners(devices={"cpu": DeviceWinners(**fields)}).save(tmp_path / "winners.json")
         return tmp_path / "winners.json"
@@ -246,7 +245,7 @@ def test_a_block_that_only_replays_winners_does_not_warn(winners):
     [
         ({"hardware": "Pentium"}, {}, "other hardware, Pentium, and this is"),
         ({"tinygrad": "0.9.0"}, {}, r"tinygrad 0\.9\.0, and this is tinygrad"),
-        ({"definition": DeviceDef(target="CUDA")}, {}, "default device is CPU"),
+        ({"definition": {"target": "CUDA"}}, {}, "default device is CPU"),
         ({"limits": host.limits(2).model_copy(update={"vector_bytes": 128})}, {}, "1024-bit vectors"),
         ({}, {"device": "cpuu"}, "did you mean 'cpu'"),
     ],

@@ -10,7 +10,6 @@ import tinysweep
 from harness import use_tinygrad_here
 from onnx_models import write_onnx
 from tinysweep.bridge.tracing import schedule
-from tinysweep.config.devices import DeviceDef
 from tinysweep.core.program import Launch, Program
 from tinysweep.deploy.winners import DeviceWinners, Winner, Winners
 from tinysweep.devices import host
@@ -42,7 +41,7 @@ def marking(model, folder):
     source = f"void k(float *out) {{ for (int i = 0; i < {ast.buffers[0].size}; i++) out[i] = {MARK}; }}"
     program = Program(source=source, launches=(Launch(entry="k", args=(0,)),))
     device = DeviceWinners(
-        definition=DeviceDef(target="CPU"),
+        definition={"target": "CPU"},
         hardware=host.processor(),
         compiler="",
         tinygrad=metadata.version("tinygrad"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from harness import CL, CPU, CUDA
@@ -13,6 +13,7 @@ from tinysweep.graph.model import ModelFile
 from tinysweep.measure.timing.checked import Conditions
 from tinysweep.measure.verify.buffers import load
 from tinysweep.measure.workers.builder import Binary
+from tinysweep.measure.workers.process import Failure
 from tinysweep.pipeline.jobs.device import workers_for
 
 MODEL = "normal(6, 17).sum(1), normal(3, 5).sum(1).max(), normal(6, 7) @ normal(7, 12), normal(12, 3).max(0)"
@@ -33,7 +34,7 @@ def opts_for(device):
 @pytest.mark.parametrize("device", [CPU, CL, CUDA])
 def test_no_ok_row_is_wrong(lab, device):
     kernels = lab.configure(devices=[device]).workload(MODEL).schedule().kernels
-    config, seen = lab.jobs.config, []
+    config, seen = lab.jobs.settings, []
     launcher, rng = target_of(config.device_defs[device]).launcher(), np.random.default_rng(1)
 
     def independent_check(kernel, built):
@@ -51,12 +52,16 @@ def test_no_ok_row_is_wrong(lab, device):
     with workers_for(lab.jobs.inputs()[0], config.timing, 8000) as workers:
 
         @settings(max_examples=40 if device == "cl" else 200)
+        @example(kernels[1], (Opt("PADTO", (0, 4)),))  # it pads a maximum with zeros
         @given(st.sampled_from(kernels), opts_for(device))
         def check(kernel, opts):
             case = lab.paths.cases(device, "w") / str(kernel.index)
             [built] = workers.build([(case, Tiling(opts), frozenset())])
             if isinstance(built, Binary):
-                seen.append(workers.runner.call("measure", case, "", built, Conditions("warm")).status)
+                try:
+                    seen.append(workers.runner.call("measure", case, "", built, Conditions("warm")).status)
+                except Failure as failure:  # a sweep makes a row of it
+                    seen.append(failure.status)
                 if seen[-1] == "ok":
                     independent_check(kernel, built)
 

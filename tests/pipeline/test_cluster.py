@@ -39,7 +39,7 @@ def test_a_job_asks_for_what_its_device_names_and_only_a_timed_one_for_a_whole_n
 def test_a_gpu_model_with_a_hyphen_goes_to_sbatch_since_the_executor_refuses_it_in_gres(lab):
     slurm = {"gpu_model": "a100-80gb", "gpus": 2}
     plan = away(lab.configure(**SMALL, devices="cuda", device_defs={"cuda": {"slurm": slurm}}))
-    asked = request(plan, "sweep", "cuda", "mm", "default")
+    asked = request(plan, lab.paths, True, "cuda", "mm", "default")
     assert (asked["gres"], asked["slurm_extra"]) == (None, "--exclusive --gpus-per-node=a100-80gb:2")
 
 

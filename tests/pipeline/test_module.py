@@ -35,8 +35,10 @@ def test_the_readmes_picture_has_the_workflows_own_edges(lab):
         names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
         return {(names[start], names[end]) for start, end in re.findall(r"(\d+) -> (\d+)", graph)}
 
-    drawn = re.findall(r"<title>(\w+)&#45;&gt;(\w+)</title>", (WORKFLOW / "docs/rules.svg").read_text())
-    assert set(drawn) == edges(lab.configure(strategies=["library"]).run("--rulegraph")) != set()
+    picture = (WORKFLOW / "docs/rules.svg").read_text()
+    names = dict(re.findall(r"<title>(\d+)</title>.*?>(\w+)</text>", picture, re.DOTALL))
+    drawn = {(names[start], names[end]) for start, end in re.findall(r"<title>(\d+)&#45;&gt;(\d+)<", picture)}
+    assert drawn == edges(lab.configure(strategies=["library"]).run("--rulegraph")) != set()
 
 
 def test_the_conda_environment_is_made_again_when_the_lock_changes():

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from math import exp, isfinite
 from pathlib import Path
 
-from tinysweep.analysis import digits, provenance, quantities, verdicts
+from tinysweep.analysis import provenance, quantities, verdicts
 from tinysweep.analysis.anonymity import without_site
 from tinysweep.analysis.results import Results, WorkloadResult, load_results
 from tinysweep.analysis.verdicts import Noise, Pair, Verdict
+from tinysweep.core import digits
 from tinysweep.core.errors import UserError
 from tinysweep.core.records import Measurement
 from tinysweep.core.stats import Interval

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
 
-from tinysweep.analysis import caveats, digits
+from tinysweep.analysis import caveats
 from tinysweep.analysis.spreadsheet import read_csv
+from tinysweep.core import digits
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import NEAREST

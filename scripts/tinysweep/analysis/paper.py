@@ -15,7 +15,7 @@ from tinysweep.analysis.tables import write_winner_tables
 from tinysweep.analysis.templating import render
 from tinysweep.config.figures import FigureSettings
 from tinysweep.config.section import nearest
-from tinysweep.core.errors import UserError
+from tinysweep.core.errors import UserError, trying_to
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import write_atomically
 
@@ -59,10 +59,8 @@ def with_headline(readme: str, published: Path) -> str:
 
 def update_readme(readme: Path, published: Path) -> bool:
     """Whether it had to change."""
-    try:
+    with trying_to(f"read {readme}"):
         old = readme.read_text(encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"cannot read {readme}: {error.strerror}") from None
     new = with_headline(old, published)
     if new != old:
         write_atomically(readme, new.encode())

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
+from tinysweep.core import digits
 from tinysweep.core.records import Measurement
 from tinysweep.core.stats import Interval
 

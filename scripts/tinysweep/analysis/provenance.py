@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from tinysweep.analysis import digits
+from tinysweep.core import digits
 from tinysweep.core.records import Probe
 
 

@@ -13,7 +13,7 @@ from tinysweep.analysis.anonymity import Anonymiser, without_site
 from tinysweep.analysis.results import NAME, Results, load_results
 from tinysweep.analysis.tables import write_tables
 from tinysweep.config.figures import FigureSettings
-from tinysweep.core.errors import UserError
+from tinysweep.core.errors import UserError, trying_to
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import (
     DEFAULT,
@@ -92,7 +92,7 @@ def publish(results: Path, name: str, published: Path) -> Path:
     loaded, target = load_results(results), published / name
     if results.resolve().is_relative_to(target.resolve()):
         raise UserError(f"cannot publish {results} as {name}: that would overwrite it")
-    try:
+    with trying_to(f"publish to {target}"):
         if target.is_symlink() or (target.exists() and not Paths(target).run.exists() and any(target.iterdir())):
             raise UserError(f"{target} exists and is not a published run: move it, or choose another name")
         published.mkdir(parents=True, exist_ok=True)
@@ -102,6 +102,4 @@ def publish(results: Path, name: str, published: Path) -> Path:
             if target.exists():
                 shutil.move(target, Path(scratch) / "old")
             new.rename(target)
-    except OSError as error:
-        raise UserError(f"cannot publish to {target}: {error.strerror}") from None
     return target

@@ -1,9 +1,7 @@
 """Reads a results folder. Sweeps can be huge, so they are read one at a time and not kept."""
 
-import gc
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -28,18 +26,6 @@ from tinysweep.core.records import (
 NAME = re.compile(r"(?!\.+\Z)[\w.-]+")
 JOIN = "+"  # between names in a file's name: no name can hold it, so two files cannot collide
 Stage = Literal["sweep", "timing"]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and looking for some while a large one is read only slows it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -115,8 +101,7 @@ class WorkloadResult:
         return sum(kernel.flops for kernel in self.schedule.kernels)
 
     def sweep(self, strategy: str) -> Sweep:
-        with _collector_paused():
-            sweep = Sweep.load(self.paths.sweep(self.device, self.name, strategy))
+        sweep = Sweep.load(self.paths.sweep(self.device, self.name, strategy))
         self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short))
         return sweep
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from tinysweep.analysis.console import summary_text
 from tinysweep.analysis.merge import merge_records
 from tinysweep.config.files import load_settings
-from tinysweep.core.errors import UserError
+from tinysweep.core.errors import UserError, trying_to
 from tinysweep.core.paths import Paths
 from tinysweep.pipeline.jobs.drawing import everything
 
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--configfile", type=Path, action="append", default=[], help="for its `figures:` section")
     options = parser.parse_args(arguments)
     style, into = load_settings(options.configfile, {}).figures, options.into.expanduser()
-    try:
+    with trying_to(f"merge into {into}"):
         if into.exists() and any(into.iterdir()):
             raise UserError(f"{into} is not empty: remove it, or choose another with --into")
         into.parent.mkdir(parents=True, exist_ok=True)
@@ -28,7 +28,5 @@ def main(arguments: Sequence[str]) -> int:
             new = Path(scratch) / "new"
             everything(merge_records(options.folders, Paths(new)), style, Paths(new))
             new.rename(into.resolve())
-    except OSError as error:
-        raise UserError(f"cannot merge into {into}: {error.strerror}") from None
     print(summary_text(into), "", f"See {Paths(into).report}", sep="\n")
     return 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from tinysweep import thneed
 from tinysweep.cli.selection import add_config_options
-from tinysweep.core.errors import UserError
+from tinysweep.core.errors import trying_to
 from tinysweep.core.records import write_atomically
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.npz import read_arrays
@@ -53,10 +53,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _write_arrays(path: Path, arrays: Sequence[Array]) -> None:
     np.savez(archive := io.BytesIO(), *arrays)
-    try:
+    with trying_to(f"write {path}"):
         write_atomically(path, archive.getvalue())
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -3,6 +3,8 @@
 import errno
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 LEAST_ROOM = 1 << 20
@@ -15,6 +17,14 @@ class UserError(Exception):
 
 class Damaged(UserError):
     """A stored file that is cut short or garbled. One from a later release is not."""
+
+
+@contextmanager
+def trying_to(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"cannot {action}: {error.strerror or 'it is not a plain file'}") from None
 
 
 def check_room() -> None:

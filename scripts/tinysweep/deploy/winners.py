@@ -12,7 +12,7 @@ from tinysweep.core.records import Entry, Kernel, Probe, Run, Schedule, Timing, 
 from tinysweep.core.stats import is_faster
 from tinysweep.core.winners import DeviceWinners, Winner, Winners
 
-LOSS = 0.05  # a whole model may be this much slower than the default, and still only tie
+LOSS, LOSS_US = 0.05, 1  # a whole model may be slower than the default by either of these, and still only tie
 
 
 def _offer(winners: dict[str, Winner], key: str, name: str, entry: Entry) -> None:
@@ -29,7 +29,9 @@ def why_withheld(timing: Timing) -> str | None:
     tuned, usual = timing.tuned, timing.baseline
     if tuned and tuned.status != "ok":
         return f"together they are {tuned.status} ({tuned.detail})"
-    if tuned and usual and tuned.time_us and usual.time_us and is_faster(usual.samples_us, tuned.samples_us, LOSS):
+    if not (tuned and usual and tuned.time_us and usual.time_us):
+        return None
+    if tuned.time_us > usual.time_us + LOSS_US and is_faster(usual.samples_us, tuned.samples_us, LOSS):
         speed = usual.time_us / tuned.time_us
         return f"together they ran at {speed:.2f}× the default's speed. If the machine was busy, measure again with -F"
     return None

@@ -4,7 +4,6 @@ The file is a zip of `model.json` and NumPy arrays. It holds no pickles. `tinysw
 keep these files: a change that old ones cannot meet needs a new VERSION.
 """
 
-import os
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from pydantic import model_validator
 
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Frozen, Program
-from tinysweep.core.records import Record
+from tinysweep.core.records import Record, replacing
 from tinysweep.graph.ast import Ast, Buffer, numpy_dtype
 from tinysweep.graph.bounded import Array
 
@@ -111,14 +110,8 @@ class ModelWriter:
 @contextmanager
 def writing_model(path: Path) -> Iterator[ModelWriter]:
     """The file appears only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with zipfile.ZipFile(partial, "w") as archive:
-            yield ModelWriter(archive)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        yield ModelWriter(archive)
 
 
 def save_model(path: Path, model: Model, arrays: Iterable[tuple[str, Array]]) -> None:

@@ -78,6 +78,24 @@ def operand_defines(name: str, operand: Operand, axes: str) -> Defines:
     return {f"{name}_TYPE": ELEMENT_TYPES[operand.dtype], f"{name}_OFFSET": operand.offset, **strides}
 
 
+def conv_defines(conv: Conv) -> Defines:
+    pairs = {
+        ("IN_HEIGHT", "IN_WIDTH"): conv.in_size,
+        ("OUT_HEIGHT", "OUT_WIDTH"): conv.out_size,
+        ("WINDOW_Y", "WINDOW_X"): conv.window,
+        ("STRIDE_Y", "STRIDE_X"): conv.stride,
+        ("DILATION_Y", "DILATION_X"): conv.dilation,
+        ("PAD_Y", "PAD_X"): conv.padding,
+        ("IN_CHANNELS", "OUT_CHANNELS"): (conv.in_channels, conv.out_channels),
+        ("BATCH", "GROUPS"): (conv.batch, conv.groups),
+    }
+    return {
+        **{name: value for names, values in pairs.items() for name, value in zip(names, values, strict=True)},
+        **operand_defines("IMAGE", conv.image, "NGCYX"),
+        **operand_defines("WEIGHT", conv.weight, "GOCYX"),
+    }
+
+
 def epilogue_defines(problem: Fused) -> Defines:
     """The fused tail, as two macros.
 

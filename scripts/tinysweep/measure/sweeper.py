@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinysweep.core.candidate import Axis, Candidate, Invalid, Tiling
+from tinysweep.core.digits import duration
 from tinysweep.core.errors import check_room
 from tinysweep.core.opts import Opts
 from tinysweep.core.program import Program
 from tinysweep.core.records import DEFAULT, Cache, Entry, Kernel, Measurement, Probe
 from tinysweep.measure.journal import Journal
-from tinysweep.measure.timing.checked import Conditions, duration
+from tinysweep.measure.timing.checked import Conditions
 from tinysweep.measure.timing.sampling import LONG_US, SLOW_US
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.workers.builder import Binary, Refusal

@@ -39,6 +39,10 @@ def plain_errors() -> Iterator[None]:
         os._exit(2)
 
 
+def _about(wildcard: str, setting: Callable[[Experiment, str], str]) -> Callable[["Workflow", Wildcards], str]:
+    return lambda self, wildcards: setting(self._experiment(wildcards["device"]), wildcards[wildcard])
+
+
 class Workflow:
     """Devices are looked for only when a rule asks about one, so `figures` and `paper` need none."""
 
@@ -166,20 +170,11 @@ class Workflow:
 
     # Params. Settings are JSON, which is how the commands take them.
 
-    def device(self, wildcards: Wildcards) -> str:
-        return self._experiment(wildcards["device"]).device(wildcards["device"])
-
-    def machine(self, wildcards: Wildcards) -> str:
-        return self._experiment(wildcards["device"]).machine(wildcards["device"])
-
-    def workload(self, wildcards: Wildcards) -> str:
-        return self._experiment(wildcards["device"]).workload(wildcards["workload"])
+    device, machine = _about("device", Experiment.device), _about("device", Experiment.machine)
+    workload, strategy = _about("workload", Experiment.workload), _about("strategy", Experiment.strategy)
 
     def series(self, wildcards: Wildcards) -> str:
         return self._experiment(wildcards["device"]).workloads[wildcards["workload"]].series or wildcards["workload"]
-
-    def strategy(self, wildcards: Wildcards) -> str:
-        return self._experiment(wildcards["device"]).strategy(wildcards["strategy"])
 
     def timing(self, job: str) -> Callable[[Wildcards], str]:
         return lambda wildcards: self._experiment(wildcards["device"]).timing(job)
@@ -197,7 +192,7 @@ class Workflow:
         return self.settings.figures.model_dump_json()
 
     def analysis_code(self, wildcards: Wildcards) -> str:
-        return code_digest("analysis", "core/stats.py", "core/text.py", "deploy/winners.py")
+        return code_digest("analysis", "core/digits.py", "core/stats.py", "core/text.py", "deploy/winners.py")
 
     def resources(self, timed: bool) -> dict[str, Any]:
         """Here a timed job takes the whole `machine`. On a cluster it takes a whole node instead."""

@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 
 from pydantic import ValidationError
 
-from tinysweep.core.errors import UserError
+from tinysweep.core.errors import UserError, trying_to
 from tinysweep.core.program import Value
 from tinysweep.core.records import write_atomically
 from tinysweep.thneed.header import NULL, Header, InputPort, Object, OutputPort, RecordedLaunch
@@ -111,10 +111,8 @@ class Recording:
         return b"".join([len(text).to_bytes(LENGTH_BYTES, "little"), text.encode("latin-1"), *blobs])
 
     def save(self, path: Path) -> None:
-        try:
+        with trying_to(f"write {path}"):
             write_atomically(path, self.dumps())
-        except OSError as error:
-            raise UserError(f"cannot write {path}: {error.strerror}") from None
 
     @classmethod
     def read(cls, file: BinaryIO, origin: object) -> Self:
@@ -125,11 +123,8 @@ class Recording:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            with path.open("rb") as file:
-                return cls.read(file, path)
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror or 'it is not a plain file'}") from None
+        with trying_to(f"read {path}"), path.open("rb") as file:
+            return cls.read(file, path)
 
 
 def _lengths(header: Header) -> list[int]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.axes import Axes
 
-from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import TUNED, Style
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
+from tinysweep.core import digits
 from tinysweep.core.records import DEFAULT
 
 MOST_WORKLOADS = 4

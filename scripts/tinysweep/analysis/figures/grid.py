@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.patches import Rectangle
 
-from tinysweep.analysis import caveats, digits
+from tinysweep.analysis import caveats
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.candidates import Attempt, Attempts
 from tinysweep.analysis.figures.selection import Placed, distinct_kernels
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import FAINT, INK, Style
 from tinysweep.analysis.results import DeviceResult
+from tinysweep.core import digits
 from tinysweep.core.text import shorten
 
 MOST_GRIDS = 12  # drawn for one device; measurements.csv has the parameters of every candidate

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from matplotlib.axes import Axes
 
-from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.selection import contenders
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import INK, Style
 from tinysweep.analysis.results import DeviceResult
+from tinysweep.core import digits
 
 MOST_WORKLOADS = 12
 COLUMNS = "device hardware workload series relative_to status speed ci_low ci_high flags cut_short"

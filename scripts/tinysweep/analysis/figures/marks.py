@@ -8,9 +8,9 @@ from typing import Literal
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from tinysweep.analysis import digits
 from tinysweep.analysis.figures.style import FAINT, INK, Look, Style
 from tinysweep.analysis.results import KernelResult, WorkloadResult
+from tinysweep.core import digits
 from tinysweep.core.records import Measurement
 from tinysweep.core.stats import Interval
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from matplotlib.axes import Axes
 
-from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.candidates import Ladders, Rung
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import FAINT, INK, Style
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
+from tinysweep.core import digits
 
 FAR = 2.5  # a peak this far beyond every bar is named but not drawn, since it would squeeze them
 COLUMNS = "workload strategy config status gflops ci_low ci_high arithmetic flags cut_short"

@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.typing import LineStyleType
 
-from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.selection import COLD_KEY, Placed, before_and_after, distinct_kernels, heaviest
 from tinysweep.analysis.figures.sheet import Sheet, ends
 from tinysweep.analysis.figures.style import COLD, FAINT, INK, TUNED, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult
+from tinysweep.core import digits
 from tinysweep.core.records import DEFAULT, Probe
 from tinysweep.core.stats import Interval
 

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tinysweep.analysis import caveats, digits, quantities
+from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
 from tinysweep.analysis.figures.selection import distinct_kernels, heaviest
 from tinysweep.analysis.figures.sheet import Sheet, ends
 from tinysweep.analysis.figures.style import FAINT, PEER, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
+from tinysweep.core import digits
 from tinysweep.core.records import DEFAULT, Measurement
 from tinysweep.core.stats import Interval
 

@@ -9,9 +9,9 @@ from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
 from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, source, threaded
-from tinysweep.kernels.cpu.stage import Staging, conv_defines
+from tinysweep.kernels.cpu.stage import Staging
 from tinysweep.kernels.cpu.tiling import tilings
-from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.family import Declined, Family, Params, conv_defines
 from tinysweep.kernels.rounding import ceil_div
 
 

@@ -17,8 +17,8 @@ from tinysweep.kernels.cpu.source import (
     source,
     threaded,
 )
-from tinysweep.kernels.cpu.stage import Staging, conv_defines
-from tinysweep.kernels.family import Declined, Family, Params, distinct, output_buffers
+from tinysweep.kernels.cpu.stage import Staging
+from tinysweep.kernels.family import Declined, Family, Params, conv_defines, distinct, output_buffers
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 MOST_OUT_CHANNELS = 8

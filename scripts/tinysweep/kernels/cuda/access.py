@@ -71,24 +71,6 @@ def output_defines(problem: Matmul | Conv, along: Sequence[int]) -> Defines:
     return {
         **operand_defines("OUT", problem.out.model_copy(update={"strides": ()}), ""),
         "OUT_STRIDES": ", ".join(map(str, problem.out.strides)),
-        "OUT_WIDTH": vector_width(problem.out, problem.out_shape, along),
+        "STORE_WIDTH": vector_width(problem.out, problem.out_shape, along),
         **epilogue_defines(problem),
-    }
-
-
-def conv_defines(conv: Conv) -> Defines:
-    pairs = {
-        ("IN_H", "IN_W"): conv.in_size,
-        ("OUT_H", "OUT_W"): conv.out_size,
-        ("WINDOW_H", "WINDOW_W"): conv.window,
-        ("STRIDE_Y", "STRIDE_X"): conv.stride,
-        ("DILATION_Y", "DILATION_X"): conv.dilation,
-        ("PAD_Y", "PAD_X"): conv.padding,
-        ("BATCH", "GROUPS"): (conv.batch, conv.groups),
-        ("IN_CHANNELS", "OUT_CHANNELS"): (conv.in_channels, conv.out_channels),
-    }
-    return {
-        **{name: value for names, values in pairs.items() for name, value in zip(names, values, strict=True)},
-        **operand_defines("IMAGE", conv.image, "NGCYX"),
-        **operand_defines("WEIGHT", conv.weight, "GOCIJ"),
     }

@@ -10,7 +10,7 @@ from tinysweep.core.problem import Conv
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
-from tinysweep.kernels.family import Declined, Family, Params, output_buffers, specialise
+from tinysweep.kernels.family import Declined, Family, Params, conv_defines, output_buffers, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 SOURCE = Path(__file__).with_name("direct.cu")
@@ -95,7 +95,7 @@ def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Progra
     along_x = problem.out.strides[2] != 1
     rows, fitting = problem.span(0, params["TY"]), MOST_UNROLLED // _products(problem, params)
     defines = {
-        **access.conv_defines(problem),
+        **conv_defines(problem),
         **access.output_defines(problem, along=(4,) if along_x else (2,)),
         **params,
         "IMAGE_WIDTH": _image_width(problem, params),

@@ -2,7 +2,7 @@
 //
 //   EXTRAS, EPILOGUE   see `epilogue_defines`
 //   OUT_STRIDES        one per axis of the output
-//   OUT_WIDTH          so many neighbours along the kernel's innermost axis can be stored as one vector
+//   STORE_WIDTH          so many neighbours along the kernel's innermost axis can be stored as one vector
 #include "elements.cuh"
 
 #define OP_INFINITY __int_as_float(0x7f800000)
@@ -53,7 +53,7 @@ struct Output {
 
   // Finishes and stores the first `room` of COUNT neighbouring sums. Sum i belongs at `place_of(i)`.
   template <int COUNT, class PlaceOf> INLINE void write(const f32* sums, int room, PlaceOf place_of) const {
-    constexpr int PIECE = least(even_part(COUNT), OUT_WIDTH);
+    constexpr int PIECE = least(even_part(COUNT), STORE_WIDTH);
 #pragma unroll
     for (int first = 0; first < COUNT; first += PIECE) {
       if (first >= room) break;

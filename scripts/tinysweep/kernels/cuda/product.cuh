@@ -35,16 +35,17 @@ INLINE Place place_of(int batch, int m, int n) { return {batch / BATCH_Q, batch 
 
 struct Pixel {
   int n, y, x;
-  INLINE Pixel(unsigned index) : n(index / (OUT_H * OUT_W)), y(index / OUT_W % OUT_H), x(index % OUT_W) {}
+  INLINE Pixel(unsigned index)
+      : n(index / (OUT_HEIGHT * OUT_WIDTH)), y(index / OUT_WIDTH % OUT_HEIGHT), x(index % OUT_WIDTH) {}
 };
 
 struct Tap {
   int c, i, j;
   INLINE Tap(unsigned k) {
-    const unsigned tap = CHANNELS_INNER ? k / IN_CHANNELS : k % (WINDOW_H * WINDOW_W);
-    c = CHANNELS_INNER ? k % IN_CHANNELS : k / (WINDOW_H * WINDOW_W);
-    i = tap / WINDOW_W;
-    j = tap % WINDOW_W;
+    const unsigned tap = CHANNELS_INNER ? k / IN_CHANNELS : k % (WINDOW_Y * WINDOW_X);
+    c = CHANNELS_INNER ? k % IN_CHANNELS : k / (WINDOW_Y * WINDOW_X);
+    i = tap / WINDOW_X;
+    j = tap % WINDOW_X;
   }
 };
 
@@ -52,8 +53,10 @@ struct Image {
   using Element = IMAGE_TYPE;
   static constexpr int ROWS = PIXELS_ARE_M ? M : N;
   static constexpr bool GATHERED = true;
-  static constexpr bool PADDED_Y = PAD_Y > 0 || (OUT_H - 1) * STRIDE_Y + (WINDOW_H - 1) * DILATION_Y - PAD_Y >= IN_H;
-  static constexpr bool PADDED_X = PAD_X > 0 || (OUT_W - 1) * STRIDE_X + (WINDOW_W - 1) * DILATION_X - PAD_X >= IN_W;
+  static constexpr bool PADDED_Y =
+      PAD_Y > 0 || (OUT_HEIGHT - 1) * STRIDE_Y + (WINDOW_Y - 1) * DILATION_Y - PAD_Y >= IN_HEIGHT;
+  static constexpr bool PADDED_X =
+      PAD_X > 0 || (OUT_WIDTH - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X - PAD_X >= IN_WIDTH;
 
   static INLINE Position row(int group, int row) {
     const Pixel pixel(row);
@@ -66,7 +69,7 @@ struct Image {
     return {tap.c * IMAGE_C + y * IMAGE_Y + x * IMAGE_X, y, x};
   }
   static INLINE bool inside(Position row, Position depth) {
-    return (!PADDED_Y || unsigned(row.y + depth.y) < IN_H) & (!PADDED_X || unsigned(row.x + depth.x) < IN_W);
+    return (!PADDED_Y || unsigned(row.y + depth.y) < IN_HEIGHT) & (!PADDED_X || unsigned(row.x + depth.x) < IN_WIDTH);
   }
 };
 
@@ -77,7 +80,7 @@ struct Weight {
   static INLINE Position row(int group, int row) { return {WEIGHT_OFFSET + group * WEIGHT_G + row * WEIGHT_O}; }
   static INLINE Position depth(int k) {
     const Tap tap(k);
-    return {WEIGHT_DENSE ? k : tap.c * WEIGHT_C + tap.i * WEIGHT_I + tap.j * WEIGHT_J};
+    return {WEIGHT_DENSE ? k : tap.c * WEIGHT_C + tap.i * WEIGHT_Y + tap.j * WEIGHT_X};
   }
   static INLINE bool inside(Position, Position) { return true; }
 };

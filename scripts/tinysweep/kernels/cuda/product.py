@@ -7,14 +7,13 @@ from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.kernels.cuda.access import (
     ELEMENT_BYTES,
     axes,
-    conv_defines,
     dense_run,
     factors,
     output_defines,
     require_int_offsets,
     vector_width,
 )
-from tinysweep.kernels.family import Defines, operand_defines, output_buffers
+from tinysweep.kernels.family import Defines, conv_defines, operand_defines, output_buffers
 from tinysweep.kernels.rounding import ceil_div
 
 FEWEST_INNER_CHANNELS = 4
@@ -48,7 +47,7 @@ class CudaProduct:
     @property
     def out_width(self) -> int:
         """The most results that one store can take."""
-        return int(self.defines["OUT_WIDTH"])
+        return int(self.defines["STORE_WIDTH"])
 
     def tiles(self, rows: int, columns: int) -> int:
         return self.batches * ceil_div(self.m, rows) * ceil_div(self.n, columns)

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from tinysweep.core.digits import duration
 from tinysweep.core.records import Cache, Measurement, Status
 from tinysweep.devices import CompileError
 from tinysweep.devices.launcher import Batch, LaunchError
@@ -26,11 +27,6 @@ def rejection(config: str, error: Exception) -> Measurement:
     )
     accuracy = error.accuracy._asdict() if isinstance(error, Wrong) and error.accuracy else {}
     return Measurement(config=config, status=status, detail=brief(error), **accuracy)
-
-
-def duration(time_us: float) -> str:
-    scale, unit = (1e6, "s") if time_us >= 1e6 else (1e3, "ms") if time_us >= 1e3 else (1, "µs")
-    return f"{time_us / scale:.3g} {unit}"
 
 
 def spent(row: Measurement) -> str:
