@@ -18,6 +18,7 @@ class Operand(Frozen):
     dtype: Literal["float32", "float16"]
     strides: tuple[int, ...]
     offset: int = 0
+    constant: bool = False  # a weight: the same in every run, so a set-up launch may read it
 
 
 class Step(Frozen):

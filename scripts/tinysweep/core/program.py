@@ -57,7 +57,7 @@ class Value(Frozen):
 class Launch(Frozen):
     """One call of one function. A launch ends before the next one starts.
 
-    `args` number the scheduled kernel's buffers first, then the program's scratch buffers.
+    `args` number the region's buffers first, then the program's scratch buffers.
     On the CPU, `global_size[0]` calls are shared among the threads, in any order, and `call` says what follows the
     buffers: nothing, `int thread`, or `int thread, int threads`.
     """
@@ -71,16 +71,27 @@ class Launch(Frozen):
     images: tuple[Image, ...] = ()
     values: tuple[Value, ...] = ()
     grid: tuple[int, ...] = ()  # a recorded launch's work-items in 1 to 3 dimensions, in place of `global_size`
+    overlaps: bool = False  # CUDA: it may start early, since it waits by itself before it touches more than constants
+
+    @property
+    def numbers(self) -> list[int]:
+        return [arg if isinstance(arg, int) else arg.buffer for arg in self.args]
 
 
 class Program(Frozen):
-    """Computes one scheduled kernel. Scratch holds garbage at every start: nothing is remembered between runs."""
+    """Computes one region. Scratch holds garbage at every start, but for that which `setup` has prepared."""
 
     source: str
     launches: tuple[Launch, ...]
     scratch: tuple[int, ...] = ()  # sizes in bytes
     arithmetic: Arithmetic = "plain"
     binary: str = ""  # in base 64: an OpenCL driver's, for a recorded kernel that has no source
+    setup: tuple[Launch, ...] = ()  # these run once, and take only constants and the scratch that they prepare
+
+    @property
+    def prepared(self) -> set[int]:
+        """The arguments of `setup`, which later launches only read."""
+        return {number for launch in self.setup for number in launch.numbers}
 
 
 class Limits(Frozen):

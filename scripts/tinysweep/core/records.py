@@ -200,6 +200,8 @@ class Measurement(Frozen):
     params: dict[str, int | float | str] = {}  # its place in a grid of parameters
     code: str = ""  # a hash of its binary and launches
     elapsed_s: float | None = None
+    setup_us: float | None = None  # what runs once, on the constants
+    setup_bytes: int | None = None  # and what that keeps
 
 
 def baseline(default: Measurement | None, stock: Measurement | None) -> Measurement | None:

@@ -77,7 +77,7 @@ def link(objects: Sequence[bytes], *flags: str) -> bytes:
 
 def entries(program: Program) -> dict[str, Launch]:
     """One launch for each function that is called."""
-    return {launch.entry: launch for launch in program.launches}
+    return {launch.entry: launch for launch in (*program.setup, *program.launches)}
 
 
 def adapter_name(launch: Launch) -> str:

@@ -41,7 +41,7 @@ class Call:
 
     @property
     def buffers(self) -> list[Memory]:
-        return [self.memory[arg if isinstance(arg, int) else arg.buffer] for arg in self.launch.args]
+        return [self.memory[number] for number in self.launch.numbers]
 
 
 class Batch(ABC):

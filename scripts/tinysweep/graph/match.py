@@ -1,6 +1,6 @@
 """Recognises matrix products and convolutions from a scheduled kernel's AST alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, permutations
 from math import gcd
@@ -37,9 +37,9 @@ class Window(NamedTuple):
     size: int
 
 
-def match(ast: Ast) -> Matmul | Conv:
-    """Raises Unmatched with the reason."""
-    return _Reading(ast).problem()
+def match(ast: Ast, constants: Collection[int] = ()) -> Matmul | Conv:
+    """`constants` are the buffers that never change. Raises Unmatched with the reason."""
+    return _Reading(ast, constants).problem()
 
 
 def _merged(loops: Sequence[Loop]) -> list[Loop]:
@@ -65,8 +65,8 @@ def _oddness(conv: Conv) -> tuple[int, ...]:
 
 
 class _Reading:
-    def __init__(self, ast: Ast) -> None:
-        self.ast = ast
+    def __init__(self, ast: Ast, constants: Collection[int]) -> None:
+        self.ast, self.constants = ast, constants
         reduces, stores = ast.find("REDUCE"), ast.find("STORE")
         if len(reduces) != 1 or len(stores) != 1 or (term := ast.product(reduces[0])) is None:
             raise Unmatched("it is not one sum of products")
@@ -118,8 +118,8 @@ class _Reading:
         dtype = next((name for name in dtypes if name == self.ast.nodes[index].dtype), None)
         if dtype is None:
             raise Unmatched(f"it has an operand of {self.ast.nodes[index].dtype}")
-        offset = self.offsets[access] + shift
-        return Operand(buffer=self.ast.slot(index), dtype=dtype, strides=tuple(strides), offset=offset)
+        slot, offset = self.ast.slot(index), self.offsets[access] + shift
+        return Operand(buffer=slot, dtype=dtype, strides=tuple(strides), offset=offset, constant=slot in self.constants)
 
     def _along(self, access: int, loops: Sequence[Loop]) -> Operand:
         return self._operand(access, [loop.strides[access] for loop in loops])

@@ -5,8 +5,9 @@ keep these files: a change that old ones cannot meet needs a new VERSION.
 """
 
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -85,6 +86,21 @@ class Model(Record):
             for slot in (*ast.inputs, *ast.outputs):
                 first_is_read.setdefault(call.views[slot].storage, slot in ast.inputs)
         return {storage for storage, is_read in first_is_read.items() if not is_read}
+
+    @cached_property
+    def written(self) -> set[int]:
+        return {call.views[slot].storage for call in self.calls for slot in self.asts[call.ast].outputs}
+
+    @cached_property
+    def constants(self) -> set[int]:
+        """The storages that hold weights. Where no input has a name, nothing tells them from the inputs."""
+        changing = self.written | {view.storage for view in self.inputs.values()}
+        return set(range(len(self.storages))) - changing if self.inputs else set()
+
+    def constant_slots(self, places: Iterable[Sequence[View]]) -> list[int]:
+        """Of a kernel or a region, in all the places where it stands."""
+        by_slot = enumerate(zip(*places, strict=True))
+        return [slot for slot, views in by_slot if all(view.storage in self.constants for view in views)]
 
 
 class ModelWriter:

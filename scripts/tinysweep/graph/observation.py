@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,8 @@ def opaque(kernel: Replayed, views: Sequence[View], ins: Sequence[int], outs: Se
     for slot in (*ins, *outs):
         nodes += [Node("PARAM", buffers[slot].dtype, arg=slot), Node("INDEX", buffers[slot].dtype, (len(nodes), 0))]
         indexes.append(len(nodes) - 1)
-    code = hashlib.sha256(kernel.program.model_dump_json().encode()).hexdigest()
+    later: Any = {"setup": True, "launches": {"__all__": {"overlaps"}}}  # stored keys were made without these
+    code = hashlib.sha256(kernel.program.model_dump_json(exclude=later).encode()).hexdigest()
     nodes.append(Node("OPAQUE", "void", tuple(indexes[: len(ins)]), code))
     stores = [Node("STORE", "void", (index, len(nodes) - 1)) for index in indexes[len(ins) :]]
     return Ast(nodes=(*nodes, *stores), buffers=buffers)

@@ -100,6 +100,8 @@ class CheckedProgram:
         others = [name for name in self.held.case.data_sets if name != REAL] or [REAL]
         for place, name in enumerate([*others, REAL][: max(2, len(others))]):
             self._run(name, (HUGE_BYTES, None, NAN_BYTES)[min(place, 2)], " after earlier launches" * (name == REAL))
+        if self.loaded.prepared_on not in ("", REAL):  # so that the last check finds it as the timing left it
+            self._run(REAL, NAN_BYTES)
 
     def check_again(self) -> float:
         return self._run(REAL, NAN_BYTES, " after it was timed")
@@ -109,6 +111,8 @@ class CheckedProgram:
         least_us = self.conditions.fastest_us / CEILING_SLACK if self.built.program.arithmetic == "plain" else 0
         fields: dict[str, Any] = self.sampler.fields(throttled, least_us)
         fields |= max(self.accuracies.values())._asdict()
+        if prepared := self.loaded.prepared(self.held.buffers):
+            fields |= {"setup_us": self.loaded.setup_us, "setup_bytes": sum(memory.size for memory in prepared)}
         return Measurement(
             config=config,
             status="ok",

@@ -12,21 +12,32 @@ from tinysweep.devices.launcher import GUARD, Batch, Bytes, Call, Launcher, Memo
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.measure.verify.cases import REAL, DataSet, Expected, load_case, load_data_set
 from tinysweep.measure.verify.comparison import Accuracy, Wrong, compare
+from tinysweep.measure.workers.worker import deadline
 
 NAN_BYTES = 0xFF  # NaN in every float type
 HUGE_BYTES = 0x7B  # huge, and finite: it shows in a maximum, which may pass over a NaN
 
 
-@dataclass(frozen=True)
+@dataclass
 class Loaded:
     """A program on the device, with its scratch."""
 
     program: Program
     module: object
     scratch: tuple[Memory, ...]
+    prepared_on: str = ""  # the data set
+    setup_us: float | None = None
 
     def calls(self, buffers: Sequence[Memory], launches: Sequence[Launch] | None = None) -> list[Call]:
-        return [Call(self.module, launch, (*buffers, *self.scratch)) for launch in launches or self.program.launches]
+        launches = self.program.launches if launches is None else launches
+        return [Call(self.module, launch, (*buffers, *self.scratch)) for launch in launches]
+
+    def setup_calls(self, buffers: Sequence[Memory]) -> list[Call]:
+        return self.calls(buffers, self.program.setup)
+
+    def prepared(self, buffers: Sequence[Memory]) -> list[Memory]:
+        taken = {id(memory) for call in self.setup_calls(buffers) for memory in call.buffers}
+        return [memory for memory in self.scratch if id(memory) in taken]
 
 
 def load(launcher: Launcher, program: Program, binary: bytes) -> Loaded:
@@ -70,7 +81,7 @@ class KernelBuffers:
     def in_place(self) -> bool:
         return bool(self._in_place)
 
-    def prepare(self, scratch: Sequence[Memory], name: str, poison: int | None) -> None:
+    def prepare(self, scratch: Sequence[Memory], name: str, poison: int | None, kept: Sequence[Memory] = ()) -> None:
         """With no poison, outputs and scratch keep what the last launch left, which catches a kernel that trusts it."""
         data = self.data[name]
         for slot, memory in enumerate(self.buffers):
@@ -80,7 +91,7 @@ class KernelBuffers:
                 self.launcher.fill(memory, poison)
         if poison is not None:
             self._poison = poison
-            for memory in scratch:
+            for memory in (memory for memory in scratch if not any(memory is each for each in kept)):
                 self.launcher.fill(memory, poison)
             for number, memory in enumerate((*self.buffers, *scratch)):
                 for band in _bands(memory).values():
@@ -124,7 +135,11 @@ class KernelBuffers:
         self, loaded: Loaded, batch: Batch, name: str, poison: int | None, when: str = ""
     ) -> tuple[float, Accuracy]:
         """One checked launch, and its time."""
-        self.prepare(loaded.scratch, name, poison)
+        is_prepared = loaded.prepared_on == name
+        self.prepare(loaded.scratch, name, poison, loaded.prepared(self.buffers) if is_prepared else ())
+        if not is_prepared and (setup := loaded.setup_calls(self.buffers)):
+            with deadline("running its set-up", len(setup)):
+                loaded.setup_us, loaded.prepared_on = self.launcher.batch(setup).time(), name
         time_us = batch.time()
         try:
             return time_us, self.check(loaded, name)

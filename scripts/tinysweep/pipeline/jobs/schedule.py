@@ -33,10 +33,10 @@ def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names)) or ("copy",)
 
 
-def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis]) -> Kernel:
+def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants: Sequence[int]) -> Kernel:
     problem, unmatched = None, ""
     try:
-        problem = match(maths)
+        problem = match(maths, constants)
     except Unmatched as reason:
         unmatched = str(reason)
     products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
@@ -66,7 +66,8 @@ def _from_asts(
     firsts: dict[int, Kernel] = {}
     for index in selected:
         if (number := model.calls[index].ast) not in firsts:
-            kernel = _describe(index, model.asts[number], maths[number], lowerer.axes(model.asts[number]))
+            constants = model.constant_slots(call.views for call in model.calls if call.ast == number)
+            kernel = _describe(index, model.asts[number], maths[number], lowerer.axes(model.asts[number]), constants)
             firsts[number] = kernel.model_copy(update={"symbolic": number in model.symbolic})
     walk(file, maths, {kernel.index for kernel in firsts.values()}, cases, rtol)
     return firsts
