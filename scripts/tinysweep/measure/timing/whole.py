@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tinysweep.core.problem import Conv
 from tinysweep.core.records import DEFAULT, Cache, Measurement, Peers, Schedule
-from tinysweep.devices.cpu.launcher import CpuLauncher
 from tinysweep.devices.launcher import Call, Launcher, Memory
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
@@ -16,16 +15,16 @@ from tinysweep.measure.timing.finalists import STOCK, own_stage
 from tinysweep.measure.timing.peers import BuiltPeer, Job, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.timing.rounds import interleave
 from tinysweep.measure.timing.sampling import SLOW_US, Sampler, StoppingRule
+from tinysweep.measure.timing.source_peers import source_peers
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.verify.buffers import NAN_BYTES, KernelBuffers, Loaded, load
 from tinysweep.measure.verify.cases import REAL
-from tinysweep.measure.verify.comparison import Wrong, relative_error
+from tinysweep.measure.verify.comparison import Wrong
 from tinysweep.measure.verify.outputs import ModelOutputs
-from tinysweep.measure.workers.builder import Binary, brief
+from tinysweep.measure.workers.builder import Binary
 from tinysweep.measure.workers.worker import announce, deadline
 from tinysweep.peers.layers import Stage
 from tinysweep.peers.library import Library
-from tinysweep.peers.tail import Unsuited
 
 PEER = "peer"
 LineUp = tuple[str, ...]  # for each selected kernel, the code of its program
@@ -44,9 +43,9 @@ class _Connected:
     """All of a model's kernels, each reading what the others wrote."""
 
     def __init__(self, launcher: Launcher, schedule: Schedule, file: ModelFile, cases: Path) -> None:
-        self.launcher, self.schedule, self._file, self._model = launcher, schedule, file, file.model
+        self.launcher, self.schedule, self.file, self._model = launcher, schedule, file, file.model
         self._storages = [launcher.allocate(size) for size in self._model.storages]
-        self._outputs = ModelOutputs.load(cases)
+        self.outputs = ModelOutputs.load(cases)
         self.buffers = [[self._memory(view) for view in call.views] for call in self._model.calls]
         model = self._model
         written = {call.views[slot].storage for call in model.calls for slot in model.asts[call.ast].outputs}
@@ -57,7 +56,7 @@ class _Connected:
 
     def prepare(self) -> None:
         for number, memory in enumerate(self._storages):
-            self.launcher.write(memory, self._file.storage(number))
+            self.launcher.write(memory, self.file.storage(number))
 
     def reset(self) -> None:
         for number, data in self.state.items():
@@ -66,40 +65,7 @@ class _Connected:
     def check(self) -> dict[str, float]:
         views = self._model.outputs
         got = (self.launcher.read(self._memory(view)).view(numpy_dtype(view.buffer.dtype)) for view in views)
-        return self._outputs.check(got)._asdict()
-
-    @property
-    def has_own_peer(self) -> bool:
-        return self._model.onnx is not None and isinstance(self.launcher, CpuLauncher)
-
-    def own_peer(self, cache: Cache, lost: Mapping[object, Measurement]) -> BuiltPeer:
-        """ONNX Runtime on the file that the model came from."""
-        from tinysweep.peers.onnx_file import NAME, file_runner
-        from tinysweep.peers.onnx_runtime import OnnxRuntime
-
-        source, launcher = self._model.onnx, self.launcher
-        assert source is not None
-        if NAME in lost:
-            return BuiltPeer(lost[NAME])
-        announce(NAME)
-        launcher.settle()
-        inputs = {name: self._file.array(f"input/{number}") for number, name in enumerate(source.inputs)}
-        try:
-            with deadline("building and running", len(self.buffers)):
-                run, outputs = file_runner(source.path, inputs, launcher.limits.units)
-        except Unsuited as reason:
-            return BuiltPeer(Measurement(config=NAME, status="invalid", detail=brief(reason)))
-        peer = OnnxRuntime(launcher).peer(run, outputs)
-        got, expected = [outputs[place] for place in source.outputs], self._outputs.expected
-        if self._outputs.jumps:  # its quantised sums may saturate, and it is still the peer to beat
-            accuracy = {"error": max(map(relative_error, got, (each.values for each in expected)))}
-        else:
-            try:
-                accuracy = self._outputs.for_other_formulas().check(got)._asdict()
-            except Wrong as wrong:
-                return BuiltPeer(rejection(NAME, wrong))
-        row = Measurement(config=NAME, status="ok", detail=peer.detail).model_copy(update=accuracy)
-        return BuiltPeer(row, Sampler(Watched(peer.batch, len(self.buffers)), cache, wakes_slowly=True))
+        return self.outputs.check(got)._asdict()
 
     def job(self) -> Job | None:
         stages: list[Stage] = []
@@ -113,11 +79,11 @@ class _Connected:
                 if view.storage in makers and makers[view.storage][0] != view:
                     return None
                 made = view.storage in makers
-                buffers[slot] = makers[view.storage][1] if made else view.of(self._file.storage(view.storage))
+                buffers[slot] = makers[view.storage][1] if made else view.of(self.file.storage(view.storage))
             assert problem is not None
             makers[call.views[problem.out.buffer].storage] = call.views[problem.out.buffer], len(stages)
             stages.append(Stage(problem, buffers, planes))
-        pairs = zip(self._model.outputs, (each.values for each in self._outputs.expected), strict=True)
+        pairs = zip(self._model.outputs, (each.values for each in self.outputs.expected), strict=True)
         return Job(stages, {makers[view.storage][1]: values for view, values in pairs if view.storage in makers})
 
 
@@ -161,8 +127,8 @@ def whole_peers(
     only: Collection[str] | None,
 ) -> Iterable[BuiltPeer]:
     kernels = loaded_model.schedule.kernels
-    if isinstance(loaded_model, _Connected) and loaded_model.has_own_peer:
-        return [loaded_model.own_peer(cache, lost)]
+    if isinstance(loaded_model, _Connected) and loaded_model.file.model.onnx:
+        return source_peers(loaded_model.launcher, loaded_model.file, loaded_model.outputs, cache, lost, only)
     if not libraries or not all(kernel.problem for kernel in kernels) or not (job := loaded_model.job()):
         return []
     known = [{row.config: cost(row) for row in tried.kernels[kernel.same_as]} for kernel in kernels]
