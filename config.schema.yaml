@@ -1199,6 +1199,78 @@ $defs:
         - {type: 'null'}
         description: for the whole run; unset is 80% of the machine's
     type: object
+  TorchDef:
+    additionalProperties: false
+    properties:
+      kernels:
+        anyOf:
+        - items:
+            minimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [integer, string]
+          type: array
+        - minimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+      only:
+        anyOf:
+        - {$ref: '#/$defs/Only'}
+        - {type: 'null'}
+      rtol:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [number, string]
+        - {type: 'null'}
+        description: candidates must also match the reference this closely on U(0,1) inputs
+      quoted_gflops:
+        anyOf:
+        - additionalProperties:
+            exclusiveMinimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [number, string]
+          type: object
+        - {type: 'null'}
+      kind:
+        anyOf:
+        - enum: [torch]
+        - {pattern: '^([tT][oO][rR][cC][hH])$', type: string}
+        - {type: 'null'}
+      path:
+        anyOf:
+        - {format: path, type: string}
+        - {type: 'null'}
+        description: a .pt2 from `torch.export.save`, or a .py
+      function:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        description: 'of a .py: it returns a module and its example inputs'
+      files:
+        anyOf:
+        - items: {format: path, type: string}
+          type: array
+        - {format: path, type: string}
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+        description: whatever else a .py reads, so that an edit to them reruns it
+      model:
+        anyOf:
+        - enum: [minilm, bert_base, fastvit_t8, resnet50]
+        - {pattern: '^([mM][iI][nN][iI][lL][mM]|[bB][eE][rR][tT]_[bB][aA][sS][eE]|[fF][aA][sS][tT][vV][iI][tT]_[tT]8|[rR][eE][sS][nN][eE][tT]50)$',
+          type: string}
+        - {type: 'null'}
+        description: a built-in, in place of `path`
+      dtype:
+        anyOf:
+        - enum: [float32, float16]
+        - {pattern: '^([fF][lL][oO][aA][tT]32|[fF][lL][oO][aA][tT]16|[fF][pP]32|[fF]32|[fF][lL][oO][aA][tT]|[sS][iI][nN][gG][lL][eE]|[fF][pP]16|[fF]16|[hH][aA][lL][fF])$',
+          type: string}
+        - {type: 'null'}
+        description: of a built-in
+    type: object
 additionalProperties: false
 properties:
   out:
@@ -1262,6 +1334,7 @@ properties:
         - {$ref: '#/$defs/MobilenetDef'}
         - {$ref: '#/$defs/PythonDef'}
         - {$ref: '#/$defs/OnnxDef'}
+        - {$ref: '#/$defs/TorchDef'}
         - {$ref: '#/$defs/JitDef'}
         - {$ref: '#/$defs/ThneedDef'}
       type: object

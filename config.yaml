@@ -32,6 +32,12 @@ workload_defs:
     {kind: matmul, m: 4096, n: 4096, k: 4096, dtype: float16, only: {targets: &gpus [CUDA, CL, AMD, NV, QCOM, HIP]}}
   mobilenet_blocked: {kind: mobilenet}  # uint8, with channels in blocks of 32, as the DSP's rules expect
 
+  # Whole models with seeded weights, at batch 1 and 128 tokens. They need the extra `models`.
+  minilm: {kind: torch, model: minilm}
+  bert_base_f16: {kind: torch, model: bert_base, dtype: float16, only: {targets: *gpus}}
+  fastvit_t8: {kind: torch, model: fastvit_t8}
+  resnet50: {kind: torch, model: resnet50}
+
   # The six cases. The first two are from openpilot, and the third from LLaMA.
   conv1x1_96_24: {kind: conv2d, input: [1, 96, 32, 64], weight: [24, 96, 1, 1], output_layout: nhwc}
   vec_mat_2048_512: {kind: matmul, m: 1, n: 512, k: 2048}

@@ -47,8 +47,8 @@ def _existing_file(value: Path, info: ValidationInfo) -> Path:
     folders = [Path.cwd(), *(info.context or {}).get("folders", ())]
     places = [folder / os.path.expanduser(value) for folder in folders]
     found = next((place for place in places if place.is_file()), places[0])
-    # An ONNX model's external data may lie beside a link to it.
-    return found.parent.resolve() / found.name if found.suffix.lower() == ".onnx" else found.resolve()
+    # An ONNX model's external data may lie beside a link to it, and a link's target may lack the telling suffix.
+    return found.parent.resolve() / found.name if found.suffix.lower() in (".onnx", ".pt2") else found.resolve()
 
 
 def _number(value: object) -> object:

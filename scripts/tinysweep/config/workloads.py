@@ -1,6 +1,7 @@
 """The `workload_defs:` section."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -44,6 +45,17 @@ class Workload(Definition):
     def tunable(self) -> bool:
         """Whether it has ASTs, which most strategies need."""
         return True
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The optional ones that build it."""
+        return ()
+
+    @property
+    def missing_extra(self) -> str | None:
+        """The extra that would bring those of them that are not installed."""
+        missing = {name for name in self.packages if find_spec(name) is None}
+        return "models" if missing and {"timm", "transformers"} & {*self.packages} else "torch" if missing else None
 
     def takes(self, strategy_kind: str) -> bool:
         """Whether a strategy other than `default` can work on it."""
@@ -150,6 +162,35 @@ class OnnxDef(Workload):
         return (*super().user_files, *external_data(self.path))
 
 
+class TorchDef(Workload):
+    kind: Literal["torch"]
+    path: File | None = None  # a .pt2 from `torch.export.save`, or a .py
+    function: str = "build"  # of a .py: it returns a module and its example inputs
+    files: Many[File] = ()  # whatever else a .py reads, so that an edit to them reruns it
+    model: Literal["minilm", "bert_base", "fastvit_t8", "resnet50"] | None = None  # a built-in, in place of `path`
+    dtype: Dtype = "float32"  # of a built-in
+
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        if (self.path is None) == (self.model is None):
+            raise ValueError("a torch workload needs either a `path` or a built-in `model`")
+        if self.path and self.path.suffix.lower() not in (".pt2", ".py"):
+            raise ValueError(f"{self.path.name} should be a .py file, or a .pt2 file from `torch.export.save`")
+        if self.path and self.dtype != "float32":
+            raise ValueError("`dtype` is for a built-in `model`: a file's model keeps its own")
+        return self
+
+    @property
+    def is_exported(self) -> bool:
+        return self.path is not None and self.path.suffix.lower() == ".pt2"
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        if self.model is None:
+            return "torch", "onnxscript"
+        return "torch", "transformers" if self.model in ("minilm", "bert_base") else "timm"
+
+
 class JitDef(Workload):
     kind: Literal["jit"]
     path: File  # from `tinysweep.capture`, or a pickled TinyJit
@@ -173,6 +214,6 @@ class ThneedDef(Workload):
 
 
 WorkloadDef = Annotated[
-    MatmulDef | ConvDef | FastvitDef | MobilenetDef | PythonDef | OnnxDef | JitDef | ThneedDef,
+    MatmulDef | ConvDef | FastvitDef | MobilenetDef | PythonDef | OnnxDef | TorchDef | JitDef | ThneedDef,
     Field(discriminator="kind"),
 ]

@@ -3,7 +3,7 @@
 import errno
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -25,6 +25,12 @@ def trying_to(action: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise UserError(f"cannot {action}: {error.strerror or 'it is not a plain file'}") from None
+
+
+def installing(extras: Iterable[str]) -> str:
+    """What follows "needs" in a message."""
+    names = ",".join(sorted(set(extras)))
+    return f"an extra: in tinysweep's checkout, run `pip install '.[{names}]'`"
 
 
 def check_room() -> None:

@@ -171,8 +171,8 @@ class Schedule(Record):
 
     @property
     def is_its_kernel(self) -> bool:
-        """Whether timing one kernel is timing the whole. An ONNX file has a peer of its own."""
-        return len(self.kernels) == 1 and self.kind != "onnx"
+        """Whether timing one kernel is timing the whole. An ONNX or a PyTorch model has peers of its own."""
+        return len(self.kernels) == 1 and self.kind not in ("onnx", "torch")
 
 
 class Measurement(Frozen):

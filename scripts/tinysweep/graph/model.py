@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -52,6 +52,8 @@ class OnnxSource(Frozen):
     path: Path
     inputs: tuple[str, ...]
     outputs: tuple[int, ...]  # the places of the model's outputs among the file's, which may also have constants
+    torch: dict[str, Any] = {}  # the definition of the PyTorch model that it was exported from
+    packed: tuple[str, ...] = ()  # then it lies in the model's own file: `path`, and any files of weights beside it
 
 
 class Model(Record):
@@ -109,6 +111,7 @@ class ModelWriter:
     storage/N   the bytes that storage N starts with, where they are not zeros
     outside/N   output N, by a route that avoids tinysweep
     input/N     an ONNX model's input N
+    onnx/NAME   the bytes of a packed ONNX file
     start/A/S, result/A/S, written/A/S   buffer S of replayed AST A: before, after, and which elements it wrote
     """
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinysweep.config.settings import Settings
-from tinysweep.config.workloads import MatmulDef, WorkloadDef
-from tinysweep.core.errors import UserError
+from tinysweep.config.workloads import MatmulDef, TorchDef, WorkloadDef
+from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Run, Schedule, Sweep, Timing
 from tinysweep.devices.target import Identity
@@ -54,6 +54,7 @@ class Experiment:
         self.settings, self.workloads = settings, expand_sizes(settings)
         self.identities: dict[str, Identity | None] = {}
         self.skipped: dict[str, str] = {}
+        self.uninstalled: dict[str, str] = {}  # the workloads that `all` leaves out, each with the extra that it needs
         devices_are_all = devices is None
         auto = devices_are_all and settings.auto_devices
         if devices is None:
@@ -90,6 +91,11 @@ class Experiment:
         suited, defs = {}, self.settings.strategy_defs
         for name, (definition, series) in self.workloads.items():
             if not definition.only.allows(device, target) or (definition.RECORDED and target != "CL"):
+                continue
+            if extra := definition.missing_extra:
+                if len(self.settings.workloads) < len(self.settings.workload_defs):
+                    raise UserError(f"the workload {name!r} needs {installing([extra])}")
+                self.uninstalled[name] = extra
                 continue
             if identity and identity.is_gpu and 0 < (size := identity.limits.memory_bytes) < definition.bytes:
                 raise UserError(
@@ -149,6 +155,8 @@ class Experiment:
             parts += [definition.model_dump_json(exclude=labels), *map(file_digest, self.workload_files(workload))]
             own = "thneed" if definition.RECORDED else f"workloads/{definition.kind}.py"
             parts += [code_digest("workloads/built.py", "workloads/conv2d.py", own), self.device(device)]
+            if isinstance(definition, TorchDef):
+                parts += [code_digest("torch_models", "workloads/onnx.py"), json.dumps(versions(definition.packages))]
         elif job == "schedule":
             chosen = self.workloads[workload].definition.model_dump_json(include={"kernels", "rtol"})
             parts += [chosen, self.key("build", device, workload)]

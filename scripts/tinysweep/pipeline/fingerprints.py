@@ -15,7 +15,7 @@ from tinysweep.config.files import PACKAGE
 CORE: tuple[str, ...] = ("core/candidate.py", "core/opts.py", "core/problem.py", "core/program.py", "core/stats.py")
 CORE += ("graph", "devices", "bridge", "measure")
 KERNEL_PACKAGES = ("tinysweep", "tinygrad", "numpy")
-PEER_PACKAGES = ("onnxruntime", "torch")
+PEER_PACKAGES = ("onnxruntime", "onnxruntime-gpu", "openvino", "torch", "triton")
 
 
 def digest(*parts: str | bytes) -> str:

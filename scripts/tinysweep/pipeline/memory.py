@@ -23,6 +23,6 @@ def check_fit(subject: str, buffer_bytes: int, mem_mb: float) -> None:
 
 
 def share_mb(definition: WorkloadDef, limit: int) -> int:
-    """For building and scheduling, which may run side by side. A user's model has no known size, so it runs alone."""
+    """For building and scheduling, which may run side by side. A whole model has no known size, so it runs alone."""
     wanted = max(limit // SIDE_BY_SIDE, BASE_MB + 4 * COPIES * definition.bytes // 10**6)
-    return limit if definition.user_files else min(limit, wanted)
+    return limit if definition.user_files or definition.packages else min(limit, wanted)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tinysweep.config.files import PACKAGE, WORKFLOW, load_settings
-from tinysweep.core.errors import UserError
+from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run
 from tinysweep.deploy.winners import is_current
@@ -107,6 +107,8 @@ class Workflow:
                 os.environ[cluster.ON_A_CLUSTER] = "1"
             if self.snakemake.is_main_process:
                 self._review(experiment)
+                if absent := experiment.uninstalled:
+                    print(f"skipping {', '.join(absent)}: each needs {installing(absent.values())}", file=sys.stderr)
         self.experiments = dict.fromkeys(experiment.sweeps, experiment) | self.experiments
         return experiment
 

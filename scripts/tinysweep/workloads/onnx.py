@@ -146,11 +146,13 @@ def _drawn(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any], limit: 
     return values
 
 
-def build(definition: OnnxDef) -> Built:
+def build(definition: OnnxDef, examples: Mapping[str, Array] | None = None) -> Built:
+    """`examples` are real inputs, of which the exporter may have dropped the unused ones."""
     path, rng = definition.path, np.random.default_rng(0)
     runner = load_onnx(path)
     declared = _declared_inputs(path)
     real = _real_inputs(definition.inputs, declared) if definition.inputs else {}
+    real |= {name: values for name, values in (examples or {}).items() if name in declared}
     shapes = _shapes(declared, definition.shapes, real)
     inputs = {n: real[n] if n in real else _drawn(rng, shapes[n], each.dtype) for n, each in declared.items()}
     if integers := [name for name, each in declared.items() if name not in real and each.dtype.kind in "iu"]:

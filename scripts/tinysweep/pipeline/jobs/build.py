@@ -6,15 +6,31 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import WorkloadDef
 from tinysweep.core.errors import UserError
 from tinysweep.core.records import Probe
-from tinysweep.graph.model import OnnxSource, writing_model
+from tinysweep.graph.model import ModelWriter, OnnxSource, writing_model
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
 
 if TYPE_CHECKING:
     from tinysweep.workloads.built import Built
+
+
+def _onnx_source(built: "Built", outputs: tuple[int, ...], writer: ModelWriter) -> OnnxSource | None:
+    """An exported file is packed into the model's, so that the peers get it from a declared output of the rule."""
+    if built.onnx is None:
+        return None
+    source = OnnxSource(path=built.onnx, inputs=tuple(built.onnx_inputs), outputs=outputs)
+    if built.torch is None:
+        return source
+    files = sorted(file for file in built.onnx.parent.iterdir() if file.stat().st_size)
+    for file in files:
+        writer.add(f"onnx/{file.name}", np.memmap(file, np.uint8, "r"))
+    packed, definition = tuple(file.name for file in files), built.torch.model_dump(mode="json", exclude_defaults=True)
+    return source.model_copy(update={"path": Path(built.onnx.name), "torch": definition, "packed": packed})
 
 
 def _save(built: "Built", path: Path) -> None:
@@ -29,11 +45,8 @@ def _save(built: "Built", path: Path) -> None:
     references = built.reference() if built.reference else []
     if references and len(references) != len(built.outputs):
         raise UserError(f"it has {len(built.outputs)} outputs, and its reference has {len(references)}")
-    source = (
-        OnnxSource(path=built.onnx, inputs=tuple(built.onnx_inputs), outputs=tuple(outputs)) if built.onnx else None
-    )
     with writing_model(path) as writer:
-        writer.describe(model.model_copy(update={"onnx": source}))
+        writer.describe(model.model_copy(update={"onnx": _onnx_source(built, tuple(outputs), writer)}))
         for name, data in trace.arrays():
             writer.add(name, data)
         for number, place in enumerate(outputs if references else ()):

@@ -1,0 +1,1 @@
+"""PyTorch models. A workload exports the very module that its peers run."""
