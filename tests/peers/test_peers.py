@@ -63,7 +63,17 @@ def test_a_whole_model_gets_one_peer_that_runs_all_of_it(lab, device):
     assert timing.peer.error < 1e-5
 
 
-@pytest.mark.parametrize("name", ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OMP_THREAD_LIMIT", "MKL_CBWR"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "OPENBLAS_CORETYPE",
+        "OPENBLAS_L2_SIZE",
+        "OMP_THREAD_LIMIT",
+        "MKL_CBWR",
+        "ONEDNN_MAX_CPU_ISA",
+        "TORCHDYNAMO_DISABLE",
+    ],
+)
 def test_a_stray_variable_does_not_steer_a_peer(monkeypatch, tmp_path, name):
     monkeypatch.setenv(name, "1")
     monkeypatch.setenv("CUDNN_PATH", "/somewhere")

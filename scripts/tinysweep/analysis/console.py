@@ -1,6 +1,6 @@
 """The summary that is printed at the end of a run. It reads only summary.csv, so that it starts at once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -42,13 +42,22 @@ def _line(row: Mapping[str, str]) -> tuple[str, ...]:
     )
 
 
+def _absences(rows: Sequence[Mapping[str, str]]) -> list[str]:
+    workloads: dict[str, list[str]] = {}
+    for row in (row for row in rows if row.get("absent_peers")):
+        workloads.setdefault(row["absent_peers"], []).append(row["workload"])
+    return ["  " + one_line(f"absent peers of {', '.join(names)}: {peers}") for peers, names in workloads.items()]
+
+
 def summary_text(results: Path) -> str:
     path = Paths(results).tables / "summary.csv"
     text = []
     try:
         rows = read_csv(path)
         for (device, hardware), group in groupby(rows, key=lambda row: (row["device"], row["hardware"])):
-            text += [one_line(f"{device}: {hardware}"), *aligned([HEADINGS, *map(_line, group)], right=range(1, 6))]
+            own = list(group)
+            text += [one_line(f"{device}: {hardware}"), *aligned([HEADINGS, *map(_line, own)], right=range(1, 6))]
+            text += _absences(own)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except (KeyError, ValueError):

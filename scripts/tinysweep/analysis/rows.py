@@ -1,13 +1,13 @@
 """The columns and rows of the CSV tables. docs/results.md describes each column."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from tinysweep.analysis import quantities
 from tinysweep.analysis.quantities import giga_rate, instructions, speedup, time_us
 from tinysweep.analysis.results import DeviceResult, WorkloadResult
 from tinysweep.analysis.spreadsheet import Cell
-from tinysweep.core.records import Measurement
+from tinysweep.core.records import ABSENT, Measurement
 from tinysweep.core.stats import Interval
 
 Row = Mapping[str, Cell]
@@ -44,7 +44,7 @@ SUMMARY = (
     *_names("device workload kernels time_us default_us stock_us peer peer_us speedup_vs_default speedup_vs_peer"),
     *_names("speedup_vs_peer_relaxed relaxed_us beam beam_us gflops instructions default_instructions total_kernels"),
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
-    *_names("image_launches bridge_us symbolic"),
+    *_names("image_launches bridge_us symbolic absent_peers"),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )
@@ -145,6 +145,13 @@ def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
         }
 
 
+def _absent(peers: Sequence[Measurement]) -> str:
+    """Those that gave no time, each with its reason."""
+    timed = {peer.config for peer in peers if peer.status == "ok"}
+    reasons = {p.config: ABSENT if p.detail.startswith(ABSENT) else p.status for p in peers if p.config not in timed}
+    return "; ".join(f"{name} ({reason})" for name, reason in reasons.items())
+
+
 def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
     timing = workload.timing
     beam_name, beam = quantities.best_beam(workload) or (None, None)
@@ -157,6 +164,7 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         **_against_others(timing.tuned, workload.default, timing.peer),
         **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),
         **_estimates(speedup_vs_peer_relaxed=speedup(timing.peer, timing.relaxed or timing.tuned)),
+        "absent_peers": _absent(timing.peers),
         "beam": beam_name,
         "gflops": _value(giga_rate(workload.flops, timing.tuned)),
         "cut_short": " ".join(workload.cut_short()),
@@ -165,7 +173,7 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
 
 
 def peer_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
-    """Each way that was tried for each distinct kernel, then the whole workload's peer, which has no `kernel`."""
+    """Each way that was tried for each distinct kernel, then for the whole workload, whose rows have no `kernel`."""
 
     def row(kernel: int | None, flops: int, peer: Measurement, chosen: bool) -> Row:
         return {
@@ -184,12 +192,13 @@ def peer_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
             "flags": _flags(peer),
         }
 
-    for result in workload.distinct:
-        chosen = result.timing.peer
+    def rows(kernel: int | None, flops: int, chosen: Measurement | None, tried: Sequence[Measurement]) -> Iterator[Row]:
         if chosen:
-            yield row(result.kernel.index, result.kernel.flops, chosen, chosen=True)
-        for peer in result.timing.peers:
+            yield row(kernel, flops, chosen, chosen=True)
+        for peer in tried:
             if chosen is None or peer.config != chosen.config:
-                yield row(result.kernel.index, result.kernel.flops, peer, chosen=False)
-    if workload.timing.peer:
-        yield row(None, workload.flops, workload.timing.peer, chosen=True)
+                yield row(kernel, flops, peer, chosen=False)
+
+    for result in workload.distinct:
+        yield from rows(result.kernel.index, result.kernel.flops, result.timing.peer, result.timing.peers)
+    yield from rows(None, workload.flops, workload.timing.peer, workload.timing.peers)

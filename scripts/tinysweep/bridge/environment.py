@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tinysweep.config.devices import TARGETS, DeviceDef
 from tinysweep.devices import host
+from tinysweep.devices.cache import cache_folder
 from tinysweep.devices.cuda.compiler import find_nvrtc, find_toolkit
 
 # These say where things are, not what is done.
@@ -18,6 +19,7 @@ OTHER_SWITCHES = re.compile(
     # These choose a peer's kernels, blocking or threads for it. Those that end in PATH only say where it is.
     "|(OPENBLAS|GOTO|MKL|BLIS|OMP|GOMP|KMP|ORT|MLAS|CUBLAS|CUBLASLT|CUDNN|TORCH_CUDNN|TORCH_BLAS)_.*(?<!PATH)"
     "|NPY_(DIS|EN)ABLE_CPU_FEATURES|DISABLE_ADDMM_CUDA_LT"
+    "|(OV|ONEDNN|DNNL|TBB|TORCHINDUCTOR|TORCHDYNAMO|TORCH_COMPILE)_.*(?<!PATH)(?<!_DIR)(?<!_COMPILE_THREADS)"
 )
 SCRATCH_VARIABLES = ("TMPDIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS")
@@ -51,6 +53,13 @@ def tinygrad_settings(device: DeviceDef) -> dict[str, str]:
     }
 
 
+def _inductor_cache(scratch: Path) -> Path:
+    """Its own choice is in TMPDIR, which goes with the job, and it fails where it cannot write."""
+    folder = cache_folder().absolute() / "inductor"
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))
+    return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else scratch / "inductor"
+
+
 def worker_environment(device: DeviceDef, scratch: Path) -> dict[str, str]:
     variables = {
         name: value
@@ -61,6 +70,7 @@ def worker_environment(device: DeviceDef, scratch: Path) -> dict[str, str]:
         places = {"NVRTC_PATH": find_nvrtc(), "CUDA_PATH": find_toolkit()}
         variables |= {name: str(place) for name, place in places.items() if place}
     return {
+        "TORCHINDUCTOR_CACHE_DIR": str(_inductor_cache(scratch)),
         **variables,
         **tinygrad_settings(device),
         **dict.fromkeys(THREAD_COUNTS, str(device.threads or host.all_threads())),

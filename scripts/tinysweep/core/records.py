@@ -20,6 +20,7 @@ Flag = Literal["few_samples", "noisy", "throttled", "impossible_rate"]
 Cache = Literal["warm", "cold"]
 DEFAULT = "default"  # the strategy, and the config, of tinygrad's own heuristic
 NEAREST = "nearest equivalent"  # starts the detail of a peer that could not take the operands' types
+ABSENT = "not installed"  # starts the detail of a peer that this machine lacks
 
 
 @contextmanager
@@ -258,7 +259,7 @@ class KernelTiming(Frozen):
 
 
 class Timing(Record):
-    """The published figures of one workload. The last five run all its selected kernels in order, as one."""
+    """The published figures of one workload. From `tuned` on, they run all its selected kernels in order, as one."""
 
     FORMAT = "tinysweep.timing"
 
@@ -270,6 +271,7 @@ class Timing(Record):
     default: Measurement | None = None
     stock: Measurement | None = None  # CPUs only: the default kernels on one thread, as tinygrad runs them
     peer: Measurement | None = None
+    peers: tuple[Measurement, ...] = ()  # each that was tried on the whole, and those that are absent
     by_strategy: dict[str, Measurement] = {}  # run whole too: each strategy's best, or else the default kernel
 
     @property

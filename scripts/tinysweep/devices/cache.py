@@ -9,9 +9,13 @@ from pathlib import Path
 from tinysweep.core.records import write_atomically
 
 
+def cache_folder() -> Path:
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "tinysweep")
+
+
 def cached(make: Callable[[], bytes], *key: str, folder: Path | None = None) -> bytes:
     """`key` must name the source, the compiler and the processor."""
-    folder = folder or Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "tinysweep")
+    folder = folder or cache_folder()
     path = folder / hashlib.sha256("\0".join(key).encode()).hexdigest()
     with suppress(OSError):
         stored = path.read_bytes()

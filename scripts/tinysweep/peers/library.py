@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tinysweep.devices.launcher import Batch
+from tinysweep.devices.launcher import Batch, Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Stage
 
@@ -13,6 +13,22 @@ class Peer(NamedTuple):
     batch: Batch
     results: Callable[[], list[Array]]  # runs it, and gives each wanted layer's output in the order of its buffer
     detail: str
+
+
+class LessOverhead(Batch):
+    """Our kernels are called from C, so the peer is not charged for Python's call either."""
+
+    def __init__(self, batch: Batch, overhead_us: float) -> None:
+        self._batch, self._overhead_us = batch, overhead_us
+
+    @staticmethod
+    def measure(launcher: Launcher, empty_call: Callable[[], object]) -> float:
+        batch = launcher.foreign(empty_call)
+        return min(batch.time(100) for _ in range(5))
+
+    def time(self, repeats: int = 1, cold: bool = False) -> float:
+        time_us = self._batch.time(repeats, cold)
+        return max(time_us - self._overhead_us, time_us / 4)
 
 
 class Library(ABC):

@@ -16,7 +16,7 @@ NAME = "ONNX Runtime"
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[ModelProto, dict[str, Array]]]:
+def opened(path: Path) -> Iterator[tuple[ModelProto, dict[str, Array]]]:
     """The model and its external data, which ONNX Runtime would not follow a link to."""
     model = read_onnx(path)
     if model.ir_version > 3:
@@ -32,13 +32,13 @@ def _opened(path: Path) -> Iterator[tuple[ModelProto, dict[str, Array]]]:
 
 def reference_outputs(path: Path, inputs: Mapping[str, Array]) -> list[Array]:
     """Each operator as the file states it, with no fusion. Raises Unsuited."""
-    with _opened(path) as (model, files):
+    with opened(path) as (model, files):
         return Session(model, inputs, files, 1, optimised=False).outputs
 
 
 def file_runner(path: Path, inputs: Mapping[str, Array], threads: int) -> tuple[Session, list[Array]]:
     """With every optimisation. Also gives the outputs."""
-    with _opened(path) as (model, files):
+    with opened(path) as (model, files):
         session = best_session(model, inputs, files, threads)
         session.run()
     return session, session.outputs

@@ -8,10 +8,10 @@ import numpy as np
 import onnxruntime
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from tinysweep.devices.launcher import Batch, Launcher
+from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Shape, Stage, Tensor, as_convolution, as_product, rearranged
-from tinysweep.peers.library import Library, Peer
+from tinysweep.peers.library import LessOverhead, Library, Peer
 from tinysweep.peers.onnx_session import Session, best_session
 
 PRODUCT, CONVOLUTION = "ONNX Runtime MatMul", "ONNX Runtime Conv"
@@ -60,17 +60,6 @@ class Graph:
         return best_session(model, self.inputs, {}, threads)
 
 
-class _LessOverhead(Batch):
-    """Our kernels are called from C, so the peer is not charged for Python's call either."""
-
-    def __init__(self, batch: Batch, overhead_us: float) -> None:
-        self._batch, self._overhead_us = batch, overhead_us
-
-    def time(self, repeats: int = 1, cold: bool = False) -> float:
-        time_us = self._batch.time(repeats, cold)
-        return max(time_us - self._overhead_us, time_us / 4)
-
-
 class OnnxRuntime(Library):
     methods = (CONVOLUTION, PRODUCT)
 
@@ -84,8 +73,7 @@ class OnnxRuntime(Library):
     def _overhead_us(self) -> float:
         graph = Graph()
         session = graph.session([graph.node("Identity", graph.input(np.ones(1, np.float32)))], 1)
-        batch = self._launcher.foreign(session.run)
-        return min(batch.time(100) for _ in range(5))
+        return LessOverhead.measure(self._launcher, session.run)
 
     def build(self, layers: Sequence[Layer], methods: Sequence[str], wanted: Sequence[int]) -> Peer:
         graph, made = Graph(), list[str]()
@@ -130,4 +118,4 @@ class OnnxRuntime(Library):
 
         overhead = f"less {self._overhead_us:.1f} µs for Python's call"
         detail = f"{onnxruntime.__version__}, {session.threads} threads, {overhead}"
-        return Peer(_LessOverhead(self._launcher.foreign(session.run), self._overhead_us), results, detail)
+        return Peer(LessOverhead(self._launcher.foreign(session.run), self._overhead_us), results, detail)

@@ -4,6 +4,7 @@ import ctypes
 import timeit
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -16,6 +17,15 @@ SILENT = 4  # its failures are raised, and need not be printed too
 TRYOUT_RUNS = 10
 
 
+def session_options(files: Mapping[str, Array]) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = SILENT
+    if files:
+        sizes = [len(data) for data in files.values()]
+        options.add_external_initializers_from_files_in_memory(list(files), list(files.values()), sizes)
+    return options
+
+
 class Session:
     def __init__(
         self,
@@ -26,13 +36,10 @@ class Session:
         optimised: bool = True,
     ) -> None:
         """`files` hold the model's external data."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, SILENT
+        options = session_options(files)
+        options.intra_op_num_threads = threads
         if not optimised:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if files:
-            sizes = [len(data) for data in files.values()]
-            options.add_external_initializers_from_files_in_memory(list(files), list(files.values()), sizes)
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
         binding, held = session.io_binding(), [*files.values()]
         self.threads, self.run = threads, partial(session.run_with_iobinding, binding)

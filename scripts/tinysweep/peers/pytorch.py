@@ -90,6 +90,7 @@ class PyTorch(Library):
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cudnn.benchmark = True
+        torch.backends.cuda.preferred_blas_library("cublas")  # its default, which `build` changes
         torch.cuda.set_device(launcher.index)
         self._stream = torch.cuda.ExternalStream(int(launcher.stream))
         torch.cuda.set_stream(self._stream)
@@ -112,6 +113,9 @@ class PyTorch(Library):
         graph.replay()  # the first replay also uploads it
         replay: Replay = graph.replay
         return replay
+
+    def batch(self, run: Replay) -> Graphs:
+        return Graphs(self._launcher, run, self._capture)
 
     def build(self, layers: Sequence[Layer], methods: Sequence[str], wanted: Sequence[int]) -> Peer:
         uploaded: dict[int, Any] = {}
@@ -151,4 +155,4 @@ class PyTorch(Library):
             return [out.cpu().numpy() for out in run()]
 
         detail = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, TF32 off"
-        return Peer(Graphs(self._launcher, run, self._capture), results, detail)
+        return Peer(self.batch(run), results, detail)

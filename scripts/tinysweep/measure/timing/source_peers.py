@@ -1,11 +1,15 @@
 """A whole model's peers: other runtimes on the model that it came from, each checked against its reference."""
 
-from collections.abc import Collection, Iterator, Mapping
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
 
+from tinysweep.config.workloads import TorchDef
 from tinysweep.core.records import Cache, Measurement
-from tinysweep.devices.cpu.launcher import CpuLauncher
 from tinysweep.devices.launcher import Launcher
-from tinysweep.graph.model import ModelFile
+from tinysweep.graph.bounded import Array
+from tinysweep.graph.model import ModelFile, OnnxSource
 from tinysweep.measure.timing.checked import Watched, rejection
 from tinysweep.measure.timing.peers import BuiltPeer
 from tinysweep.measure.timing.sampling import Sampler
@@ -13,48 +17,60 @@ from tinysweep.measure.verify.comparison import Wrong, relative_error
 from tinysweep.measure.verify.outputs import ModelOutputs
 from tinysweep.measure.workers.builder import brief
 from tinysweep.measure.workers.worker import announce, deadline
+from tinysweep.peers.runtimes import SourceModel, runtimes
 from tinysweep.peers.tail import Unsuited
+
+UNHURRIED = 0  # a peer's compiling is no candidate's, so it has the housekeeping's limit, and not `timing.timeout_s`
+
+
+def _onnx_path(file: ModelFile, source: OnnxSource) -> Path:
+    if not source.packed:
+        return source.path
+    folder = Path(tempfile.mkdtemp())  # the worker's temporary files go when its job ends
+    for name in source.packed:
+        file.array(f"onnx/{name}").tofile(folder / name)
+    return folder / source.path
+
+
+def _accuracy(got: Sequence[Array], outputs: ModelOutputs) -> Mapping[str, float]:
+    """Raises Wrong."""
+    if outputs.jumps:  # its quantised sums may saturate, and it is still the peer to beat
+        return {"error": max(map(relative_error, got, (each.values for each in outputs.expected)))}
+    return outputs.for_other_formulas().check(got)._asdict()
 
 
 def source_peers(
     launcher: Launcher,
     file: ModelFile,
     outputs: ModelOutputs,
-    cache: Cache,
+    cache_state: Cache,
     lost: Mapping[object, Measurement],
     only: Collection[str] | None,
 ) -> Iterator[BuiltPeer]:
-    """Each, or those with these codes. The model must have an `onnx` source."""
-    if isinstance(launcher, CpuLauncher):
-        yield _onnx_runtime(launcher, file, outputs, cache, lost)
-
-
-def _onnx_runtime(
-    launcher: Launcher, file: ModelFile, outputs: ModelOutputs, cache: Cache, lost: Mapping[object, Measurement]
-) -> BuiltPeer:
-    from tinysweep.peers.onnx_file import NAME, file_runner
-    from tinysweep.peers.onnx_runtime import OnnxRuntime
-
-    source, launches = file.model.onnx, len(file.model.calls)
+    """Each, or those with these codes. One that is not installed gets a row too. The model must have an `onnx`."""
+    source = file.model.onnx
     assert source is not None
-    if NAME in lost:
-        return BuiltPeer(lost[NAME])
-    announce(NAME)
-    launcher.settle()
     inputs = {name: file.array(f"input/{number}") for number, name in enumerate(source.inputs)}
-    try:
-        with deadline("building and running", launches):
-            run, results = file_runner(source.path, inputs, launcher.limits.units)
-    except Unsuited as reason:
-        return BuiltPeer(Measurement(config=NAME, status="invalid", detail=brief(reason)))
-    peer = OnnxRuntime(launcher).peer(run, results)
-    got = [results[place] for place in source.outputs]
-    if outputs.jumps:  # its quantised sums may saturate, and it is still the peer to beat
-        accuracy = {"error": max(map(relative_error, got, (each.values for each in outputs.expected)))}
-    else:
+    definition = TorchDef(**source.torch) if source.torch else None
+    model = SourceModel(cache(partial(_onnx_path, file, source)), inputs, definition)
+    for name, build in runtimes(launcher, model).items():
+        if only is not None and name not in only:
+            continue
+        if name in lost:
+            yield BuiltPeer(lost[name])
+            continue
+        announce(name)
+        launcher.settle()
         try:
-            accuracy = outputs.for_other_formulas().check(got)._asdict()
+            with deadline("compiling", UNHURRIED):
+                peer = build()
+            with deadline("running", len(file.model.calls)):
+                results = peer.results()
+            accuracy = _accuracy([results[place] for place in source.outputs], outputs)
+        except Unsuited as reason:
+            yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
         except Wrong as wrong:
-            return BuiltPeer(rejection(NAME, wrong))
-    row = Measurement(config=NAME, status="ok", detail=peer.detail).model_copy(update=accuracy)
-    return BuiltPeer(row, Sampler(Watched(peer.batch, launches), cache, wakes_slowly=True))
+            yield BuiltPeer(rejection(name, wrong))
+        else:
+            row = Measurement(config=name, status="ok", detail=peer.detail, code=name).model_copy(update=accuracy)
+            yield BuiltPeer(row, Sampler(Watched(peer.batch, len(file.model.calls)), cache_state, wakes_slowly=True))

@@ -1,5 +1,6 @@
 """Tries each way that the vendors' libraries offer, for each kernel and for the workload whole."""
 
+import logging
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -9,6 +10,8 @@ from tinysweep.core.records import Peers, Probe, Schedule
 from tinysweep.measure.workers.process import surviving
 from tinysweep.pipeline.freshness import kept, spec_of
 from tinysweep.pipeline.jobs.device import workers_for
+
+log = logging.getLogger(__name__)
 
 
 def peers(
@@ -33,5 +36,7 @@ def peers(
             tried.kernels[kernel.index] = tuple(surviving(attempt, {}))
         if schedule.is_its_kernel:
             return tried
+        if schedule.kind == "torch" and probe.limits.language == "cuda":
+            log.info("  %s %s: torch.compile takes minutes, unless it is cached", probe.device, schedule.workload)
         attempt = partial(workers.runner.call, "try_whole_peers", schedule, model, cases, tried, timing.cache)
         return tried.model_copy(update={"whole": tuple(surviving(attempt, {}))})

@@ -192,6 +192,7 @@ def time(
         default=whole.get(DEFAULT),
         stock=whole.get(STOCK),
         peer=whole.get(PEER),
+        peers=peers.whole,
         by_strategy={
             name.removeprefix(BY_STRATEGY): row for name, row in whole.items() if name.startswith(BY_STRATEGY)
         },

@@ -1,0 +1,74 @@
+"""The runtimes that take a whole model as its author wrote it, with all their own fusion and packing."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from tinysweep.config.workloads import TorchDef
+from tinysweep.core.records import ABSENT
+from tinysweep.devices.launcher import Launcher
+from tinysweep.graph.bounded import Array
+from tinysweep.peers.library import Peer
+from tinysweep.peers.tail import Unsuited
+
+
+@dataclass(frozen=True)
+class SourceModel:
+    onnx: Callable[[], Path]  # it may have to be unpacked
+    inputs: Mapping[str, Array]
+    torch: TorchDef | None = None  # what it was exported from
+
+
+def _need(package: str) -> None:
+    if find_spec(package) is None:
+        raise Unsuited(f"{ABSENT}: it comes with the extra `{package}`")
+
+
+def _onnx_runtime(launcher: Launcher, source: SourceModel) -> Peer:
+    from tinysweep.peers.onnx_file import file_runner
+    from tinysweep.peers.onnx_runtime import OnnxRuntime
+
+    return OnnxRuntime(launcher).peer(*file_runner(source.onnx(), source.inputs, launcher.limits.units))
+
+
+def _openvino(launcher: Launcher, source: SourceModel) -> Peer:
+    _need("openvino")
+    from tinysweep.peers.open_vino import openvino_peer
+
+    return openvino_peer(launcher, source.onnx(), source.inputs)
+
+
+def _onnx_runtime_cuda(launcher: Launcher, source: SourceModel) -> Peer:
+    from tinysweep.peers.onnx_cuda import cuda_peer, has_cuda
+
+    if not has_cuda():
+        raise Unsuited(f"{ABSENT}: it comes with onnxruntime-gpu, in place of onnxruntime")
+    return cuda_peer(launcher, source.onnx(), source.inputs)
+
+
+def _pytorch(launcher: Launcher, source: SourceModel, compiled: bool) -> Peer:
+    _need("torch")
+    from tinysweep.devices.cuda.launcher import CudaLauncher
+    from tinysweep.peers.pytorch import PyTorch
+    from tinysweep.peers.torch_module import module_peer
+
+    if not PyTorch.works():
+        raise Unsuited(f"{ABSENT}: this build of PyTorch cannot use the GPU")
+    assert isinstance(launcher, CudaLauncher)
+    assert source.torch is not None
+    return module_peer(source.torch, source.inputs, f"cuda:{launcher.index}", PyTorch(launcher).batch, compiled)
+
+
+def runtimes(launcher: Launcher, source: SourceModel) -> dict[str, Callable[[], Peer]]:
+    """Those that suit the device and the model, installed or not. Each builds its peer, or raises Unsuited."""
+    builders: dict[str, Callable[[Launcher, SourceModel], Peer]] = {}
+    if launcher.limits.language == "c":
+        builders = {"ONNX Runtime": _onnx_runtime, "OpenVINO": _openvino}
+    elif launcher.limits.language == "cuda":
+        if source.torch:
+            builders["PyTorch eager"] = partial(_pytorch, compiled=False)
+            builders["torch.compile"] = partial(_pytorch, compiled=True)
+        builders["ONNX Runtime CUDA"] = _onnx_runtime_cuda
+    return {name: partial(build, launcher, source) for name, build in builders.items()}

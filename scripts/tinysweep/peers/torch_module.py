@@ -1,0 +1,54 @@
+"""PyTorch on a workload's own module, eager or compiled."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from tinysweep.config.workloads import TorchDef
+from tinysweep.core.errors import UserError
+from tinysweep.devices.launcher import Batch
+from tinysweep.graph.bounded import Array
+from tinysweep.peers.library import Peer
+from tinysweep.peers.tail import Unsuited
+from tinysweep.torch_models.loading import as_array, load_model
+
+MODE = "max-autotune-no-cudagraphs"  # the launcher captures the graph, as it does ours
+WARM_UPS = 3  # compiling, cuDNN's search and cuBLAS's workspace must all be done before a capture
+
+
+def module_peer(
+    definition: TorchDef,
+    inputs: Mapping[str, Array],
+    device: str,
+    batch_of: Callable[[Callable[[], object]], Batch],
+    compiled: bool,
+) -> Peer:
+    try:
+        model = load_model(definition, device)
+    except UserError as error:
+        raise Unsuited(str(error)) from None
+    tensors = [
+        torch.tensor(inputs[name]).to(example) if name in inputs else example for name, example in model.inputs.items()
+    ]
+    detail = f"PyTorch {torch.__version__}, TF32 off"
+    if compiled:
+        from torch._inductor import config
+
+        config.freezing = True  # Dynamo reads it too, so it cannot be an option of `compile`
+        model.module.model = torch.compile(model.module.model, mode=MODE, dynamic=False)
+        detail += f", freezing, {MODE}"
+    latest: list[Any] = []
+
+    def run() -> None:
+        with torch.no_grad():
+            latest[:] = model.module(*tensors)
+
+    def results() -> list[Array]:
+        """Those of the captured graph, since that is what is timed."""
+        batch_of(run).time()
+        return list(map(as_array, latest))
+
+    for _ in range(WARM_UPS):
+        run()
+    return Peer(batch_of(run), results, detail)
