@@ -1,6 +1,6 @@
-# tinysweep: probe → build → schedule → sweep, peers → time → tables → figures, report, winners.
+# tinysweep: probe → build → schedule → regions → sweep, peers → time → plan → tables → figures, report, winners.
 #
-# Everything up to `time` is per device. `tinysweep` turns the config into each rule's inputs and params.
+# Everything up to `plan` is per device. `tinysweep` turns the config into each rule's inputs and params.
 
 from snakemake.utils import min_version
 

@@ -426,6 +426,12 @@ $defs:
         - {pattern: '[,x×]', type: string}
         - {type: 'null'}
         description: only these, as the tables name them
+      fuse:
+        anyOf:
+        - pattern: ^([tT][rR][uU][eE]|[fF][aA][lL][sS][eE]|[yY][eE][sS]|[nN][oO]|[oO][nN]|[oO][fF][fF])$
+          type: [boolean, string]
+        - {type: 'null'}
+        description: also try regions of several kernels
     type: object
   LocalSizesDef:
     additionalProperties: false
@@ -1067,6 +1073,19 @@ $defs:
         - enum: [plain, strassen, split]
         - {pattern: '^([pP][lL][aA][iI][nN]|[sS][tT][rR][aA][sS][sS][eE][nN]|[sS][pP][lL][iI][tT])$', type: string}
         - {type: 'null'}
+      region:
+        anyOf:
+        - items:
+            minimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [integer, string]
+          type: array
+        - minimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+        description: the kernels that it replaces together
     type: object
   StrategyOnly:
     additionalProperties: false

@@ -11,6 +11,7 @@ rule tables:
         measurements=paths.tables / "measurements.csv",
         peers=report(paths.tables / "peers.csv", caption="captions/peers.rst", category="Tables"),
         best=report(paths.tables / "best.csv", caption="captions/best.rst", category="Tables"),
+        regions=report(paths.tables / "regions.csv", caption="captions/regions.rst", category="Tables"),
         summary=report(paths.tables / "summary.csv", caption="captions/summary.rst", category="Tables"),
         typeset=[paths.tables / f"{table}.{suffix}" for table in ("best", "summary") for suffix in ("md", "tex")],
     log:

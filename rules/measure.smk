@@ -4,11 +4,13 @@
 
 
 rule sweep:
-    """Verifies and times one strategy's candidates for each kernel."""
+    """Verifies and times one strategy's candidates for each kernel and region."""
     input:
         probe=paths.probe("{device}"),
         schedule=paths.schedule("{device}", "{workload}"),
         cases=paths.cases("{device}", "{workload}"),
+        regions=tinysweep.regions,
+        region_cases=tinysweep.region_cases,
         earlier=tinysweep.earlier_sweeps,  # the default's, to beat
         files=tinysweep.strategy_files,  # the user's kernel or rules, which `params.strategy` names
     output:
@@ -28,7 +30,8 @@ rule sweep:
         "Sweeping {wildcards.workload} on {wildcards.device} with {wildcards.strategy}"
     shell:
         "python3 -P -m tinysweep.pipeline.jobs sweep --name {wildcards.strategy:q} --probe {input.probe:q}"
-        " --schedule {input.schedule:q} --cases {input.cases:q} --earlier {input.earlier:q} --timing {params.timing:q}"
+        " --schedule {input.schedule:q} --cases {input.cases:q} --regions {input.regions:q}"
+        " --region-cases {input.region_cases:q} --earlier {input.earlier:q} --timing {params.timing:q}"
         " --key {params.key} --journal {params.journal:q} --mem-mb {resources.mem_mb} --output {output.sweep:q}"
         " --log {log:q} --strategy - <<< {params.strategy:q}"
 
@@ -62,17 +65,17 @@ rule peers:
 
 
 rule time:
-    """Times the finalists, the default and the peer interleaved. Published figures come from here."""
+    """Times each kernel's finalists, default and peer interleaved, and each region's finalists against its parts."""
     input:
         probe=paths.probe("{device}"),
         schedule=paths.schedule("{device}", "{workload}"),
-        model=paths.model("{device}", "{workload}"),
         cases=paths.cases("{device}", "{workload}"),
+        regions=tinysweep.regions,
+        region_cases=tinysweep.region_cases,
         sweeps=tinysweep.sweeps,
         peers=paths.peers("{device}", "{workload}"),
-        files=tinysweep.workload_files,
     output:
-        timing=paths.timing("{device}", "{workload}"),
+        rounds=paths.rounds("{device}", "{workload}"),
     log:
         paths.logs / "{device}/{workload}/time.log",
     conda:
@@ -87,9 +90,44 @@ rule time:
         "Timing the finalists of {wildcards.workload} on {wildcards.device}"
     shell:
         "python3 -P -m tinysweep.pipeline.jobs time --probe {input.probe:q} --schedule {input.schedule:q}"
-        " --model {input.model:q} --cases {input.cases:q} --sweeps {input.sweeps:q} --peers {input.peers:q}"
+        " --cases {input.cases:q} --regions {input.regions:q} --region-cases {input.region_cases:q}"
+        " --sweeps {input.sweeps:q} --peers {input.peers:q} --timing {params.timing:q} --key {params.key}"
+        " --journal {params.journal:q} --mem-mb {resources.mem_mb} --output {output.rounds:q} --log {log:q}"
+
+
+rule plan:
+    """Covers the workload with the best regions, checks each again in its arena, and times the whole against the peer."""
+    input:
+        probe=paths.probe("{device}"),
+        schedule=paths.schedule("{device}", "{workload}"),
+        model=paths.model("{device}", "{workload}"),
+        cases=paths.cases("{device}", "{workload}"),
+        regions=tinysweep.regions,
+        region_cases=tinysweep.region_cases,
+        rounds=paths.rounds("{device}", "{workload}"),
+        peers=paths.peers("{device}", "{workload}"),
+        files=tinysweep.workload_files,
+    output:
+        timing=paths.timing("{device}", "{workload}"),  # published figures come from here
+        plan=paths.plan("{device}", "{workload}"),
+    log:
+        paths.logs / "{device}/{workload}/plan.log",
+    conda:
+        "../envs/jobs.yaml"
+    resources:
+        **tinysweep.resources(timed=True),
+    params:
+        timing=tinysweep.timing("plan"),
+        key=tinysweep.key("plan"),
+        journal=tinysweep.journal,
+    message:
+        "Planning {wildcards.workload} on {wildcards.device}, and running it whole"
+    shell:
+        "python3 -P -m tinysweep.pipeline.jobs plan --probe {input.probe:q} --schedule {input.schedule:q}"
+        " --model {input.model:q} --cases {input.cases:q} --regions {input.regions:q}"
+        " --region-cases {input.region_cases:q} --rounds {input.rounds:q} --peers {input.peers:q}"
         " --timing {params.timing:q} --key {params.key} --journal {params.journal:q} --mem-mb {resources.mem_mb}"
-        " --output {output.timing:q} --log {log:q}"
+        " --plan {output.plan:q} --output {output.timing:q} --log {log:q}"
 
 
 # `-F sweep_cpu` measures one device again. All its ancestors are that device's own, so no other is touched.

@@ -76,3 +76,31 @@ rule schedule:
         "python3 -P -m tinysweep.pipeline.jobs schedule --name {wildcards.workload:q} --probe {input.probe:q}"
         " --model {input.model:q} --workload {params.workload:q} --series {params.series:q} --key {params.key}"
         " --mem-mb {resources.mem_mb} --cases {output.cases:q} --output {output.schedule:q} --log {log:q}"
+
+
+rule regions:
+    """Finds the kernels that one candidate may replace together, and composes their references."""
+    input:
+        probe=paths.probe("{device}"),
+        schedule=paths.schedule("{device}", "{workload}"),
+        model=paths.model("{device}", "{workload}"),
+    output:
+        regions=paths.regions("{device}", "{workload}"),
+        cases=directory(paths.region_cases("{device}", "{workload}")),
+    log:
+        paths.logs / "{device}/{workload}/regions.log",
+    benchmark:
+        paths.benchmarks / "{device}/{workload}/regions.tsv"
+    conda:
+        "../envs/jobs.yaml"
+    resources:
+        **tinysweep.resources(timed=False),
+    params:
+        wanted=tinysweep.wanted_regions,
+        key=tinysweep.key("regions"),
+    message:
+        "Finding the regions of {wildcards.workload} for {wildcards.device}"
+    shell:
+        "python3 -P -m tinysweep.pipeline.jobs regions --probe {input.probe:q} --schedule {input.schedule:q}"
+        " --model {input.model:q} --wanted {params.wanted:q} --key {params.key} --mem-mb {resources.mem_mb}"
+        " --cases {output.cases:q} --output {output.regions:q} --log {log:q}"

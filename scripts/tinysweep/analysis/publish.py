@@ -43,7 +43,7 @@ def _listed(results: Results, paths: Paths) -> Iterator[tuple[type[Record], Path
 def _without_losers_sources(timing: KernelTiming) -> KernelTiming:
     entries = tuple(
         entry
-        if place in (timing.winner, timing.relaxed_winner) or entry.strategy == DEFAULT
+        if place in (timing.winner, timing.relaxed_winner, timing.unfrozen_winner) or entry.strategy == DEFAULT
         else entry.model_copy(update={"program": entry.program.model_copy(update={"source": LEFT_OUT})})
         for place, entry in enumerate(timing.entries)
     )

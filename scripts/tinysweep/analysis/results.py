@@ -86,6 +86,16 @@ class WorkloadResult:
         untimed = KernelTiming(kernel=-1, entries=(), winner=None, relaxed_winner=None)
         return [KernelResult(kernel, timed.get(kernel.same_as, untimed)) for kernel in self.schedule.kernels]
 
+    @cached_property
+    def plan(self) -> list[tuple[KernelResult, list[KernelResult]]]:
+        """Its regions in order, each with its kernels."""
+        timed, own = {t.kernel: t for t in self.timing.kernels}, {each.kernel.index: each for each in self.kernels}
+        fused = [region for region in self.timing.regions if region.index in self.timing.fused]
+        steps = [
+            (KernelResult(each, timed[each.same_as]), [own.pop(place) for place in each.kernels]) for each in fused
+        ]
+        return sorted([*steps, *((each, [each]) for each in own.values())], key=lambda step: step[1][-1].kernel.index)
+
     @property
     def distinct(self) -> list[KernelResult]:
         return [result for result in self.kernels if result.kernel.index == result.kernel.same_as]
@@ -185,7 +195,7 @@ def load_workload(paths: Paths, device: str, name: str, strategies: tuple[str, .
         _checked(each, paths.run)
     timing = Timing.load(paths.timing(device, name))
     for kernel in timing.kernels:
-        places = (kernel.winner, kernel.relaxed_winner, *kernel.ties)
+        places = (kernel.winner, kernel.relaxed_winner, kernel.unfrozen_winner, *kernel.ties)
         if any(place is not None and not 0 <= place < len(kernel.entries) for place in places):
             raise UserError(f"{paths.timing(device, name)} is damaged: kernel {kernel.kernel} names a missing entry")
     return WorkloadResult(paths, device, name, strategies, Schedule.load(paths.schedule(device, name)), timing)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tinysweep.analysis import quantities
 from tinysweep.analysis.quantities import giga_rate, instructions, speedup, time_us
-from tinysweep.analysis.results import DeviceResult, WorkloadResult
+from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
 from tinysweep.analysis.spreadsheet import Cell
 from tinysweep.core.records import ABSENT, Measurement
 from tinysweep.core.stats import Interval
@@ -38,6 +38,7 @@ BEST = (
     *_names("speedup_vs_peer roofline_fraction roofline_bound kernel_name same_as status default_status gflops gbps"),
     *_names("cold_us instructions default_instructions relaxed_strategy relaxed_config relaxed_arithmetic relaxed_us"),
     *_names("samples cache flags default_flags peer_flags ties cut_short detail peer_detail image_launches bridge_us"),
+    *_names("region setup_us setup_bytes"),
     *_interval_columns("time_us default_us peer_us cold_us relaxed_us speedup_vs_default speedup_vs_peer"),
 )
 SUMMARY = (
@@ -45,8 +46,14 @@ SUMMARY = (
     *_names("speedup_vs_peer_relaxed relaxed_us beam beam_us gflops instructions default_instructions total_kernels"),
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
     *_names("image_launches bridge_us symbolic absent_peers"),
-    *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us"),
+    *_names("regions launches unfused_us setup_us setup_bytes"),
+    *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us unfused_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
+)
+REGIONS = (
+    *_names("device workload region kernels name source same_as strategy config time_us parts_us speedup_vs_parts"),
+    *_names("launches setup_us setup_bytes gflops status error bound samples cache flags"),
+    *_interval_columns("time_us parts_us speedup_vs_parts"),
 )
 PEERS = _names(
     "device workload kernel peer chosen status detail time_us ci_low_us ci_high_us samples gflops error cache flags"
@@ -75,7 +82,7 @@ def _samples(measurement: Measurement | None) -> int | None:
 
 def measurement_rows(workload: WorkloadResult) -> Iterator[tuple[Cell, ...]]:
     """In the order of MEASUREMENTS. These are tuples, since there may be millions."""
-    kernels = {kernel.index: kernel for kernel in workload.schedule.kernels}
+    kernels = {kernel.index: kernel for kernel in (*workload.schedule.kernels, *workload.timing.regions)}
     to_json = json.JSONEncoder(ensure_ascii=False).encode
     for sweep in workload.sweeps():
         cut_short = frozenset(sweep.cut_short)
@@ -115,10 +122,13 @@ def _against_others(tuned: Measurement | None, default: Measurement | None, peer
         "peer_flags": _flags(peer),
         "image_launches": tuned.image_launches if tuned else None,
         "bridge_us": tuned.bridge_us if tuned else None,
+        "setup_us": tuned.setup_us if tuned else None,
+        "setup_bytes": tuned.setup_bytes if tuned else None,
     }
 
 
 def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
+    homes = {part.kernel.index: region.kernel.index for region, parts in workload.plan for part in parts}
     for result in workload.kernels:
         kernel, tuned, relaxed = result.kernel, result.tuned, result.relaxed_winner
         other = relaxed.measurement if relaxed else None
@@ -129,6 +139,7 @@ def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
             "kernel": kernel.index,
             "kernel_name": kernel.name,
             "same_as": kernel.same_as,
+            "region": homes[kernel.index],
             "strategy": result.winner.strategy if result.winner else None,
             "config": tuned.config if tuned else None,
             **_against_others(tuned, result.default, result.timing.peer),
@@ -152,6 +163,36 @@ def _absent(peers: Sequence[Measurement]) -> str:
     return "; ".join(f"{name} ({reason})" for name, reason in reasons.items())
 
 
+def _launches(result: KernelResult) -> int | None:
+    return len(result.winner.program.launches) if result.winner else None
+
+
+def _lone_launches(workload: WorkloadResult) -> int | None:
+    """One kernel is not run whole, and older results did not count."""
+    return _launches(workload.kernels[0]) if len(workload.kernels) == 1 else None
+
+
+def region_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
+    for result, kernels in workload.plan:
+        region, tuned = result.kernel, result.tuned
+        parts = result.timing.entries[0].measurement if len(kernels) > 1 else None
+        yield {
+            "device": device.name,
+            "workload": workload.name,
+            "region": region.index,
+            "kernels": " ".join(str(each.kernel.index) for each in kernels),
+            "name": region.name,
+            "source": region.source,
+            "same_as": region.same_as,
+            "strategy": result.winner.strategy if result.winner else None,
+            **{name: getattr(tuned, name, None) for name in ("config", "error", "bound")},
+            **_against_others(tuned, result.default, None),
+            **_estimates(parts_us=time_us(parts), speedup_vs_parts=speedup(parts, tuned)),
+            "launches": _launches(result),
+            "gflops": _value(giga_rate(region.flops, tuned)),
+        }
+
+
 def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
     timing = workload.timing
     beam_name, beam = quantities.best_beam(workload) or (None, None)
@@ -165,6 +206,9 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),
         **_estimates(speedup_vs_peer_relaxed=speedup(timing.peer, timing.relaxed or timing.tuned)),
         "absent_peers": _absent(timing.peers),
+        **_estimates(unfused_us=time_us(timing.unfused)),
+        "regions": len(workload.plan),
+        "launches": (timing.tuned.launches or _lone_launches(workload)) if timing.tuned else None,
         "beam": beam_name,
         "gflops": _value(giga_rate(workload.flops, timing.tuned)),
         "cut_short": " ".join(workload.cut_short()),

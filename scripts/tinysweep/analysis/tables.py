@@ -16,6 +16,7 @@ def write_winner_tables(devices: Sequence[DeviceResult], folder: Path) -> None:
     for name, columns, rows_of in (
         ("best", rows.BEST, rows.best_rows),
         ("summary", rows.SUMMARY, rows.summary_rows),
+        ("regions", rows.REGIONS, rows.region_rows),
         ("peers", rows.PEERS, rows.peer_rows),
     ):
         lines = (

@@ -20,7 +20,7 @@ from tinysweep.core.errors import UserError
 from tinysweep.graph.ast import Buffer, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import ModelWriter, Replayed, View
-from tinysweep.graph.observation import Contents, Observations, on_poisons, opaque
+from tinysweep.graph.observation import Contents, Observations, on_poisons, outline
 
 CAPTURE_IT = "save it with `tinysweep.capture(fn, *inputs).save(path)` instead"
 Place = tuple[DeviceBuffer, int, int]
@@ -107,7 +107,7 @@ class _Replay:
             self._copied[buffers[0].base, buffers[0].offset, buffers[0].nbytes] = self._new_storage(buffers[0])
             return
         kernel, views = _described(program), tuple(map(self._view, buffers))
-        ast = opaque(kernel, views, program.arg.ins, program.arg.outs)
+        ast = outline(kernel, views, program.arg.ins, program.arg.outs)
 
         def put(outputs: Contents) -> None:
             for slot in ast.outputs:

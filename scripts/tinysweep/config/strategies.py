@@ -26,6 +26,12 @@ def _readable(texts: tuple[str, ...]) -> tuple[str, ...]:
     return texts
 
 
+def _ascending(kernels: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(kernels)) < 2:
+        raise ValueError("a region has two kernels or more: choose a single one with `only: {kernels: [...]}`")
+    return tuple(sorted(set(kernels)))
+
+
 def _number_if_possible(value: object) -> object:
     """Values from the command line arrive as text."""
     if isinstance(value, bool) or (isinstance(value, str) and re.fullmatch(r"-?[1-9]\d*|0", value)):
@@ -51,6 +57,10 @@ class StrategyOnly(Only):
 
 class Strategy(Definition):
     only: StrategyOnly = Field(default_factory=StrategyOnly)
+
+    @property
+    def takes_regions(self) -> bool:
+        return False
 
 
 class Budgeted(Strategy):
@@ -115,6 +125,11 @@ class SearchDef(Budgeted):
 class LibraryDef(Budgeted):
     kind: Literal["library"]
     configs: Many[str] | None = None  # only these, as the tables name them
+    fuse: bool = True  # also try regions of several kernels
+
+    @property
+    def takes_regions(self) -> bool:
+        return self.fuse
 
 
 class LocalSizesDef(Budgeted):
@@ -134,6 +149,11 @@ class SourceDef(Strategy):
     images: dict[Index, tuple[Count | str, Count | str]] = Field(default_factory=dict)  # buffer: height and width
     threaded: bool = False
     arithmetic: Arithmetic = "plain"
+    region: Annotated[Many[Index], AfterValidator(_ascending)] | None = None  # the kernels that it replaces together
+
+    @property
+    def takes_regions(self) -> bool:
+        return self.region is not None
 
     @model_validator(mode="after")
     def _workable(self) -> Self:

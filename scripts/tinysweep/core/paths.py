@@ -24,6 +24,15 @@ class Paths:
     def peers(self, device: str, workload: str) -> Path:
         return self.records / device / workload / "peers.json"
 
+    def regions(self, device: str, workload: str) -> Path:
+        return self.records / device / workload / "regions.json"
+
+    def rounds(self, device: str, workload: str) -> Path:
+        return self.records / device / workload / "rounds.json"
+
+    def plan(self, device: str, workload: str) -> Path:
+        return self.records / device / workload / "plan.json"
+
     def timing(self, device: str, workload: str) -> Path:
         return self.records / device / workload / "timing.json"
 
@@ -32,6 +41,9 @@ class Paths:
 
     def cases(self, device: str, workload: str) -> Path:
         return self.work / device / workload / "cases"
+
+    def region_cases(self, device: str, workload: str) -> Path:
+        return self.work / device / workload / "region_cases"
 
     def journal(self, record: Path) -> Path:
         return self.journals / record.relative_to(self.records).with_suffix(".jsonl")

@@ -106,4 +106,36 @@ class Conv(Fused):
         return (outputs - 1) * self.stride[axis] + (self.window[axis] - 1) * self.dilation[axis] + 1
 
 
+class Link(Fused):
+    """One layer of a chain. Its input, output and extras have the axes batch, channel, y and x.
+
+    Its weight has the axes channel, depth, i and j. A pointwise link sums over `depth` channels of one pixel. A
+    depthwise one sums over a window of its own channel, with zeros beyond the image.
+    """
+
+    input: Operand
+    weight: Operand
+    channels: int
+    depth: int
+    depthwise: bool = False
+    window: tuple[int, int] = (1, 1)
+    padding: tuple[int, int] = (0, 0)
+
+    @property
+    def in_channels(self) -> int:
+        return self.channels if self.depthwise else self.depth
+
+
+class Chain(Frozen):
+    """Depthwise links in a row, then pointwise ones, over the same pixels. Negative buffers are a region's internals.
+
+    The first pointwise link reads the last depthwise one. A later one reads the same, or an earlier pointwise link.
+    """
+
+    kind: Literal["chain"] = "chain"
+    batch: int
+    size: tuple[int, int]
+    links: tuple[Link, ...]
+
+
 Problem = Annotated[Matmul | Conv, Field(discriminator="kind")]

@@ -12,13 +12,14 @@ from typing import Any, BinaryIO, ClassVar, Literal, Self
 from pydantic import ValidationError
 
 from tinysweep.core.errors import Damaged, UserError
-from tinysweep.core.problem import Problem
+from tinysweep.core.problem import Chain, Problem
 from tinysweep.core.program import Arithmetic, Frozen, Limits, Program
 
 Status = Literal["ok", "invalid", "compile_error", "wrong", "crashed", "timeout", "too_slow", "duplicate", "compiled"]
 Flag = Literal["few_samples", "noisy", "throttled", "impossible_rate"]
 Cache = Literal["warm", "cold"]
 DEFAULT = "default"  # the strategy, and the config, of tinygrad's own heuristic
+PARTS = "parts"  # stands in a region's entries for its kernels' own winners, one after another
 NEAREST = "nearest equivalent"  # starts the detail of a peer that could not take the operands' types
 ABSENT = "not installed"  # starts the detail of a peer that this machine lacks
 
@@ -90,6 +91,10 @@ class Record(Frozen):
         write_atomically(_zipped(path), gzip.compress(self.dumps(), mtime=0))
 
     @classmethod
+    def migrate(cls, fields: dict[str, Any], version: int) -> None:
+        """Makes a version's fields those of the next one. Fields that were only added need no more than a default."""
+
+    @classmethod
     def loads(cls, data: bytes, origin: object) -> Self:
         if data.startswith(cls._opening().encode()):
             with suppress(ValidationError):  # the slower way words the error
@@ -100,12 +105,15 @@ class Record(Frozen):
             raise Damaged(f"{origin} is damaged: it is not JSON ({error})") from None
         if not isinstance(fields, dict) or fields.get("format") != cls.FORMAT:
             raise Damaged(f"{origin} is not a {cls.FORMAT} file")
-        if fields.get("version") != cls.VERSION:
+        if fields.get("version") not in range(1, cls.VERSION + 1):
             raise UserError(
                 f"{origin} has version {fields.get('version')} of {cls.FORMAT}, and this tinysweep reads "
-                f"version {cls.VERSION}: upgrade tinysweep"
+                f"versions up to {cls.VERSION}: upgrade tinysweep"
             )
         try:
+            with suppress(TypeError, KeyError):  # validation names the damage
+                for version in range(int(fields["version"]), cls.VERSION):
+                    cls.migrate(fields, version)
             return cls.model_validate(fields)
         except ValidationError as error:
             first = error.errors()[0]
@@ -156,9 +164,14 @@ class Kernel(Frozen):
     unmatched: str = ""  # why there is no problem
     symbolic: bool = False  # it was swept at one value of its variables, so its winner cannot be deployed
 
+    @property
+    def title(self) -> str:
+        return f"{type(self).__name__.lower()} {self.index}"
+
 
 class Schedule(Record):
     FORMAT = "tinysweep.schedule"
+    VERSION = 2
 
     device: str
     workload: str
@@ -174,6 +187,22 @@ class Schedule(Record):
     def is_its_kernel(self) -> bool:
         """Whether timing one kernel is timing the whole. An ONNX or a PyTorch model has peers of its own."""
         return len(self.kernels) == 1 and self.kind not in ("onnx", "torch")
+
+
+class Region(Kernel):
+    """Kernels that one candidate may replace together. Its `index` counts on from the schedule's last kernel."""
+
+    kernels: tuple[int, ...]
+    slots: tuple[tuple[int, ...], ...]  # for each kernel's buffers: one of the region's, or an internal from -1 down
+    fused: Chain | None = None
+
+
+class Regions(Record):
+    """Those that are worth a try. They overlap, and the plan chooses among them."""
+
+    FORMAT = "tinysweep.regions"
+
+    regions: tuple[Region, ...] = ()
 
 
 class Measurement(Frozen):
@@ -201,6 +230,7 @@ class Measurement(Frozen):
     params: dict[str, int | float | str] = {}  # its place in a grid of parameters
     code: str = ""  # a hash of its binary and launches
     elapsed_s: float | None = None
+    launches: int | None = None  # of a whole model
     setup_us: float | None = None  # what runs once, on the constants
     setup_bytes: int | None = None  # and what that keeps
 
@@ -222,6 +252,7 @@ class Sweep(Record):
     """Everything that one strategy tried on one workload."""
 
     FORMAT = "tinysweep.sweep"
+    VERSION = 2
 
     device: str
     workload: str
@@ -245,34 +276,58 @@ class Peers(Record):
 
 
 class KernelTiming(Frozen):
-    """One kernel's finalists and peers, verified again and timed interleaved. Numbers index `entries`."""
+    """One kernel's or region's finalists and peers, verified again and timed interleaved. Numbers index `entries`."""
 
     kernel: int
     entries: tuple[Entry, ...]  # the default comes first, unless it could not be built or run
     winner: int | None  # plain arithmetic; None where nothing is `ok`
     relaxed_winner: int | None  # any arithmetic
+    unfrozen_winner: int | None = None  # plain, and with no set-up, for weights that may change
     ties: tuple[int, ...] = ()  # entries that cannot be told from the winner
     peers: tuple[Measurement, ...] = ()  # each way that was tried; `config` names it
     peer: Measurement | None = None  # the best of them, from the interleaved rounds
     cold: Measurement | None = None  # a memory-bound winner again, with a cold cache
     stock: Measurement | None = None  # CPUs only: the default on one thread, where threads may not pay
 
+    def gain_us(self, place: int | None) -> float:
+        """Of a region's entry, over its parts."""
+        times = [self.entries[each].measurement.time_us for each in (0, place) if each is not None]
+        return times[0] - times[1] if place and times[0] and times[1] else 0
+
+
+class Rounds(Record):
+    """The final rounds of each distinct kernel and region."""
+
+    FORMAT = "tinysweep.rounds"
+
+    strategies: tuple[str, ...]
+    kernels: tuple[KernelTiming, ...]
+
 
 class Timing(Record):
     """The published figures of one workload. From `tuned` on, they run all its selected kernels in order, as one."""
 
     FORMAT = "tinysweep.timing"
+    VERSION = 2
 
     device: str
     workload: str
-    kernels: tuple[KernelTiming, ...]  # one for each distinct kernel
+    kernels: tuple[KernelTiming, ...]  # one for each distinct kernel, then for each distinct region that was timed
+    regions: tuple[Region, ...] = ()  # all that were tried
+    fused: tuple[int, ...] = ()  # those of them that the plan has; every other kernel is a region of its own
     tuned: Measurement | None = None
+    unfused: Measurement | None = None  # each kernel's own winner, where regions won
     relaxed: Measurement | None = None
     default: Measurement | None = None
     stock: Measurement | None = None  # CPUs only: the default kernels on one thread, as tinygrad runs them
     peer: Measurement | None = None
     peers: tuple[Measurement, ...] = ()  # each that was tried on the whole, and those that are absent
     by_strategy: dict[str, Measurement] = {}  # run whole too: each strategy's best, or else the default kernel
+
+    @classmethod
+    def migrate(cls, fields: dict[str, Any], version: int) -> None:
+        for kernel in fields["kernels"]:  # no program had a set-up
+            kernel["unfrozen_winner"] = kernel["winner"]
 
     @property
     def baseline(self) -> Measurement | None:

@@ -12,10 +12,12 @@ class Winner(Frozen):
     config: str
     time_us: float
     program: Program
+    parts: tuple[str, ...] = ()  # of a fused region: its kernels' keys
+    gain_us: float = 0  # and what it saved over their winners
 
 
 class DeviceWinners(Frozen):
-    """One device's, by the keys of the kernels' ASTs."""
+    """One device's, by the keys of the regions. That of one kernel is its AST's."""
 
     definition: dict[str, Any]  # from `device_defs`
     hardware: str
@@ -24,9 +26,11 @@ class DeviceWinners(Frozen):
     limits: Limits
     plain: dict[str, Winner]
     relaxed: dict[str, Winner] = {}  # where other arithmetic was faster still
+    frozen: dict[str, Winner] = {}  # where a plain one with a set-up was faster still
 
 
 class Winners(Record):
     FORMAT = "tinysweep.winners"
+    VERSION = 2
 
     devices: dict[str, DeviceWinners]

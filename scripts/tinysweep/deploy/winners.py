@@ -4,24 +4,25 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.errors import Damaged, UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import Entry, Kernel, Probe, Run, Schedule, Timing, read_stored
+from tinysweep.core.records import Entry, Kernel, Probe, Region, Run, Schedule, Timing, read_stored
 from tinysweep.core.stats import is_faster
 from tinysweep.core.winners import DeviceWinners, Winner, Winners
 
+KINDS = ("plain", "frozen", "relaxed")
 LOSS, LOSS_US = 0.05, 1  # a whole model may be slower than the default by either of these, and still only tie
 
 
-def _offer(winners: dict[str, Winner], key: str, name: str, entry: Entry) -> None:
+def _offer(winners: dict[str, Winner], kernel: Kernel, entry: Entry, **fields: Any) -> None:
     """Workloads can share a kernel, and then the fastest of their winners is kept."""
-    row = entry.measurement
+    row, key = entry.measurement, kernel.key
     if row.time_us is not None and (key not in winners or row.time_us < winners[key].time_us):
-        winners[key] = Winner(
-            name=name, strategy=entry.strategy, config=row.config, time_us=row.time_us, program=entry.program
-        )
+        fields |= {"name": kernel.name, "strategy": entry.strategy, "config": row.config, "program": entry.program}
+        winners[key] = Winner(time_us=row.time_us, **fields)
 
 
 def why_withheld(timing: Timing) -> str | None:
@@ -37,41 +38,48 @@ def why_withheld(timing: Timing) -> str | None:
     return None
 
 
-def deployable(schedule: Schedule, timing: Timing, relaxed: bool = False) -> Iterator[tuple[Kernel, Entry]]:
-    """With `relaxed`, only those that round differently."""
-    if why_withheld(timing) or (relaxed and timing.relaxed and timing.relaxed.status != "ok"):
+def deployable(schedule: Schedule, timing: Timing, kind: str = "plain") -> Iterator[tuple[Kernel, Entry, float]]:
+    """Each kernel, and each region of the plan with its gain. The other KINDS give only what beats the plain ones."""
+    if why_withheld(timing) or (kind == "relaxed" and timing.relaxed and timing.relaxed.status != "ok"):
         return
-    kernels = {kernel.index: kernel for kernel in schedule.kernels}
+    fused = {region.same_as for region in timing.regions if region.index in timing.fused}
+    known = {each.index: each for each in (*schedule.kernels, *(r for r in timing.regions if r.index in fused))}
     for each in timing.kernels:
-        place = each.relaxed_winner if relaxed else each.winner
-        kernel = kernels.get(each.kernel)
-        if kernel and not kernel.symbolic and place is not None and not (relaxed and place == each.winner):
-            yield kernel, each.entries[place]
+        places = {"plain": each.unfrozen_winner, "frozen": each.winner, "relaxed": each.relaxed_winner}
+        place, beaten = places[kind], {"frozen": each.unfrozen_winner, "relaxed": each.winner}.get(kind)
+        if (kernel := known.get(each.kernel)) and not kernel.symbolic and place is not None and place != beaten:
+            gain_us = each.gain_us(place) if isinstance(kernel, Region) else 0
+            if gain_us or not isinstance(kernel, Region):
+                yield kernel, each.entries[place], gain_us
 
 
 def _of_device(paths: Paths, run: Run, device: str, earlier: DeviceWinners | None, notes: list[str]) -> DeviceWinners:
     """Earlier winners stay, but for those of the kernels that have been timed again."""
-    probe, plain, relaxed = Probe.load(paths.probe(device)), dict[str, Winner](), dict[str, Winner]()
+    probe, found = Probe.load(paths.probe(device)), {kind: dict[str, Winner]() for kind in KINDS}
     timed: set[str] = set()
     for workload in run.sweeps[device]:
         schedule, timing = (
             Schedule.load(paths.schedule(device, workload)),
             Timing.load(paths.timing(device, workload)),
         )
-        timed |= {kernel.key for kernel in schedule.kernels}
+        timed |= {kernel.key for kernel in (*schedule.kernels, *timing.regions)}
         if reason := why_withheld(timing):
             notes.append(f"{device} {workload}: its winners are not deployed: {reason}")
-        for winners in (plain, relaxed):
-            for kernel, entry in deployable(schedule, timing, winners is relaxed):
-                _offer(winners, kernel.key, kernel.name, entry)
+        for kind, winners in found.items():
+            for kernel, entry, gain_us in deployable(schedule, timing, kind):
+                parts = (
+                    schedule.kernels[place].key for place in (kernel.kernels if isinstance(kernel, Region) else ())
+                )
+                _offer(winners, kernel, entry, parts=tuple(parts), gain_us=gain_us)
     definition = DeviceDef.model_validate(probe.definition or run.config["device_defs"][device])
     made_for = probe.hardware, probe.versions["tinygrad"], probe.limits.units, definition.target, definition.image
     if earlier and made_for == (
         *(earlier.hardware, earlier.tinygrad, earlier.limits.units),
         *(earlier.definition["target"], earlier.definition["image"]),
     ):
-        for winners, before in ((plain, earlier.plain), (relaxed, earlier.relaxed)):
-            winners |= {key: winner for key, winner in before.items() if key not in timed}
+        for kind, winners in found.items():
+            winners |= {key: winner for key, winner in getattr(earlier, kind).items() if key not in timed}
+    plain = found.pop("plain")
     return DeviceWinners(
         definition=definition.model_dump(mode="json"),
         hardware=probe.hardware,
@@ -79,7 +87,10 @@ def _of_device(paths: Paths, run: Run, device: str, earlier: DeviceWinners | Non
         tinygrad=probe.versions["tinygrad"],
         limits=probe.limits,
         plain=plain,
-        relaxed={key: w for key, w in relaxed.items() if key not in plain or w.time_us < plain[key].time_us},
+        **{
+            kind: {key: w for key, w in winners.items() if key not in plain or w.time_us < plain[key].time_us}
+            for kind, winners in found.items()
+        },
     )
 
 

@@ -1,7 +1,7 @@
 """tinygrad's kernel AST as a list of nodes, so that it can be stored as JSON and read without tinygrad."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from importlib import import_module
 from math import prod
@@ -115,6 +115,12 @@ class Ast(Frozen):
     def points(self, ranges: Iterable[int]) -> int:
         return prod(map(self.extent, ranges))
 
+    def fills(self, slot: int) -> bool:
+        """Whether it surely writes every element of a buffer."""
+        targets = (index for place in self.find("STORE") if self.slot(index := self.nodes[place].src[0]) == slot)
+        plain = (t for t in targets if all(self.nodes[p].arg != INVALID for p in self.upstream([t])))
+        return any(self.points(self.ranges[target]) == self.buffers[slot].size for target in plain)
+
     def product(self, reduce: int) -> int | None:
         """The MUL that a sum runs over, looking through a widening of floats."""
         node = self.nodes[reduce]
@@ -145,3 +151,14 @@ class Ast(Frozen):
                 touched = sum(self.points(self.ranges[index]) for index in accesses if self.slot(index) == slot)
                 total += buffer._replace(size=min(touched, buffer.size)).bytes
         return total
+
+
+def opaque(name: str, buffers: tuple[Buffer, ...], ins: Sequence[int], outs: Sequence[int]) -> Ast:
+    """An AST whose outputs are an unknown function of its inputs."""
+    nodes, indexes = [Node("CONST", "weakint", arg=0)], []
+    for slot in (*ins, *outs):
+        nodes += [Node("PARAM", buffers[slot].dtype, arg=slot), Node("INDEX", buffers[slot].dtype, (len(nodes), 0))]
+        indexes.append(len(nodes) - 1)
+    nodes.append(Node("OPAQUE", "void", tuple(indexes[: len(ins)]), name))
+    stores = [Node("STORE", "void", (index, len(nodes) - 1)) for index in indexes[len(ins) :]]
+    return Ast(nodes=(*nodes, *stores), buffers=buffers)

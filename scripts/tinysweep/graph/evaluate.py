@@ -22,7 +22,7 @@ class Evaluation:
     reduce_rows: Callable[[str, Bounded, str], Bounded] = staticmethod(sums.reduce_rows)
     contract: Callable[[Bounded, Bounded, str, str], Bounded] = staticmethod(sums.contract)
 
-    def __init__(self, ast: Ast, buffers: Sequence[Array], ranges: Mapping[int, Array]) -> None:
+    def __init__(self, ast: Ast, buffers: Sequence[Array | Bounded], ranges: Mapping[int, Array]) -> None:
         self._ast, self._buffers = ast, buffers
         self._known = {place: Bounded(values) for place, values in ranges.items()}
         self._rank = max((values.ndim for values in ranges.values()), default=0)
@@ -78,13 +78,16 @@ class Evaluation:
         return bounded.apply(node.op, node.dtype, [self._as(source, dtype) for source in node.src], self.rounding)
 
     def _load(self, place: int) -> Bounded:
-        data, (index, unsure) = self._buffers[self._ast.slot(place)], self._known[self._ast.nodes[place].src[1]]
-        value = data.take(index.astype(np.int64, copy=False), mode="clip")
+        source, (index, unsure) = self._buffers[self._ast.slot(place)], self._known[self._ast.nodes[place].src[1]]
+        data, errors = source if isinstance(source, Bounded) else (source, None)
+        index = index.astype(np.int64, copy=False)
+        value, error = data.take(index, mode="clip"), None if errors is None else errors.take(index, mode="clip")
         if is_float(self._ast.nodes[place].dtype):
             value = value.astype(np.float64)
         if index.min() < 0:
             value = np.where(index < 0, np.zeros((), value.dtype), value)
-        return Bounded(value, None if unsure is None else np.where(unsure > 0, np.inf, 0))
+            error = None if error is None else np.where(index < 0, 0, error)
+        return Bounded(value, bounded.total(error, None if unsure is None else np.where(unsure > 0, np.inf, 0)))
 
     def _shape(self, *parts: Bounded) -> tuple[int, ...]:
         arrays = (array for part in parts for array in part if array is not None)
@@ -153,12 +156,16 @@ def _blocks(ast: Ast, store: int) -> Iterator[dict[int, Array]]:
         yield dict(zip(ranges, np.ix_(*spans_of), strict=True))
 
 
-def evaluate(ast: Ast, buffers: Sequence[Array], kind: Callable[..., Evaluation] = Evaluation) -> dict[int, Output]:
-    """`buffers` are flat, by slot, and hold what the kernel finds when it starts."""
+def evaluate(
+    ast: Ast, buffers: Sequence[Array | Bounded], kind: Callable[..., Evaluation] = Evaluation
+) -> dict[int, Output]:
+    """`buffers` are flat, by slot, and hold what the kernel finds when it starts. An input may have an error."""
     outputs = {}
     for slot in ast.outputs:
         size, dtype = ast.buffers[slot]
-        expected = buffers[slot].astype(np.float64 if is_float(dtype) else numpy_dtype(dtype))
+        start = buffers[slot]
+        assert not isinstance(start, Bounded)
+        expected = start.astype(np.float64 if is_float(dtype) else numpy_dtype(dtype))
         outputs[slot] = Output(expected, np.zeros(size), np.zeros(size, bool))
     for store in ast.find("STORE"):
         target, source = ast.nodes[store].src

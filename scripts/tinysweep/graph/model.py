@@ -58,6 +58,7 @@ class OnnxSource(Frozen):
 
 class Model(Record):
     FORMAT = "tinysweep.model"
+    VERSION = 2
 
     asts: tuple[Ast, ...]
     calls: tuple[KernelCall, ...]
@@ -92,6 +93,19 @@ class Model(Record):
     @cached_property
     def written(self) -> set[int]:
         return {call.views[slot].storage for call in self.calls for slot in self.asts[call.ast].outputs}
+
+    @cached_property
+    def temporaries(self) -> set[int]:
+        """The storages that a run fills before it reads them, and that nobody needs afterwards."""
+        is_filled: dict[int, bool] = {}
+        for call in self.calls:
+            ast = self.asts[call.ast]
+            for slot, view in (
+                (slot, call.views[slot]) for slot in ast.outputs if call.views[slot].storage not in is_filled
+            ):
+                is_filled[view.storage] = view.buffer.bytes == self.storages[view.storage] and ast.fills(slot)
+        named = {view.storage for view in (*self.outputs, *self.inputs.values())}
+        return {storage for storage in self.overwritten - named if is_filled[storage]}
 
     @cached_property
     def constants(self) -> set[int]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinysweep.core.errors import UserError
-from tinysweep.graph.ast import Ast, Node, numpy_dtype
+from tinysweep.graph.ast import Ast, numpy_dtype, opaque
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import KernelCall, Model, ModelWriter, Replayed, View
 
@@ -15,17 +15,10 @@ POISONS = (0xFF, 0x7B)
 Contents = Mapping[int, Array]  # bytes, by slot
 
 
-def opaque(kernel: Replayed, views: Sequence[View], ins: Sequence[int], outs: Sequence[int]) -> Ast:
-    """An AST whose outputs are an unknown function of its inputs."""
-    nodes, indexes, buffers = [Node("CONST", "weakint", arg=0)], [], tuple(view.buffer for view in views)
-    for slot in (*ins, *outs):
-        nodes += [Node("PARAM", buffers[slot].dtype, arg=slot), Node("INDEX", buffers[slot].dtype, (len(nodes), 0))]
-        indexes.append(len(nodes) - 1)
+def outline(kernel: Replayed, views: Sequence[View], ins: Sequence[int], outs: Sequence[int]) -> Ast:
     later: Any = {"setup": True, "launches": {"__all__": {"overlaps"}}}  # stored keys were made without these
     code = hashlib.sha256(kernel.program.model_dump_json(exclude=later).encode()).hexdigest()
-    nodes.append(Node("OPAQUE", "void", tuple(indexes[: len(ins)]), code))
-    stores = [Node("STORE", "void", (index, len(nodes) - 1)) for index in indexes[len(ins) :]]
-    return Ast(nodes=(*nodes, *stores), buffers=buffers)
+    return opaque(code, tuple(view.buffer for view in views), ins, outs)
 
 
 def on_poisons(

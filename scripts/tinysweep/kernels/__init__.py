@@ -1,15 +1,26 @@
-"""The parametrised kernels that tinysweep ships: one package per language, each with a tuple of FAMILIES."""
+"""The parametrised kernels that tinysweep ships: one package per language, with its FAMILIES, and FUSED ones."""
 
 from importlib import import_module
+from itertools import zip_longest
 
-from tinysweep.core.program import Language
-from tinysweep.kernels.family import Family
+from tinysweep.core.problem import Chain, Conv, Matmul
+from tinysweep.core.program import Language, Limits
+from tinysweep.kernels.family import Declined, Family, Params
 
 PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl"}
 
 
-def families(language: Language) -> tuple[Family, ...]:
-    if language not in PACKAGES:
-        return ()
-    found: tuple[Family, ...] = import_module(f"{__name__}.{PACKAGES[language]}").FAMILIES
-    return found
+def families(language: Language, fused: bool = False) -> tuple[Family, ...]:
+    package = import_module(f"{__name__}.{PACKAGES[language]}") if language in PACKAGES else None
+    return getattr(package, "FUSED" if fused else "FAMILIES", ())
+
+
+def offers(problem: Matmul | Conv | Chain, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:
+    """The families take turns, so that a short budget still sees the best of each. Also gives why the rest decline."""
+    spaces, reasons = [], []
+    for family in families(limits.language, isinstance(problem, Chain)):
+        try:
+            spaces.append([(family, params) for params in family.space(problem, limits)])
+        except Declined as reason:
+            reasons.append(f"{family.name}: {reason}")
+    return [offer for turn in zip_longest(*spaces) for offer in turn if offer], reasons

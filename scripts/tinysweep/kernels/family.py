@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tinysweep.core.problem import Conv, Fused, Matmul, Operand
+from tinysweep.core.problem import Chain, Conv, Fused, Matmul, Operand
 from tinysweep.core.program import Limits, Program
 
 Params = Mapping[str, int]
 Defines = dict[str, int | str]
-P = TypeVar("P", bound=Matmul | Conv)
+P = TypeVar("P", bound=Matmul | Conv | Chain)
 LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 # Each language's header defines these two element types.
 ELEMENT_TYPES = {"float32": "f32", "float16": "f16"}
@@ -39,7 +39,7 @@ class Family:
         self._space: Callable[[Any, Limits], Iterable[Params]] = space
         self.build: Callable[[Any, Limits, Params, int], Program] = build
 
-    def space(self, problem: Matmul | Conv, limits: Limits) -> Iterable[Params]:
+    def space(self, problem: Matmul | Conv | Chain, limits: Limits) -> Iterable[Params]:
         if self._only and not isinstance(problem, self._only):
             raise Declined("not a convolution" if self._only is Conv else "not a matrix product")
         return self._space(problem, limits)

@@ -12,7 +12,7 @@ from tinysweep.core.digits import duration
 from tinysweep.core.errors import check_room
 from tinysweep.core.opts import Opts
 from tinysweep.core.program import Program
-from tinysweep.core.records import DEFAULT, Cache, Entry, Kernel, Measurement, Probe
+from tinysweep.core.records import DEFAULT, Cache, Entry, Kernel, Measurement, Probe, Region
 from tinysweep.measure.journal import Journal
 from tinysweep.measure.timing.checked import Conditions
 from tinysweep.measure.timing.sampling import LONG_US, SLOW_US
@@ -37,7 +37,7 @@ class OutOfTime(Exception):
 
 def fastest_us(kernel: Kernel, probe: Probe, cache: Cache) -> float:
     """The least time that the probed ceilings allow with plain arithmetic."""
-    peak = probe.peak_gflops.get(kernel.dtype) if kernel.problem else None
+    peak = probe.peak_gflops.get(kernel.dtype) if kernel.problem or isinstance(kernel, Region) else None
     in_memory = cache == "cold" or kernel.bytes > 4 * max(probe.limits.cache_bytes, default=0)
     bandwidth = probe.bandwidth_gbps if in_memory else probe.cache_gbps
     return max(kernel.flops / peak if peak else 0, kernel.bytes / bandwidth if bandwidth else 0) / 1e3
@@ -222,12 +222,13 @@ class Sweeper:
             self._screened = None
 
     def _finalists(self, configs: Iterable[str]) -> list[str]:
-        """The best few of each arithmetic; only the best, where launches are long or counts are exact."""
+        """Of each arithmetic, with a set-up and without: the best few, or one if launches are long or counts exact."""
         chosen: list[str] = []
         few, margin = (CPU_FINALISTS, CPU_MARGIN) if self.limits.language == "c" else (FINALISTS, MARGIN)
         ranked = sorted((self.rows[config] for config in configs), key=cost)
-        for arithmetic in dict.fromkeys(row.arithmetic for row in ranked):
-            best, *rest = (row for row in ranked if row.arithmetic == arithmetic)
+        kinds = {row.config: (row.arithmetic, row.setup_bytes is None) for row in ranked}
+        for kind in dict.fromkeys(kinds.values()):
+            best, *rest = (row for row in ranked if kinds[row.config] == kind)
             close = [row for row in rest if cost(row) <= margin * cost(best) and cost(best) < SLOW_US]
             most = 1 if best.instructions else few if cost(best) < LONG_US else 2
             chosen += [row.config for row in (best, *close)][:most]

@@ -8,10 +8,10 @@ from pathlib import Path
 from tinysweep.config.settings import Settings
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import Probe, Schedule, Sweep, Timing
+from tinysweep.core.records import Probe, Regions, Schedule, Sweep, Timing
 from tinysweep.pipeline.experiment import Experiment
 from tinysweep.pipeline.freshness import R, review
-from tinysweep.pipeline.jobs import build, peers, probe, schedule, sweep, time
+from tinysweep.pipeline.jobs import build, peers, plan, probe, regions, schedule, sweep, time
 from tinysweep.pipeline.locks import hold_machine
 from tinysweep.pipeline.memory import limit_mb
 
@@ -40,10 +40,23 @@ class Jobs:
     def schedule(self) -> Schedule:
         """It builds first."""
         probed, (model, cases) = Probe.load(self.paths.probe(self.device)), self.files()
+        self.paths.regions(*self.names).unlink(missing_ok=True)
         build.build(self.workload, probed, self.definition, model, self._mem_mb)
         rest = cases, self._series or "", self.experiment.key("schedule", *self.names), self._mem_mb
         record = schedule.schedule(self.workload, probed, model, self.definition, *rest)
         return record.save(self.paths.schedule(*self.names))
+
+    def regions(self) -> Regions:
+        wanted, key = self.experiment.regions(*self.names), self.experiment.key("regions", *self.names)
+        rest = wanted, self.paths.region_cases(*self.names), key, self._mem_mb
+        return regions.regions(*self.inputs(), self.files()[0], *rest).save(self.paths.regions(*self.names))
+
+    def _regions(self, strategy: str = "") -> tuple[Regions | None, Path | None]:
+        """They are found when they are first needed."""
+        fusing, path = self.experiment.fusing(*self.names), self.paths.regions(*self.names)
+        if not fusing or strategy not in ("", *fusing):
+            return None, None
+        return Regions.load(path) if path.exists() else self.regions(), self.paths.region_cases(*self.names)
 
     def _timed(self, job: Callable[..., R], path: Path, *inputs: object, strategy: str = "") -> R:
         key = self.experiment.key(job.__name__, *self.names, strategy)
@@ -53,15 +66,18 @@ class Jobs:
         return [Sweep.load(self.paths.sweep(*self.names, name)) for name in names]
 
     def sweep(self, name: str) -> Sweep:
-        rest = self.files()[1], self._sweeps(self.experiment.earlier(name)), self.settings.strategy_defs[name]
+        earlier = self._sweeps(self.experiment.earlier(name))
+        rest = self.files()[1], *self._regions(name), earlier, self.settings.strategy_defs[name]
         return self._timed(sweep.sweep, self.paths.sweep(*self.names, name), name, *self.inputs(), *rest, strategy=name)
 
     def time(self) -> Timing:
-        """It tries the peers first."""
+        """It tries the peers first, and makes the plan afterwards."""
         given = *self.inputs(), *self.files()
         tried = self._timed(peers.peers, self.paths.peers(*self.names), *given)
         sweeps = self._sweeps(self.experiment.sweeps[self.device][self.workload])
-        return self._timed(time.time, self.paths.timing(*self.names), *given, sweeps, tried)
+        found, planned = self._regions(), self.paths.plan(*self.names)
+        rounds = self._timed(time.time, self.paths.rounds(*self.names), *given[:2], given[3], *found, sweeps, tried)
+        return self._timed(plan.plan, self.paths.timing(*self.names), *given, *found, rounds, tried, planned)
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinysweep.config.settings import Settings
-from tinysweep.config.workloads import MatmulDef, TorchDef, WorkloadDef
+from tinysweep.config.strategies import SourceDef
+from tinysweep.config.workloads import ConvDef, MatmulDef, TorchDef, WorkloadDef
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Run, Schedule, Sweep, Timing
+from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Regions, Rounds, Run, Schedule, Sweep, Timing
 from tinysweep.devices.target import Identity
 from tinysweep.kernels.family import specialise
 from tinysweep.pipeline import memory
@@ -139,9 +140,21 @@ class Experiment:
         leader = getattr(self.settings.strategy_defs[strategy], "as_long_as", None)
         return sorted({DEFAULT, leader or DEFAULT} - {strategy})
 
+    def fusing(self, device: str, workload: str) -> list[str]:
+        """The strategies that sweep regions of several kernels."""
+        if isinstance(self.workloads[workload].definition, MatmulDef | ConvDef):
+            return []
+        return [name for name in self.sweeps[device][workload] if self.settings.strategy_defs[name].takes_regions]
+
+    def regions(self, device: str, workload: str) -> tuple[bool, list[tuple[int, ...]]]:
+        """Whether the library wants them, and those that are named."""
+        fusing = [self.settings.strategy_defs[name] for name in self.fusing(device, workload)]
+        named = [each.region for each in fusing if isinstance(each, SourceDef) and each.region]
+        return len(named) < len(fusing), named
+
     def timing(self, job: str) -> str:
         return self.settings.timing.model_dump_json(
-            include={"timeout_s", "cache", *["final_seconds"] * (job == "time")}
+            include={"timeout_s", "cache", *["final_seconds"] * (job in ("time", "plan"))}
         )
 
     def key(self, job: str, device: str, workload: str = "", strategy: str = "") -> str:
@@ -160,6 +173,8 @@ class Experiment:
         elif job == "schedule":
             chosen = self.workloads[workload].definition.model_dump_json(include={"kernels", "rtol"})
             parts += [chosen, self.key("build", device, workload)]
+        elif job == "regions":
+            parts += [str(self.regions(device, workload)), code_digest("kernels")]
         elif job == "sweep":
             kind, files = (each := self.settings.strategy_defs[strategy]).kind, each.user_files
             shared = "kernels" if kind == "library" else "strategies/splitting.py"
@@ -176,7 +191,10 @@ class Experiment:
         for workload, strategies in self.sweeps[device].items():
             yield Schedule, paths.schedule(device, workload), self.key("schedule", device, workload)
             yield Peers, paths.peers(device, workload), self.key("peers", device, workload)
-            yield Timing, paths.timing(device, workload), self.key("time", device, workload)
+            yield Rounds, paths.rounds(device, workload), self.key("time", device, workload)
+            yield Timing, paths.timing(device, workload), self.key("plan", device, workload)
+            if self.fusing(device, workload):
+                yield Regions, paths.regions(device, workload), self.key("regions", device, workload)
             for name in strategies:
                 yield Sweep, paths.sweep(device, workload, name), self.key("sweep", device, workload, name)
 

@@ -34,7 +34,7 @@ def _winners(paths: Paths, device: str, workload: str) -> dict[str, Program]:
     if not paths.timing(device, workload).exists():
         return {}
     schedule, timing = Schedule.load(paths.schedule(device, workload)), Timing.load(paths.timing(device, workload))
-    return {kernel.key: entry.program for kernel, entry in deployable(schedule, timing)}
+    return {kernel.key: entry.program for kernel, entry, _ in deployable(schedule, timing)}
 
 
 def _settings(workload: str, files: Sequence[Path], changes: Mapping[str, object]) -> Settings:

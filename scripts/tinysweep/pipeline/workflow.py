@@ -152,6 +152,18 @@ class Workflow:
         device, workload = wildcards["device"], wildcards["workload"]
         return [self.paths.sweep(device, workload, name) for name in self._experiment(device).sweeps[device][workload]]
 
+    def _if_fused(self, path: Callable[[str, str], Path], wildcards: Wildcards) -> list[Path]:
+        """Nothing, for a workload or a strategy that has no use for regions."""
+        device, workload = wildcards["device"], wildcards["workload"]
+        fusing = self._experiment(device).fusing(device, workload)
+        return [path(device, workload)] if fusing and wildcards.get("strategy", fusing[0]) in fusing else []
+
+    def regions(self, wildcards: Wildcards) -> list[Path]:
+        return self._if_fused(self.paths.regions, wildcards)
+
+    def region_cases(self, wildcards: Wildcards) -> list[Path]:
+        return self._if_fused(self.paths.region_cases, wildcards)
+
     def timings_of(self, device: str) -> Callable[[Wildcards], list[Path]]:
         return lambda _: [self.paths.timing(device, workload) for workload in self._experiment(device).sweeps[device]]
 
@@ -177,6 +189,9 @@ class Workflow:
 
     def series(self, wildcards: Wildcards) -> str:
         return self._experiment(wildcards["device"]).workloads[wildcards["workload"]].series or wildcards["workload"]
+
+    def wanted_regions(self, wildcards: Wildcards) -> str:
+        return json.dumps(self._experiment(wildcards["device"]).regions(wildcards["device"], wildcards["workload"]))
 
     def timing(self, job: str) -> Callable[[Wildcards], str]:
         return lambda wildcards: self._experiment(wildcards["device"]).timing(job)

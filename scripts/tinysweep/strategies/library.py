@@ -1,34 +1,27 @@
 """`kind: library`: the parametrised kernels that tinysweep ships, for whatever the kernel's AST was matched to."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from tinysweep.config.strategies import LibraryDef
 from tinysweep.core.candidate import Candidate
-from tinysweep.kernels import families
-from tinysweep.kernels.family import Declined
+from tinysweep.core.records import Region
+from tinysweep.kernels import offers
 from tinysweep.measure.sweeper import Sweeper
 from tinysweep.measure.verify.cases import load_case
 
 
 def _candidates(sweeper: Sweeper) -> Iterator[Candidate]:
-    """The families take turns, so that a short budget still sees the best of each."""
-    problem, spaces, reasons = sweeper.kernel.problem, [], []
-    if problem is None:
-        sweeper.notes.append(f"no family matches it: {sweeper.kernel.unmatched}")
+    kernel = sweeper.kernel
+    if (problem := kernel.fused if isinstance(kernel, Region) else kernel.problem) is None:
+        sweeper.notes.append(f"no family matches it: {kernel.unmatched}")
         return
-    for family in families(sweeper.limits.language):
-        try:
-            spaces.append([(family, params) for params in family.space(problem, sweeper.limits)])
-        except Declined as reason:
-            reasons.append(f"{family.name}: {reason}")
-    if not any(spaces):
+    offered, reasons = offers(problem, sweeper.limits)
+    if not offered:
         sweeper.notes.append(f"every family declines it ({'; '.join(reasons) or 'there is none for this target'})")
     buffers = len(load_case(sweeper.setting.case).ast.buffers)
-    for turn in zip_longest(*spaces):
-        for family, params in filter(None, turn):
-            config = " ".join([family.name, *(f"{name}={value}" for name, value in params.items())])
-            yield Candidate(config, family.build(problem, sweeper.limits, params, buffers), params)
+    for family, params in offered:
+        config = " ".join([family.name, *(f"{name}={value}" for name, value in params.items())])
+        yield Candidate(config, family.build(problem, sweeper.limits, params, buffers), params)
 
 
 def run(definition: LibraryDef, sweeper: Sweeper) -> None:

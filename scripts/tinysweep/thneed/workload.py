@@ -14,7 +14,7 @@ from tinysweep.graph.ast import Buffer
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import Replayed, View, writing_model
 from tinysweep.graph.npz import read_arrays
-from tinysweep.graph.observation import Contents, Observations, on_poisons, opaque
+from tinysweep.graph.observation import Contents, Observations, on_poisons, outline
 from tinysweep.measure.workers.worker import deadline
 from tinysweep.thneed.player import Bound, Player, Setup, seeded_player
 from tinysweep.thneed.recording import Recording
@@ -90,7 +90,7 @@ class _Stepper:
                 written = {}  # it reads that buffer too
             put(results)
         kernel = self._kernel(bound, list(map(owners.index, taken)), outs)
-        ast = opaque(kernel, views, [slot for slot in slots if slot not in written], outs)
+        ast = outline(kernel, views, [slot for slot in slots if slot not in written], outs)
         if ast not in self._seen.numbers:
             self._seen.new_kernel(ast, kernel, start, results, written)
         self._seen.add_call(ast, views)

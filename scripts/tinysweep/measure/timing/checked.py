@@ -9,7 +9,7 @@ from tinysweep.core.records import Cache, Measurement, Status
 from tinysweep.devices import CompileError
 from tinysweep.devices.launcher import Batch, LaunchError
 from tinysweep.measure.timing.sampling import LONG_US, SLOW_US, SWEEP, Sampler
-from tinysweep.measure.verify.buffers import HUGE_BYTES, NAN_BYTES, KernelBuffers, load
+from tinysweep.measure.verify.buffers import HUGE_BYTES, NAN_BYTES, KernelBuffers, LoadedParts, load
 from tinysweep.measure.verify.cases import REAL
 from tinysweep.measure.verify.comparison import Accuracy, Wrong
 from tinysweep.measure.workers.builder import Binary, brief
@@ -63,7 +63,10 @@ class CheckedProgram:
     def __init__(self, held: KernelBuffers, built: Binary, conditions: Conditions) -> None:
         self.held, self.built, self.conditions = held, built, conditions
         with deadline("loading"):
-            self.loaded = load(held.launcher, built.program, built.binary)
+            each = [load(held.launcher, part.program, part.binary) for part in built.parts or [built]]
+            self.loaded = (
+                LoadedParts(held.launcher, held.case.maths, each) if built.parts and held.case.maths else each[0]
+            )
             self.batch = Watched(held.launcher.batch(self.loaded.calls(held.buffers)))
         self.sampler = Sampler(self.batch, conditions.cache, held.reset if held.in_place else None)
         self.accuracies: dict[str, Accuracy] = {}

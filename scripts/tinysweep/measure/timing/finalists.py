@@ -119,7 +119,7 @@ class FinalRounds:
         for place in self._checked.keys() - unchecked:
             self._check(place, CheckedProgram.check_again)
         # A slow kernel gets the further data sets only if it would win.
-        while leaders := unchecked & set((verdict := judge(self._entries(), self._held.launcher.resolution))[:2]):
+        while leaders := unchecked & set((verdict := judge(self._entries(), self._held.launcher.resolution))[:3]):
             unchecked.remove(place := leaders.pop())
             self._check(place, CheckedProgram.check_further)
         cold = self._finalists.with_cold and verdict.winner is not None and not self._checked[verdict.winner].slow

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tinysweep.core.records import DEFAULT, Entry, Measurement
+from tinysweep.core.records import DEFAULT, PARTS, Entry, Measurement
 from tinysweep.core.stats import is_faster
 from tinysweep.devices.launcher import INSTRUCTIONS_PER_US
 
@@ -11,6 +11,7 @@ from tinysweep.devices.launcher import INSTRUCTIONS_PER_US
 class Verdict(NamedTuple):
     winner: int | None
     relaxed_winner: int | None
+    unfrozen_winner: int | None
     ties: tuple[int, ...]
 
 
@@ -21,7 +22,7 @@ def cost(measurement: Measurement) -> float:
 
 
 def judge(entries: Sequence[Entry], resolution: float) -> Verdict:
-    """The fastest that can be told from the default, or else the default."""
+    """The fastest that can be told from the default, or else the default. A region's default is its parts."""
     rows = {place: entry.measurement for place, entry in enumerate(entries) if entry.measurement.status == "ok"}
     plain = [place for place, row in rows.items() if row.arithmetic == "plain"]
 
@@ -34,6 +35,7 @@ def judge(entries: Sequence[Entry], resolution: float) -> Verdict:
         challengers = [place for place in places if holder is None or beats(place, holder)]
         return min(challengers, key=lambda place: cost(rows[place]), default=holder)
 
-    winner = best(plain, next((place for place in plain if entries[place].strategy == DEFAULT), None))
+    usual = next((place for place in plain if entries[place].strategy in (DEFAULT, PARTS)), None)
+    winner, unfrozen = best(plain, usual), best([p for p in plain if not entries[p].program.setup], usual)
     ties = () if winner is None else tuple(place for place in plain if place != winner and not beats(winner, place))
-    return Verdict(winner, best([place for place in rows if place not in plain], winner), ties)
+    return Verdict(winner, best([place for place in rows if place not in plain], winner), unfrozen, ties)

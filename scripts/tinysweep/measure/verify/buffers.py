@@ -10,6 +10,7 @@ import numpy as np
 from tinysweep.core.program import Launch, Program
 from tinysweep.devices.launcher import GUARD, Batch, Bytes, Call, Launcher, Memory
 from tinysweep.graph.ast import numpy_dtype
+from tinysweep.graph.regions import Wiring
 from tinysweep.measure.verify.cases import REAL, DataSet, Expected, load_case, load_data_set
 from tinysweep.measure.verify.comparison import Accuracy, Wrong, compare
 from tinysweep.measure.workers.worker import deadline
@@ -39,9 +40,32 @@ class Loaded:
         taken = {id(memory) for call in self.setup_calls(buffers) for memory in call.buffers}
         return [memory for memory in self.scratch if id(memory) in taken]
 
+    def with_scratch(self, launcher: Launcher) -> "Loaded":
+        return Loaded(self.program, self.module, tuple(map(launcher.allocate, self.program.scratch)))
+
+
+class LoadedParts(Loaded):
+    """A region as its kernels' own programs, one after another. Its internals are scratch."""
+
+    def __init__(self, launcher: Launcher, wiring: Wiring, parts: Sequence[Loaded]) -> None:
+        self._parts = list(zip(parts, wiring.slots, strict=True))
+        self._internals = {slot: launcher.allocate(buffer.bytes) for slot, buffer in wiring.internals.items()}
+        scratch = (*self._internals.values(), *(memory for part in parts for memory in part.scratch))
+        super().__init__(Program(source="", launches=()), None, scratch)
+
+    def _each(self, buffers: Sequence[Memory]) -> list[tuple[Loaded, list[Memory]]]:
+        memory = dict(enumerate(buffers)) | self._internals
+        return [(part, [memory[slot] for slot in slots]) for part, slots in self._parts]
+
+    def calls(self, buffers: Sequence[Memory], launches: Sequence[Launch] | None = None) -> list[Call]:
+        return [call for part, own in self._each(buffers) for call in part.calls(own)]
+
+    def setup_calls(self, buffers: Sequence[Memory]) -> list[Call]:
+        return [call for part, own in self._each(buffers) for call in part.setup_calls(own)]
+
 
 def load(launcher: Launcher, program: Program, binary: bytes) -> Loaded:
-    return Loaded(program, launcher.load(program, binary), tuple(map(launcher.allocate, program.scratch)))
+    return Loaded(program, launcher.load(program, binary), ()).with_scratch(launcher)
 
 
 def _bands(memory: Memory) -> dict[str, Memory]:
@@ -61,8 +85,10 @@ def _same(a: Bytes, b: Bytes) -> bool:
     return np.array_equal(a[:whole].view(np.uint64), b[:whole].view(np.uint64)) and np.array_equal(a[whole:], b[whole:])
 
 
-def _either_rounding(expected: Expected) -> Expected:
+def with_image_rounding(expected: Expected, launches: Sequence[Launch], slot: int) -> Expected:
     """OpenCL lets a write to a half image round towards zero, and not only to nearest."""
+    if slot not in {each.args[i.arg] for each in launches for i in each.images if i.dtype == "float16"}:
+        return expected
     half = np.finfo(np.float16)
     further = np.nan_to_num(np.abs(expected.values), posinf=0) * (float(half.eps) / 2) + float(half.smallest_subnormal)
     further = further if expected.written is None else further * expected.written
@@ -123,10 +149,8 @@ class KernelBuffers:
             if not _same(self.launcher.read(self.buffers[slot]), data.start[slot]):
                 raise Wrong(f"it changed its input, buffer {slot}")
         accuracies = [Accuracy()]
-        launches = loaded.program.launches
-        half_images = {each.args[i.arg] for each in launches for i in each.images if i.dtype == "float16"}
         for slot, exact in data.expected.items():
-            expected = _either_rounding(exact) if slot in half_images else exact
+            expected = with_image_rounding(exact, loaded.program.launches, slot)
             got = self.launcher.read(self.buffers[slot]).view(numpy_dtype(ast.buffers[slot].dtype))
             accuracies.append(compare(got, expected, self._poison))
         return max(accuracies)

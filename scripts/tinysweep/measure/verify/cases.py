@@ -9,7 +9,8 @@ import numpy as np
 from tinysweep.core.program import Frozen
 from tinysweep.graph.ast import Ast, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array, epsilon, magnitude
-from tinysweep.graph.evaluate import Output, evaluate
+from tinysweep.graph.evaluate import Output
+from tinysweep.graph.regions import Wiring
 
 REAL = "real"
 # Algebra that a compiler may do, such as x / (1 + x) to 1 - 1 / (1 + x), keeps only absolute accuracy.
@@ -20,6 +21,7 @@ POSITIONAL = ("FLOORDIV", "FLOORMOD", "CDIV", "CMOD", "SHL", "SHR", "POW")
 class Case(Frozen):
     ast: Ast
     data_sets: tuple[str, ...]
+    maths: Wiring | None = None  # the form that is evaluated; a kernel that is known only as code has none
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,10 @@ def _draw(name: str, rng: np.random.Generator, size: int, dtype: str) -> Array:
     return (values if is_float(dtype) else np.floor(values * (1 if name == "signs" else 8))).astype(numpy_dtype(dtype))
 
 
-def _variations(ast: Ast, real: Sequence[Array], rtol: float | None) -> Iterator[tuple[str, list[Array]]]:
+def _variations(maths: Wiring, real: Sequence[Array], rtol: float | None) -> Iterator[tuple[str, list[Array]]]:
+    ast = maths.outline
     signed = [s for s in ast.inputs if ast.buffers[s].dtype != "bool" and not ast.buffers[s].dtype.startswith("uint")]
-    free = [slot for slot in signed if slot not in _index_inputs(ast)]
+    free = [slot for slot in signed if slot not in maths.gathered(_index_inputs)]
     rng = np.random.default_rng(0)
     for name in ["negative", "signs", *(["uniform"] if rtol else [])] if free else []:
         yield name, [_draw(name, rng, *ast.buffers[s]) if s in free else data for s, data in enumerate(real)]
@@ -80,6 +83,14 @@ def tolerance_of(output: Output, dtype: str, rtol: float | None) -> Array:
     return tolerance if rtol is None else np.minimum(tolerance, rtol * size)
 
 
+def expected_of(output: Output, dtype: str, rtol: float | None = None) -> Expected:
+    values, tolerance = output.expected, tolerance_of(output, dtype, rtol)
+    if is_float(dtype) and dtype != "float64":
+        with np.errstate(over="ignore"):
+            values, tolerance = values.astype(np.float32), tolerance.astype(np.float32)
+    return Expected(values, tolerance if tolerance.any() else None, None if output.written.all() else output.written)
+
+
 def save_data_set(
     folder: Path, ast: Ast, buffers: Sequence[Array], outputs: dict[int, Output], rtol: float | None
 ) -> None:
@@ -88,28 +99,28 @@ def save_data_set(
     for slot in {*ast.inputs, *partial}:
         np.save(folder / f"start{slot}.npy", buffers[slot].view(np.uint8))
     for slot, output in outputs.items():
-        dtype = ast.buffers[slot].dtype
-        narrow = is_float(dtype) and dtype != "float64"
-        with np.errstate(over="ignore"):
-            np.save(folder / f"expected{slot}.npy", output.expected.astype(np.float32) if narrow else output.expected)
-            if (tolerance := tolerance_of(output, dtype, rtol)).any():
-                np.save(folder / f"tolerance{slot}.npy", tolerance.astype(np.float32) if narrow else tolerance)
-        if slot in partial:
-            np.save(folder / f"written{slot}.npy", output.written)
+        expected = expected_of(output, ast.buffers[slot].dtype, rtol)
+        for kind, array in (
+            ("expected", expected.values),
+            ("tolerance", expected.tolerance),
+            ("written", expected.written),
+        ):
+            if array is not None:
+                np.save(folder / f"{kind}{slot}.npy", array)
 
 
 def save_case(
-    folder: Path, ast: Ast, maths: Ast, real: Sequence[Array], outputs: dict[int, Output], rtol: float | None = None
+    folder: Path, ast: Ast, maths: Wiring, real: Sequence[Array], outputs: dict[int, Output], rtol: float | None = None
 ) -> None:
     """`maths` is the form of `ast` that is evaluated, and `outputs` is its result on the real inputs."""
     names = [REAL]
-    save_data_set(folder / REAL, maths, real, outputs, None)
+    save_data_set(folder / REAL, maths.outline, real, outputs, None)
     for name, buffers in _variations(maths, real, rtol):
-        varied = evaluate(maths, buffers)
+        varied = maths.evaluate(buffers)
         if _out_of_domain(varied) <= _out_of_domain(outputs):
-            save_data_set(folder / name, maths, buffers, varied, rtol if name == "uniform" else None)
+            save_data_set(folder / name, maths.outline, buffers, varied, rtol if name == "uniform" else None)
             names.append(name)
-    (folder / "case.json").write_text(Case(ast=ast, data_sets=tuple(names)).model_dump_json())
+    (folder / "case.json").write_text(Case(ast=ast, data_sets=tuple(names), maths=maths).model_dump_json())
 
 
 def load_case(folder: Path) -> Case:

@@ -3,24 +3,28 @@
 Beside the float64 reference go two runs in the model's own precision, which lean opposite ways at every rounding.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tinysweep.core.errors import UserError
+from tinysweep.devices import host
 from tinysweep.graph.ast import Ast, is_float
 from tinysweep.graph.bounded import Array, magnitude
 from tinysweep.graph.drift import Drifting
 from tinysweep.graph.evaluate import Output, evaluate
 from tinysweep.graph.model import ModelFile, View
+from tinysweep.graph.regions import Found, Wiring
 from tinysweep.measure.verify.cases import Expected, save_case, tolerance_of
 from tinysweep.measure.verify.comparison import Wrong
 from tinysweep.measure.verify.outputs import ModelOutputs, stray_count
 
 MARGIN = 4  # times the drift that was seen
 CANCELLING = 1e-3  # beyond this share of its values, a kernel's error is that of a difference near zero
+SIDE_BY_SIDE = 8  # regions' references; NumPy lets go of the interpreter's lock
 SAMPLED = 4096  # elements that give a median
 
 
@@ -55,7 +59,6 @@ def _pushed(output: Output, lean: int) -> Array:
 class _Walk:
     def __init__(self, file: ModelFile, maths: Sequence[Ast]) -> None:
         self._file, self._maths, model = file, maths, file.model
-        self._written = {call.views[slot].storage for call in model.calls for slot in maths[call.ast].outputs}
         # By lean, then by storage. One kernel's own bound is already the model's.
         self._runs: dict[int, dict[int, Array]] = {lean: {} for lean in ((0, 1, -1) if len(model.calls) > 1 else (0,))}
         self._own: dict[View, Array] = {}  # for each output, the tolerance of the kernel that wrote it
@@ -66,7 +69,7 @@ class _Walk:
         if view.storage not in self._runs[0]:
             data = self._file.storage(view.storage)
             for each, storages in self._runs.items():
-                storages[view.storage] = data.copy() if each and view.storage in self._written else data
+                storages[view.storage] = data.copy() if each and view.storage in self._file.model.written else data
         return view.of(self._runs[lean][view.storage])
 
     def drop(self, storage: int) -> None:
@@ -82,7 +85,7 @@ class _Walk:
             bounded = _jumps(ast) if lean else case is not None or is_last
             outputs = evaluate(ast, buffers) if bounded else evaluate(ast, buffers, partial(Drifting, lean=lean))
             if case and not lean:
-                save_case(case, model.asts[call.ast], ast, buffers, outputs, rtol)
+                save_case(case, model.asts[call.ast], Wiring.of(ast), buffers, outputs, rtol)
             for slot, output in outputs.items():
                 view, floats = call.views[slot], is_float(ast.buffers[slot].dtype)
                 if not lean and view in model.outputs:
@@ -127,3 +130,32 @@ def walk(file: ModelFile, maths: list[Ast], swept: Collection[int], folder: Path
     except Wrong as wrong:
         raise UserError(f"its reference is not what tinygrad schedules: {wrong}") from None
     outputs.save(folder)
+
+
+def save_regions(file: ModelFile, maths: Sequence[Ast], regions: Mapping[Path, Found]) -> None:
+    """Saves a case for each region, on the inputs that it really gets."""
+    model, storages = file.model, dict[int, Array]()
+    calls = model.calls[: max((found.places[-1] + 1 for found in regions.values()), default=0)]
+    last_use = {view.storage: place for place, call in enumerate(calls) for view in call.views}
+    for found in regions.values():
+        last_use |= {view.storage: max(last_use[view.storage], found.places[-1]) for view in found.views}
+    with ThreadPoolExecutor(min(SIDE_BY_SIDE, host.all_threads())) as pool:
+
+        def save(folder: Path, found: Found, real: Sequence[Array]) -> None:
+            wiring = found.wiring.model_copy(update={"asts": tuple(maths[calls[p].ast] for p in found.places)})
+            save_case(folder, found.wiring.outline, wiring, real, wiring.evaluate(real))
+
+        saving = []
+        for place, call in enumerate(calls):
+            storages |= {
+                view.storage: file.storage(view.storage) for view in call.views if view.storage not in storages
+            }
+            buffers = [view.of(storages[view.storage]) for view in call.views]
+            for slot, output in evaluate(maths[call.ast], buffers, partial(Drifting, lean=0)).items():
+                with np.errstate(all="ignore"):
+                    buffers[slot][:] = output.expected
+            for folder, found in (each for each in regions.items() if each[1].places[-1] == place):
+                saving.append(pool.submit(save, folder, found, [v.of(storages[v.storage]).copy() for v in found.views]))
+            storages = {storage: data for storage, data in storages.items() if last_use[storage] > place}
+        for each in saving:
+            each.result()

@@ -33,6 +33,7 @@ class Binary(NamedTuple):
     code: str  # equal for equal source and launches
     detail: str = ""
     preview: Preview | None = None
+    parts: tuple["Binary", ...] = ()  # instead: one for each kernel of a region
 
 
 class Refusal(NamedTuple):

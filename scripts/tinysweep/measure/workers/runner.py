@@ -16,9 +16,10 @@ from tinysweep.devices.ceilings import OUTPUT_BYTES, stream_bytes
 from tinysweep.devices.launcher import Launcher
 from tinysweep.measure.timing.checked import REJECTIONS, CheckedProgram, Conditions, rejection
 from tinysweep.measure.timing.finalists import Finalists, FinalRounds, own_job
+from tinysweep.measure.timing.loaded_model import load_model
 from tinysweep.measure.timing.peers import build_peers, try_out
 from tinysweep.measure.timing.sampling import Sampler, final_rule
-from tinysweep.measure.timing.whole import LineUps, load_model, run_whole, whole_peers
+from tinysweep.measure.timing.whole import LineUps, run_whole, whole_peers
 from tinysweep.measure.verify.buffers import KernelBuffers, load
 from tinysweep.measure.workers.builder import Binary
 from tinysweep.peers import libraries

@@ -19,8 +19,8 @@ from tinysweep.core.errors import NO_ROOM, NO_ROOM_MESSAGE, UserError, check_roo
 from tinysweep.measure.workers.server import BUILDER, LOWERING, REHEARSAL, RUNNER, start_server
 from tinysweep.pipeline import interruption, locks
 
-TIMED = ("probe", "peers", "sweep", "time")
-ON_A_DEVICE = (*TIMED, "build", "schedule")
+TIMED = ("probe", "peers", "sweep", "time", "plan")
+ON_A_DEVICE = (*TIMED, "build", "schedule", "regions")
 DRAWING = ("tables", "figures", "report", "winners", "paper")
 SEARCHES = re.compile(r'"kind": ?"(opts|rules|beam|search|local_sizes)"')
 log = logging.getLogger("tinysweep")
@@ -52,6 +52,8 @@ def _value(kind: Any, words: Sequence[str]) -> Any:
 
     if get_origin(kind) is list:
         return [_value(get_args(kind)[0], [word]) for word in words]
+    if type(None) in get_args(kind):
+        return _value(get_args(kind)[0], words) if words else None
     [word] = words
     if isinstance(kind, type) and issubclass(kind, Record):
         return kind.load(Path(word))

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tinysweep.config.devices import DeviceDef, TimingSettings
 from tinysweep.core.errors import UserError
-from tinysweep.core.records import Probe
+from tinysweep.core.records import Probe, Regions, Schedule
 from tinysweep.devices.target import Identity
 from tinysweep.measure.workers.process import Failure, Worker, terms_for
 from tinysweep.pipeline.cluster import ON_A_CLUSTER
@@ -43,6 +44,16 @@ def device_of(probe: Probe, timed: bool) -> DeviceDef:
                 f"or measure the device afresh with `-F sweep_{probe.device}`"
             )
     return device
+
+
+def case_folders(
+    schedule: Schedule, cases: Path, regions: Regions | None, region_cases: Path | None
+) -> dict[int, Path]:
+    """By the number of each kernel and region."""
+    folders = {kernel.index: cases / str(kernel.same_as) for kernel in schedule.kernels}
+    if regions and region_cases:
+        folders |= {region.index: region_cases / str(region.same_as) for region in regions.regions}
+    return folders
 
 
 def workers_for(probe: Probe, timing: TimingSettings, mem_mb: float) -> "Workers":

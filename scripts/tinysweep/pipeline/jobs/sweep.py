@@ -9,10 +9,10 @@ from math import inf
 from pathlib import Path
 
 from tinysweep.config.devices import DeviceDef, TimingSettings
-from tinysweep.config.strategies import Budgeted, Strategy, StrategyDef
+from tinysweep.config.strategies import Budgeted, SourceDef, Strategy, StrategyDef
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Frozen
-from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Schedule, Sweep
+from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Region, Regions, Schedule, Sweep
 from tinysweep.measure.journal import Journal
 from tinysweep.measure.sweeper import OutOfTime, Setting, Sweeper
 from tinysweep.measure.timing.checked import spent
@@ -20,10 +20,11 @@ from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import Failure
 from tinysweep.pipeline.freshness import kept, spec_of
-from tinysweep.pipeline.jobs.device import workers_for
+from tinysweep.pipeline.jobs.device import case_folders, workers_for
 
 PROGRESS_EVERY_S = 5
 EVEN_SHARE = 0.2  # of a shared budget, so that every kernel gets a try
+REGION_WEIGHT = 0.25  # of its kernels' own, since several regions share each of them
 GENERATED = ("default", "opts", "rules", "beam", "search", "local_sizes")  # the kinds that need tinygrad
 PASSING = ("ok", "too_slow", "duplicate", "compiled")
 log = logging.getLogger(__name__)
@@ -59,6 +60,14 @@ class Progress:
         log.info("  %s: %d tried in %.0f s%s", self._title, self._count, self._printed - self._started, best)
 
 
+def _takes(strategy: Strategy, kernel: Kernel) -> bool:
+    places = kernel.kernels if isinstance(kernel, Region) else (kernel.index,)
+    if isinstance(strategy, SourceDef) and strategy.region:
+        return places == strategy.region
+    only = strategy.only.kernels
+    return only is None or kernel.index in only or set(places) <= set(only)
+
+
 def budgets(
     definition: Strategy, kernels: Sequence[Kernel], swept: Sequence[int], defaults: Mapping[int | None, Measurement]
 ) -> dict[int, float | None]:
@@ -66,7 +75,9 @@ def budgets(
         return dict.fromkeys(swept)
     if definition.total_seconds is None:
         return dict.fromkeys(swept, definition.seconds)
-    times = {index: spent_us for index in swept if (spent_us := cost(defaults[index])) < float("inf")}
+    costs = {kernel.index: cost(defaults[kernel.same_as]) for kernel in kernels if kernel.same_as in defaults}
+    costs |= {r.index: REGION_WEIGHT * sum(costs[k] for k in r.kernels) for r in kernels if isinstance(r, Region)}
+    times = {index: costs[index] for index in swept if costs[index] < inf}
     slowest = max(times.values(), default=0) or 1.0  # stands in for a default that failed
     weights = {i: (times.get(i) or slowest) * sum(kernel.same_as == i for kernel in kernels) for i in swept}
     shares = {i: EVEN_SHARE / len(swept) + (1 - EVEN_SHARE) * weights[i] / sum(weights.values()) for i in swept}
@@ -86,7 +97,7 @@ def _sweep_kernel(
             setting.case, 1 if definition.kind == DEFAULT else len(workers.builders), definition.kind in GENERATED
         )
     except Failure as failure:
-        raise UserError(f"kernel {index} cannot be set up: {failure}") from None
+        raise UserError(f"{setting.kernel.title} cannot be set up: {failure}") from None
     strategy = import_module(f"tinysweep.strategies.{definition.kind}")  # before the clock starts, as workers are
     sweeper, cut_short = Sweeper(setting, workers, journal, progress), True
     with suppress(OutOfTime):
@@ -113,6 +124,8 @@ def sweep(
     probe: Probe,
     schedule: Schedule,
     cases: Path,
+    regions: Regions | None,
+    region_cases: Path | None,
     earlier: list[Sweep],
     strategy: StrategyDef,
     timing: TimingSettings,
@@ -121,45 +134,50 @@ def sweep(
     mem_mb: float = inf,
 ) -> Sweep:
     """`earlier` has the default's sweep, and that of the strategy whose time is this one's budget."""
-    spec, subject = spec_of(key, probe, schedule, *earlier), f"{probe.device} {schedule.workload} {name}"
+    spec, subject = (
+        spec_of(key, probe, schedule, *earlier, *filter(None, [regions])),
+        f"{probe.device} {schedule.workload} {name}",
+    )
     if record := kept(Sweep, journal, spec):
         return record
     rows_of = {each.strategy: each.measurements for each in earlier}
     defaults = {row.kernel: row for row in rows_of.get(DEFAULT, ())}
-    only = None if name == DEFAULT else strategy.only.kernels
-    swept = sorted({kernel.same_as for kernel in schedule.kernels if only is None or kernel.index in only})
-    seconds = budgets(strategy, schedule.kernels, swept, defaults)
+    every = (*schedule.kernels, *(regions.regions if regions else ()))
+    swept = sorted({kernel.same_as for kernel in every if name == DEFAULT or _takes(strategy, kernel)})
+    seconds, folders = budgets(strategy, every, swept, defaults), case_folders(schedule, cases, regions, region_cases)
     if isinstance(strategy, Budgeted) and strategy.as_long_as:  # by each kernel's last row
         seconds |= {row.kernel: row.elapsed_s for row in rows_of[strategy.as_long_as] if row.kernel is not None}
     measurements: list[Measurement] = []
     outcomes: dict[int, Finished] = {}
     bests: list[tuple[Kernel, Measurement]] = []
     with workers_for(probe, timing, mem_mb) as workers, closing(Journal(journal, spec)) as steps:
-        for kernel in (kernel for kernel in schedule.kernels if kernel.index in swept):
+        for kernel in (kernel for kernel in every if kernel.index in swept):
             setting = Setting(
                 device=probe.device,
                 target=DeviceDef(**probe.definition).family,
                 probe=probe,
                 cache=timing.cache,
                 kernel=kernel,
-                case=cases / str(kernel.index),
-                twins=[twin for twin in schedule.kernels if twin.same_as == kernel.index],
+                case=folders[kernel.index],
+                twins=[twin for twin in every if twin.same_as == kernel.index],
                 default=defaults.get(kernel.index),
                 seconds=seconds[kernel.index],
                 earlier=tuple(bests),
             )
-            progress = Progress(f"{subject}, kernel {kernel.index} ({len(outcomes) + 1} of {len(swept)})")
+            progress = Progress(f"{subject}, {kernel.title} ({len(outcomes) + 1} of {len(swept)})")
             rows, outcomes[kernel.index] = _sweep_kernel(name, strategy, setting, workers, steps, progress)
             measurements += rows
             finalists = [entry.measurement for entry in outcomes[kernel.index].finalists]
             bests += [(kernel, min(finalists, key=cost))] if finalists else []
     module = import_module(f"tinysweep.strategies.{strategy.kind}")
     notes = module.notes(strategy, schedule.kernels) if hasattr(module, "notes") else []
-    notes += [f"kernel {index}: {note}" for index, outcome in outcomes.items() for note in outcome.notes]
+    titles = {kernel.index: kernel.title for kernel in every}
+    notes += [f"{titles[index]}: {note}" for index, outcome in outcomes.items() for note in outcome.notes]
     for note in notes:
         log.info("  %s, %s", subject, note)
     for index, row in reversed(_all_failed(measurements).items()):
-        notes.append(f"kernel {index}: every candidate failed. The first, {row.config}, is {row.status}: {row.detail}")
+        first = f"The first, {row.config}, is {row.status}: {row.detail}"
+        notes.append(f"{titles[index or 0]}: every candidate failed. {first}")
         log.warning("tinysweep: %s: %s", subject, notes[-1])
     return Sweep(
         spec=spec,

@@ -1,4 +1,4 @@
-"""Times each kernel's finalists against the default and the peer in a fresh process, and then the workload whole."""
+"""Times each kernel's finalists against the default and the peer, and each region's against its parts."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -10,34 +10,36 @@ from typing import Any
 
 from tinysweep.config.devices import TimingSettings
 from tinysweep.core.candidate import Tiling
-from tinysweep.core.errors import UserError, check_room
+from tinysweep.core.errors import check_room
 from tinysweep.core.program import Program
 from tinysweep.core.records import (
     DEFAULT,
+    PARTS,
     Entry,
     Kernel,
     KernelTiming,
     Measurement,
     Peers,
     Probe,
+    Region,
+    Regions,
+    Rounds,
     Schedule,
     Sweep,
-    Timing,
 )
 from tinysweep.measure.journal import Journal
-from tinysweep.measure.sweeper import fastest_us
-from tinysweep.measure.timing.checked import Conditions, spent
-from tinysweep.measure.timing.finalists import STOCK, Finalists
+from tinysweep.measure.sweeper import CPU_MARGIN, fastest_us
+from tinysweep.measure.timing.checked import Conditions
+from tinysweep.measure.timing.finalists import Finalists
 from tinysweep.measure.timing.verdict import cost, judge
-from tinysweep.measure.timing.whole import PEER, LineUps
 from tinysweep.measure.workers.builder import Binary
 from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import surviving
 from tinysweep.pipeline.freshness import kept, spec_of
-from tinysweep.pipeline.jobs.device import workers_for
+from tinysweep.pipeline.jobs.device import case_folders, workers_for
 
-TUNED, RELAXED, BY_STRATEGY = "tuned", "relaxed", "with "
 BRIEF_US = 200  # below this, waking threads can cost more than they gain
+NO_PROGRAM = Program(source="", launches=())
 log = logging.getLogger(__name__)
 
 
@@ -46,57 +48,49 @@ def _memory_bound(kernel: Kernel, probe: Probe) -> bool:
     return bool(peak and probe.bandwidth_gbps and kernel.bytes / probe.bandwidth_gbps > kernel.flops / peak)
 
 
-def _picks(timing: KernelTiming, strategies: Sequence[str]) -> dict[str, int | None]:
-    """The entry that each line-up uses for this kernel."""
-    usable = [
-        p for p, e in enumerate(timing.entries) if e.measurement.status == "ok" and e.program.arithmetic == "plain"
-    ]
-
-    def best(strategy: str) -> int | None:
-        own = (place for place in usable if timing.entries[place].strategy == strategy)
-        return min(own, key=lambda place: cost(timing.entries[place].measurement), default=None)
-
-    others = {BY_STRATEGY + s: best(DEFAULT) if best(s) is None else best(s) for s in strategies if s != DEFAULT}
-    return {TUNED: timing.winner, RELAXED: timing.relaxed_winner, DEFAULT: best(DEFAULT), **others}
-
-
 @dataclass(frozen=True)
 class Final:
     workers: Workers
     probe: Probe
     schedule: Schedule
-    cases: Path
+    cases: Mapping[int, Path]
     peers: Peers
     timing: TimingSettings
 
     def _build(self, entries: Sequence[Entry]) -> list[Any]:
         self.workers.runner.start()
-        return self.workers.build([(self.cases / str(e.measurement.kernel), e.program, frozenset()) for e in entries])
+        return self.workers.build([(self.cases[e.measurement.kernel or 0], e.program, frozenset()) for e in entries])
 
-    def final_rounds(self, kernel: Kernel, entries: Sequence[Entry], share: float) -> KernelTiming:
+    def final_rounds(
+        self, kernel: Kernel, entries: Sequence[Entry], share: float, parts: Sequence[Entry] = ()
+    ) -> KernelTiming:
+        """A region's `parts` are its kernels' winners. Together they become its first entry."""
         if self.probe.unit == "instructions":  # they have passed every check, and would only count the same again
             return KernelTiming(kernel=kernel.index, entries=tuple(entries), **judge(entries, 0)._asdict())
+        builds = self._build([*parts, *entries])
+        if parts:
+            own, row = builds[: len(parts)], Measurement(kernel=kernel.index, config=PARTS, status="ok")
+            failed = [built for built in own if not isinstance(built, Binary)]
+            builds[: len(parts)] = failed[:1] or [Binary(NO_PROGRAM, b"", "", parts=tuple(own))]
+            entries = [Entry(strategy=PARTS, measurement=row, program=NO_PROGRAM), *entries]
         binaries: dict[int, Binary] = {}
         lost: dict[object, Measurement] = {}
-        for place, built in enumerate(self._build(entries)):
+        for place, built in enumerate(builds):
             if isinstance(built, Binary):
                 binaries[place] = built
             else:
                 check_room()
                 lost[place] = Measurement(config="", status=built.status, detail=getattr(built, "detail", str(built)))
-        cache, case = self.timing.cache, self.cases / str(kernel.index)
+        cache, case = self.timing.cache, self.cases[kernel.index]
         brief = any(cost(e.measurement) < BRIEF_US and e.program.launches[0].call != "once" for e in entries[:1])
         with_stock = len(self.schedule.kernels) == 1 or brief
-        with_cold = cache == "warm" and _memory_bound(kernel, self.probe)
-        conditions = Conditions(cache, fastest_us(kernel, self.probe, cache))
+        with_cold = cache == "warm" and not parts and _memory_bound(kernel, self.probe)
+        conditions, peers = Conditions(cache, fastest_us(kernel, self.probe, cache)), self.peers.kernels
 
         def attempt(lost: dict[object, Measurement]) -> Any:
-            finalists = Finalists(
-                kernel, entries, binaries, lost, self.peers.kernels[kernel.index], with_stock, with_cold
-            )
-            return self.workers.runner.call(
-                "final_rounds", case, finalists, conditions, self.timing.final_seconds, share
-            )
+            finalists = Finalists(kernel, entries, binaries, lost, peers.get(kernel.index, ()), with_stock, with_cold)
+            seconds = self.timing.final_seconds
+            return self.workers.runner.call("final_rounds", case, finalists, conditions, seconds, share)
 
         timing: KernelTiming = surviving(attempt, lost)
         return timing
@@ -104,96 +98,64 @@ class Final:
     def untimed(self, kernel: Kernel, default: Sweep) -> KernelTiming:
         """Where nothing runs, nothing wins, and the default stands for the kernel."""
         [row] = (row for row in default.measurements if row.kernel == kernel.index)
-        entry = Entry(strategy=DEFAULT, measurement=row, program=Program(source="", launches=()))
+        entry = Entry(strategy=DEFAULT, measurement=row, program=NO_PROGRAM)
         if row.status == "compiled":
-            [built] = self.workers.build([(self.cases / str(kernel.index), Tiling(None), frozenset())])
+            [built] = self.workers.build([(self.cases[kernel.index], Tiling(None), frozenset())])
             entry = entry.model_copy(update={"program": built.program}) if isinstance(built, Binary) else entry
         return KernelTiming(kernel=kernel.index, entries=(entry,), winner=None, relaxed_winner=None)
 
-    def whole(
-        self, model: Path, timed: Mapping[int, KernelTiming], strategies: Sequence[str]
-    ) -> dict[str, Measurement]:
-        timings = [timed[kernel.same_as] for kernel in self.schedule.kernels]
-        picks = [_picks(timing, strategies) for timing in timings]
-        chosen = {
-            name: [
-                timing.entries[place]
-                for timing, pick in zip(timings, picks, strict=True)
-                if (place := pick[name]) is not None
-            ]
-            for name in picks[0]
-        }
-        chosen = {name: used for name, used in chosen.items() if len(used) == len(timings)}
-        if self.schedule.is_its_kernel:
-            rest = {PEER: timings[0].peer, STOCK: timings[0].stock}
-            return {name: used[0].measurement for name, used in chosen.items()} | {k: v for k, v in rest.items() if v}
-        entries = {entry.measurement.code: entry for used in chosen.values() for entry in used}
-        binaries = dict(zip(entries, self._build(list(entries.values())), strict=True))
-        if not all(isinstance(built, Binary) for built in binaries.values()):
-            raise UserError("a kernel that has just been timed no longer builds")
-        line_ups = {name: tuple(entry.measurement.code for entry in used) for name, used in chosen.items()}
-
-        def attempt(lost: dict[object, Measurement]) -> Any:
-            orders = LineUps(self.schedule, line_ups, binaries, self.peers, lost), model, self.cases
-            return self.workers.runner.call("whole", *orders, self.timing.cache, self.timing.final_seconds)
-
-        rows: dict[str, Measurement] = surviving(attempt, {})
-        return rows
+    def parts(self, region: Region, entries: Sequence[Entry], timed: Mapping[int, KernelTiming]) -> list[Entry]:
+        """Its kernels' winners, if any of its own finalists has a chance against them."""
+        timings = [timed[self.schedule.kernels[place].same_as] for place in region.kernels]
+        winners = [timing.entries[timing.winner] for timing in timings if timing.winner is not None]
+        limit_us = CPU_MARGIN * sum(cost(entry.measurement) for entry in winners)
+        has_chance = any(cost(entry.measurement) < limit_us for entry in entries)
+        return winners if has_chance and len(winners) == len(timings) and self.probe.unit == "time" else []
 
 
-def _shares(schedule: Schedule, entries: Mapping[int, Sequence[Entry]]) -> dict[int, float]:
-    """Each distinct kernel's part of the tuned model's time, as far as the sweeps tell."""
+def _shares(schedule: Schedule, every: Sequence[Kernel], entries: Mapping[int, Sequence[Entry]]) -> dict[int, float]:
+    """Each distinct kernel's or region's part of the tuned model's time, as far as the sweeps tell."""
     times = dict.fromkeys(entries, 0.0)
-    for kernel in schedule.kernels:
+    for kernel in every:
         times[kernel.same_as] += min((each.measurement.time_us or 0 for each in entries[kernel.same_as]), default=0)
-    return {index: time_us / (sum(times.values()) or 1) for index, time_us in times.items()}
+    whole_us = sum(times[index] for index in {kernel.same_as for kernel in schedule.kernels})
+    return {index: time_us / (whole_us or 1) for index, time_us in times.items()}
 
 
 def time(
     probe: Probe,
     schedule: Schedule,
-    model: Path,
     cases: Path,
+    regions: Regions | None,
+    region_cases: Path | None,
     sweeps: list[Sweep],
     peers: Peers,
     timing: TimingSettings,
     journal: Path,
     key: str = "",
     mem_mb: float = inf,
-) -> Timing:
+) -> Rounds:
     """The default's sweep comes first."""
     spec, subject = spec_of(key, probe, schedule, peers, *sweeps), f"{probe.device} {schedule.workload}"
-    if record := kept(Timing, journal, spec):
+    if record := kept(Rounds, journal, spec):
         return record
-    distinct = [kernel for kernel in schedule.kernels if kernel.same_as == kernel.index]
+    every = (*schedule.kernels, *(regions.regions if regions else ()))
+    distinct = [kernel for kernel in every if kernel.same_as == kernel.index]
     entries = {k.index: [e for s in sweeps for e in s.finalists if e.measurement.kernel == k.index] for k in distinct}
-    shares, timed = _shares(schedule, entries), dict[int, KernelTiming]()
+    shares, timed = _shares(schedule, every, entries), dict[int, KernelTiming]()
     with workers_for(probe, timing, mem_mb) as workers, closing(Journal(journal, spec)) as steps:
-        final = Final(workers, probe, schedule, cases, peers, timing)
+        final = Final(workers, probe, schedule, case_folders(schedule, cases, regions, region_cases), peers, timing)
         for kernel in distinct:
-            if (done := steps.replayed.get(str(index := kernel.index))) is not None:
+            own = entries[index := kernel.index]
+            parts = final.parts(kernel, own, timed) if isinstance(kernel, Region) else []
+            if (done := steps.replayed.get(str(index))) is not None:
                 timed[index] = KernelTiming.model_validate(done)
+            elif isinstance(kernel, Region) and not parts:
+                continue
             elif probe.unit == "none":
                 timed[index] = final.untimed(kernel, sweeps[0])
             else:
-                log.info("  %s, kernel %d: timing %d finalists", subject, index, len(entries[index]))
-                timed[index] = final.final_rounds(kernel, entries[index], shares[index])
+                log.info("  %s, %s: timing %d finalists", subject, kernel.title, len(own))
+                timed[index] = final.final_rounds(kernel, own, shares[index], parts)
                 steps.add(str(index), timed[index].model_dump_json())
-        whole = {} if probe.unit == "none" else final.whole(model, timed, [sweep.strategy for sweep in sweeps])
-    if (tuned := whole.get(TUNED)) and (tuned.time_us or tuned.instructions):
-        log.info("  %s, run whole: %s", subject, spent(tuned))
-    return Timing(
-        spec=spec,
-        device=probe.device,
-        workload=schedule.workload,
-        kernels=tuple(timed.values()),
-        tuned=tuned,
-        relaxed=whole.get(RELAXED) if any(each.relaxed_winner != each.winner for each in timed.values()) else None,
-        default=whole.get(DEFAULT),
-        stock=whole.get(STOCK),
-        peer=whole.get(PEER),
-        peers=peers.whole,
-        by_strategy={
-            name.removeprefix(BY_STRATEGY): row for name, row in whole.items() if name.startswith(BY_STRATEGY)
-        },
-    )
+    return Rounds(spec=spec, strategies=tuple(sweep.strategy for sweep in sweeps), kernels=tuple(timed.values()))
