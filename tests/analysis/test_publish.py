@@ -88,6 +88,12 @@ def test_a_user_whose_name_is_also_a_word_of_the_records_changes_no_code_or_name
     assert Anonymiser([], []).fields(fields) == {**fields, "source": "int cpu; /* <user> */", "detail": "ask <user>"}
 
 
+def test_a_kernels_source_loses_a_users_name_and_keeps_a_nodes(monkeypatch):
+    monkeypatch.setattr("getpass.getuser", lambda: "ada")
+    kernels = [{"same_as": 0, "source": source} for source in ("ada_net.py:3", "/model/layer.0/Conv")]
+    assert [each["source"] for each in Anonymiser([], []).fields(kernels)] == ["<user>_net.py:3", "/model/layer.0/Conv"]
+
+
 def test_a_failed_publication_leaves_the_earlier_one_and_a_good_one_replaces_it(tmp_path):
     published = tmp_path / "published"
     folder = write_results(published / "m", Workload("first", [simple()]))

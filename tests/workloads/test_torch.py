@@ -100,6 +100,8 @@ def test_a_bad_definition_is_explained(fields, message):
 def test_a_model_is_verified_and_timed_against_peers_on_its_source(lab, device, form):
     use(lab, lab.write("net.py", NET) if form == "py" else saved_program(lab)).configure(devices=[device])
     lab.sweep()
+    convolution = lab.scheduled.kernels[0].source
+    assert convolution == "/model/body/body.0/Conv" if form == "py" else convolution.startswith("/body/0/")
     timing = lab.time()
     rows = {row.config: row for row in timing.peers}
     for name in ["ONNX Runtime"] if device == "cpu" else ["PyTorch eager", "torch.compile"]:

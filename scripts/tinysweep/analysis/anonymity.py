@@ -63,6 +63,9 @@ class Anonymiser:
                 text = text.replace(folder, "/folder")
             for pattern in (_QUOTED_PATH, _PATH):
                 text = pattern.sub(lambda match: _without_folders(match[0]), text)
+        return self._without_names(text)
+
+    def _without_names(self, text: str) -> str:
         return self._name.sub(lambda match: self._names[match[0]], text)
 
     def _prose(self, match: re.Match[str]) -> str:
@@ -74,7 +77,10 @@ class Anonymiser:
         """Any JSON. Code must still compile, so a kernel's source changes only in comments and includes."""
         if isinstance(value, dict):
             named = self.text if key in ("configs", "quoted_gflops") else str
-            return {named(name): self.fields(each, key if key == "sweeps" else name) for name, each in value.items()}
+            fields = {named(name): self.fields(each, key if key == "sweeps" else name) for name, each in value.items()}
+            if "same_as" in value and "source" in value:  # a kernel's is not code, and a node's name is not a path
+                fields["source"] = self._without_names(value["source"])
+            return fields
         if isinstance(value, list):
             return value if key == "samples_us" else [self.fields(each, key) for each in value]
         if not isinstance(value, str) or (key in KEPT and "/" not in value):

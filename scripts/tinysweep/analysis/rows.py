@@ -39,6 +39,7 @@ BEST = (
     *_names("cold_us instructions default_instructions relaxed_strategy relaxed_config relaxed_arithmetic relaxed_us"),
     *_names("samples cache flags default_flags peer_flags ties cut_short detail peer_detail image_launches bridge_us"),
     *_names("region setup_us setup_bytes"),
+    "source",
     *_interval_columns("time_us default_us peer_us cold_us relaxed_us speedup_vs_default speedup_vs_peer"),
 )
 SUMMARY = (
@@ -140,6 +141,7 @@ def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
             "kernel_name": kernel.name,
             "same_as": kernel.same_as,
             "region": homes[kernel.index],
+            "source": kernel.source,
             "strategy": result.winner.strategy if result.winner else None,
             "config": tuned.config if tuned else None,
             **_against_others(tuned, result.default, result.timing.peer),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-from tinygrad import Tensor
+from tinygrad import Context, Tensor
 from tinygrad.codegen.simplify import pm_flatten_range
 from tinygrad.device import Buffer as DeviceBuffer
 from tinygrad.engine.realize import get_call_arg_uops
@@ -11,6 +11,7 @@ from tinygrad.helpers import IMAGE
 from tinygrad.schedule.rangeify import pm_mops
 from tinygrad.uop.ops import Ops, UOp, graph_rewrite
 
+from tinysweep.bridge.sources import source_of
 from tinysweep.bridge.uops import dtype_name, export_ast
 from tinysweep.core.errors import UserError
 from tinysweep.graph.ast import Ast, Buffer
@@ -96,7 +97,8 @@ class Trace:
                 self._fixed.add(ast)
             views = tuple(map(self._view, arguments))
             self._written |= {views[slot].storage for slot in ast.outputs}
-            self._calls.append(KernelCall(ast=self._asts.setdefault(ast, len(self._asts)), views=views))
+            number = self._asts.setdefault(ast, len(self._asts))
+            self._calls.append(KernelCall(ast=number, views=views, source=source_of(call)))
 
     def _unread(self) -> list[View]:
         """What is written and not read afterwards: the results of a step that works in place."""
@@ -139,7 +141,8 @@ def schedule(tensors: Sequence[Tensor]) -> tuple[Trace, dict[int, Tensor]]:
 
     def add(tensors: Iterable[Tensor]) -> None:
         if lazy := [tensor for tensor in tensors if _has_data(tensor) and not tensor.uop.has_buffer_identity()]:
-            trace.add(*Tensor.linear_with_vars(*lazy))
+            with Context(SCACHE=0):
+                trace.add(*Tensor.linear_with_vars(*lazy))
 
     if not IMAGE:  # image convolutions all end in a view, and are deployed as thneed files, whose outputs are buffers
         add(tensors)

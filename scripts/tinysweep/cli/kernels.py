@@ -25,6 +25,6 @@ def main(arguments: Sequence[str]) -> int:
     for each in kernels:
         axes = " ".join(map(str, each.shape)), " ".join(each.axis_types)
         twin = None if each.same_as == each.index else each.same_as
-        rows.append((each.index, *axes, each.flops, each.bytes, ", ".join(each.operations), twin))
-    print_table(("kernel", "shape", "axis types", "FLOPs", "bytes", "operations", "same as"), rows)
+        rows.append((each.index, *axes, each.flops, each.bytes, ", ".join(each.operations), twin, each.source))
+    print_table(("kernel", "shape", "axis types", "FLOPs", "bytes", "operations", "same as", "source"), rows)
     return 0

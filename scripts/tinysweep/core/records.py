@@ -163,6 +163,7 @@ class Kernel(Frozen):
     problem: Problem | None = None
     unmatched: str = ""  # why there is no problem
     symbolic: bool = False  # it was swept at one value of its variables, so its winner cannot be deployed
+    source: str = ""  # the model's own node, or file:line, that it came from
 
     @property
     def title(self) -> str:

@@ -35,6 +35,7 @@ class View(Frozen):
 class KernelCall(Frozen):
     ast: int
     views: tuple[View, ...]
+    source: str = ""  # the model's own node, or file:line, that it came from
 
 
 class Replayed(Frozen):

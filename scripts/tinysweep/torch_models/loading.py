@@ -25,7 +25,7 @@ def tensors_in(value: object) -> list[Any]:
 
 def named_tensors(values: Mapping[Any, object]) -> dict[str, Any]:
     """Where one value holds several, they are numbered."""
-    named = {}
+    named: dict[str, Any] = {}
     for name, value in values.items():
         tensors = tensors_in(value)
         named |= {f"{name}_{place}" if len(tensors) > 1 else str(name): each for place, each in enumerate(tensors)}

@@ -5,6 +5,7 @@ float16 weights for their values. So the `onnx` package does the parsing.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,11 @@ from tinysweep.core.errors import UserError
 from tinysweep.graph.bounded import Array
 
 DOMAINS = {"": Domain.ONNX} | {domain.value: domain for domain in Domain}
+
+
+@dataclass(frozen=True)
+class NamedNode(OnnxNode):
+    name: str
 
 
 def operator(node: OnnxNode) -> str:
@@ -94,7 +100,8 @@ def parsed(
         if proto.op_type == "Cast":
             read(proto.output[0], tinygrad_dtype, opts["to"])
         opset = OpSetId(domain, opsets.get(domain, 1))
-        return OnnxNode(proto.op_type, opset, tuple(proto.input), tuple(proto.output), opts)
+        name = proto.name or " ".join([proto.op_type, *proto.output[:1]])
+        return NamedNode(proto.op_type, opset, tuple(proto.input), tuple(proto.output), opts, name)
 
     return {
         "name": graph.name,

@@ -15,6 +15,7 @@ from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxRunner, OnnxVal
 from tinysweep.bridge.onnx.graph import DOMAINS, operator, parsed, tensor_of
 from tinysweep.bridge.onnx.operators import MENDED
 from tinysweep.bridge.patches import compilers_mended
+from tinysweep.bridge.sources import in_node
 from tinysweep.config.model_files import read_onnx
 from tinysweep.core.errors import UserError
 
@@ -85,7 +86,8 @@ class OnnxModel(OnnxRunner):
         """`varying` names what follows from the inputs' values, and not from their shapes alone."""
         for node in graph.graph_nodes:
             try:
-                results, varies = self._apply(graph, node, values, varying)
+                with in_node(getattr(node, "name", "")):
+                    results, varies = self._apply(graph, node, values, varying)
                 made = dict(zip(node.outputs, results[: len(node.outputs)], strict=True))
             except UserError:
                 raise

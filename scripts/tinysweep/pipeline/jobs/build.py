@@ -57,13 +57,15 @@ def _save(built: "Built", path: Path) -> None:
 
 def _build(device: DeviceDef, definition: WorkloadDef, path: Path) -> None:
     from tinysweep.bridge.patches import mended
+    from tinysweep.bridge.sources import following_sources
 
     with mended(device):
         kind = import_module(
             "tinysweep.thneed.workload" if definition.RECORDED else f"tinysweep.workloads.{definition.kind}"
         )
         if hasattr(kind, "build"):
-            _save(kind.build(definition), path)
+            with following_sources():
+                _save(kind.build(definition), path)
         else:
             kind.convert(definition, device, path)
 

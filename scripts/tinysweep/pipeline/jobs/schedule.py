@@ -87,7 +87,8 @@ def _kernels(probe: Probe, path: Path, workload: WorkloadDef, cases: Path, mem_m
         firsts = schedule_replayed(file, selected, cases)
     else:
         firsts = _from_asts(probe, file, selected, cases, workload.rtol)
-    return count, [firsts[model.calls[index].ast].model_copy(update={"index": index}) for index in selected]
+    calls = ((index, model.calls[index]) for index in selected)
+    return count, [firsts[call.ast].model_copy(update={"index": index, "source": call.source}) for index, call in calls]
 
 
 def schedule(
