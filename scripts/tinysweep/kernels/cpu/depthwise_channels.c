@@ -50,7 +50,8 @@ INLINE void convolve_tile(output o, place at, const f32 *staged, const f32 *wind
   ROLLED for (long j = 0; j < WINDOW_X; j++) {
     vec weights[WINDOW_Y];
     UNROLLED for (long i = 0; i < WINDOW_Y; i++) weights[i] = read(window + (i * WINDOW_X + j) * LANES);
-    slide_column(acc, rows, columns, weights, staged + j * DILATION_X * LANES, STAGED_ROW, STRIDE_X * LANES);
+    slide_column(acc, rows, columns, weights, (column){WINDOW_Y, STRIDE_Y, DILATION_Y}, staged + j * DILATION_X * LANES,
+                 STAGED_ROW, STRIDE_X * LANES);
   }
   UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int x = 0; x < columns; x += 4)
     finish_four(o, moved(moved(at, Y_AXIS, r), X_AXIS, x), GROUP_AXIS, channels, X_AXIS, columns - x, &acc[r][x]);

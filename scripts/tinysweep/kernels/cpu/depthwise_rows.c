@@ -21,8 +21,8 @@ INLINE void convolve_tile(output o, place at, const f32 *staged, pointer weight,
       vec weights[WINDOW_Y];
       UNROLLED for (long i = 0; i < WINDOW_Y; i++)
         weights[i] = load_one(advance(weight, c * WEIGHT_C + i * WEIGHT_Y + j * WEIGHT_X));
-      const f32 *column = staged + c * BAND_FLOATS + j * DILATION_X % STRIDE_X * PITCH + j * DILATION_X / STRIDE_X;
-      slide_column(acc, rows, vectors, weights, column, STAGED_ROW, LANES);
+      const f32 *first = staged + c * BAND_FLOATS + j * DILATION_X % STRIDE_X * PITCH + j * DILATION_X / STRIDE_X;
+      slide_column(acc, rows, vectors, weights, (column){WINDOW_Y, STRIDE_Y, DILATION_Y}, first, STAGED_ROW, LANES);
     }
   }
   UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)

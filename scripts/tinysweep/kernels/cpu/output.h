@@ -50,14 +50,9 @@ INLINE void finish(output o, place at, int axis, long count, vec acc) {
   store(out_at(o, at), out_strides[axis], count, epilogue(o, at, axis, count, acc));
 }
 
-// Finishes min(width, 4) vectors that are neighbours along `across`, transposing them if the output runs that way.
+// Finishes min(width, 4) vectors that are neighbours along `across`.
 INLINE void finish_four(output o, place at, int axis, long count, int across, int width, const vec acc[4]) {
   vec done[4];
   UNROLLED for (int j = 0; j < 4; j++) done[j] = j < width ? epilogue(o, moved(at, across, j), axis, count, acc[j]) : 0;
-  if (out_strides[across] == 1) {
-    store_transposed(out_at(o, at), out_strides[axis], count, width, done);
-  } else {
-    UNROLLED for (int j = 0; j < 4; j++)
-      if (j < width) store(out_at(o, moved(at, across, j)), out_strides[axis], count, done[j]);
-  }
+  store_four(out_at(o, at), out_strides[axis], count, out_strides[across], width, done);
 }

@@ -2,6 +2,7 @@
 //
 // Each step of a tile loads NV vectors of B, broadcasts MR elements of A, and does MR * NV multiply-adds.
 
+#include "outer.h"
 #include "pack.h"
 
 enum {
@@ -63,8 +64,7 @@ INLINE void multiply_step(const job *j, vec acc[MR][NV], const f32 *const a[MR],
   vec across[NV];
   UNROLLED for (int v = 0; v * LANES < columns; v++)
     across[v] = load(advance(*b, v * LANES), 1, PACK_B ? LANES : columns - v * LANES);
-  UNROLLED for (int r = 0; r < rows; r++)
-    UNROLLED for (int v = 0; v * LANES < columns; v++) acc[r][v] += a[r][offset] * across[v];
+  add_outer_product(acc, a, offset, across, rows, CEIL_DIV(columns, LANES));
   if (PACED) UNROLLED for (int v = 0; v < NV; v++) __builtin_prefetch(b->bytes + B_BYTES_AHEAD + v * LINE_BYTES);
   *b = advance(*b, PACK_B ? NR : factor_b(j).depth_step);
 }

@@ -22,12 +22,17 @@ def tilings(product: Product, limits: Limits, swaps: tuple[int, ...] = (0, 1)) -
     def cost(params: Params) -> float:
         return _cycles(product.oriented(params["SWAP"]), limits, params)
 
+    def tiles(turned: Product) -> list[tuple[int, int]]:
+        return register_tiles(
+            turned.a.size, turned.b.size, limits, 8 if turned.a.line else 12
+        )  # a pointer for each line
+
     # The best split among threads for each orientation and register tile.
     seeds = sorted(
         (
             min(_splits(product.oriented(swap), limits, {"SWAP": swap, "MR": mr, "NV": nv}), key=cost)
             for swap in swaps
-            for mr, nv in _register_tiles(product.oriented(swap), limits)
+            for mr, nv in tiles(product.oriented(swap))
         ),
         key=cost,
     )
@@ -40,14 +45,14 @@ def tilings(product: Product, limits: Limits, swaps: tuple[int, ...] = (0, 1)) -
     return distinct(ordered + [params for group in varied[1:] for params in group[:6]])[:MOST_CANDIDATES]
 
 
-def _register_tiles(product: Product, limits: Limits) -> list[tuple[int, int]]:
+def register_tiles(rows: int, columns: int, limits: Limits, tallest: int = 12) -> list[tuple[int, int]]:
     """As many rows as fit beside a row of B and one broadcast, and the fewer that share the rows out evenly."""
     tiles = []
-    for nv in range(1, min(ceil_div(product.b.size, lanes(limits)), 6) + 1):
-        most = min((registers(limits) - nv - 1) // nv, 8 if product.a.line else 12)  # a row of an image takes a pointer
+    for nv in range(1, min(ceil_div(columns, lanes(limits)), 6) + 1):
+        most = min((registers(limits) - nv - 1) // nv, tallest)
         if limits.arch == "aarch64":  # its compiler loads every broadcast of a step before the first is used
             most = min(most, (registers(limits) - nv) // (nv + 1))
-        tiles += [(min(most, product.a.size), nv), (even_step(product.a.size, most), nv)]
+        tiles += [(min(most, rows), nv), (even_step(rows, most), nv)]
     return list(dict.fromkeys(tiles))
 
 
@@ -118,15 +123,20 @@ def _collides(a: Factor) -> bool:
     return a.step % PAGE_FLOATS == 0 if a.depth_step == 1 else a.depth_step > 64
 
 
+def step_cycles(rows: int, vectors: int, mr: int, nv: int) -> float:
+    """For one depth of all the tiles that cover a block."""
+    return sum(
+        down * along * (max(r * v / PIPES, (r + v) / PIPES, LATENCY) + 0.04 * (r + 3 * v))
+        for (r, down), (v, along) in combinations(pieces(rows, mr), pieces(vectors, nv))
+    )
+
+
 def _cycles(product: Product, limits: Limits, params: Params) -> float:
     """For the busiest thread."""
     a, b, width, mr, nv = product.a, product.b, lanes(limits), params["MR"], params["NV"]
     rows = min(a.size, ceil_div(ceil_div(a.size, mr), params["ROW_BLOCKS"]) * mr)
     vectors = min(ceil_div(b.size, width), ceil_div(ceil_div(b.size, nv * width), params["COLUMN_BLOCKS"]) * nv)
-    step = sum(
-        down * along * (max(r * v / PIPES, (r + v) / PIPES, LATENCY) + 0.04 * (r + 3 * v))
-        for (r, down), (v, along) in combinations(pieces(rows, mr), pieces(vectors, nv))
-    )
+    step = step_cycles(rows, vectors, mr, nv)
     if a.is_matrix and a.depth_step == 1:
         step += rows / width * (3 if params["PACK_A"] else 2)
     elif params["PACK_A"] or _collides(a):  # a tile's few rows fill only part of a vector, and of a cache line

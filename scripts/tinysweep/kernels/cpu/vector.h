@@ -145,6 +145,12 @@ INLINE void store_transposed(pointer p, long stride, long count, int width, vec 
     if (l < count) store_quad(advance(p, l * stride), get_quad(v[l & 3], l & ~3), width);
 }
 
+// The same for vectors that are `across` apart. It transposes them if that is 1.
+INLINE void store_four(pointer p, long stride, long count, long across, int width, vec v[4]) {
+  if (across == 1) return store_transposed(p, stride, count, width, v);
+  UNROLLED for (int j = 0; j < 4; j++) if (j < width) store(advance(p, j * across), stride, count, v[j]);
+}
+
 INLINE f32 sum_lanes(vec v) {
   quad sum = get_quad(v, 0);
   UNROLLED for (int l = 4; l < LANES; l += 4) sum += get_quad(v, l);

@@ -4,14 +4,18 @@
 
 #include "vector.h"
 
-INLINE void slide_column(vec acc[TILE_Y][TILE_X], const int rows, const int vectors, const vec weights[WINDOW_Y],
+typedef struct {
+  int taps, stride, dilation;
+} column;
+
+INLINE void slide_column(vec acc[TILE_Y][TILE_X], const int rows, const int vectors, const vec *weights, const column c,
                          const f32 *image, const long row_step, const long vector_step) {
-  UNROLLED for (int y = 0; y <= (rows - 1) * STRIDE_Y + (WINDOW_Y - 1) * DILATION_Y; y++) {
+  UNROLLED for (int y = 0; y <= (rows - 1) * c.stride + (c.taps - 1) * c.dilation; y++) {
     UNROLLED for (int v = 0; v < vectors; v++) {
       const vec seen = read(image + y * row_step + v * vector_step);
-      UNROLLED for (int i = 0; i < WINDOW_Y; i++) {
-        const int top = y - i * DILATION_Y;
-        if (top >= 0 && top % STRIDE_Y == 0 && top / STRIDE_Y < rows) acc[top / STRIDE_Y][v] += weights[i] * seen;
+      UNROLLED for (int i = 0; i < c.taps; i++) {
+        const int top = y - i * c.dilation;
+        if (top >= 0 && top % c.stride == 0 && top / c.stride < rows) acc[top / c.stride][v] += weights[i] * seen;
       }
     }
   }
