@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from tinysweep.analysis.results import WorkloadResult
 from tinysweep.core import stats
+from tinysweep.core.dtypes import FLOATS
 from tinysweep.core.records import Kernel, Measurement, Probe
 from tinysweep.core.stats import Interval
 
@@ -76,8 +77,9 @@ def best_beam(workload: WorkloadResult) -> tuple[str, Measurement] | None:
 
 def peak_gflops(probe: Probe, kernel: Kernel) -> float | None:
     """Other floats run on the float32 units where there are no tensor cores. No integer peak is probed."""
-    plain = "float" in kernel.dtype and (kernel.dtype, probe.limits.language) != ("float16", "cuda")
-    return probe.peak_gflops.get(kernel.dtype, probe.peak_gflops.get("float32") if plain else None)
+    if probe.limits.language == "cuda" and kernel.dtype in FLOATS and FLOATS[kernel.dtype].tensor_cores:
+        return probe.peak_gflops.get("float16")  # tensor cores take all 16-bit types at one rate
+    return probe.peak_gflops.get(kernel.dtype, probe.peak_gflops.get("float32") if "float" in kernel.dtype else None)
 
 
 class Roof(NamedTuple):

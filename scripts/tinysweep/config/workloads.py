@@ -9,21 +9,17 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tinysweep.config.model_files import external_data, is_capture
 from tinysweep.config.section import Amount, Count, Definition, File, Index, Many, Only, lower
+from tinysweep.core.dtypes import FLOATS, FloatName
 
-DTYPE_NAMES = {
-    **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
-    **dict.fromkeys(("fp16", "f16", "half"), "float16"),
-}
-ITEM_BYTES = {"float32": 4, "float16": 2}
+DTYPE_NAMES = {alias: name for name, dtype in FLOATS.items() for alias in dtype.aliases}
+ITEM_BYTES = {name: dtype.bytes for name, dtype in FLOATS.items()}
 
 
 def _pair(value: object) -> object:
     return value if isinstance(value, list | tuple) else (value, value)
 
 
-Dtype = Annotated[
-    Literal["float32", "float16"], BeforeValidator(lambda name: DTYPE_NAMES.get(n := str(lower(name)), n))
-]
+Dtype = Annotated[FloatName, BeforeValidator(lambda name: DTYPE_NAMES.get(n := str(lower(name)), n))]
 Counts = Annotated[tuple[Count, Count], BeforeValidator(_pair)]
 Shape = Annotated[Many[Count], Field(min_length=4, max_length=4)]
 

@@ -5,17 +5,18 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from tinysweep.core.dtypes import DtypeName, RoundingOp
 from tinysweep.core.program import Frozen
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
-StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where", "half"] | MaskOp
+StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where"] | RoundingOp | MaskOp
 
 
 class Operand(Frozen):
     """A strided view of one of the kernel's buffers. A stride of 0 broadcasts."""
 
     buffer: int
-    dtype: Literal["float32", "float16"]
+    dtype: DtypeName
     strides: tuple[int, ...]
     offset: int = 0
     constant: bool = False  # a weight: the same in every run, so a set-up launch may read it
@@ -24,7 +25,7 @@ class Operand(Frozen):
 class Step(Frozen):
     """One float32 operation of an epilogue. Step `i` defines `t<i>`; arguments are `acc`, `e<i>`, `t<i>` or numbers.
 
-    `half` rounds to float16, and so gives infinity beyond its range.
+    `half` rounds to float16 and `bfloat` to bfloat16, and so they give infinity beyond those ranges.
     """
 
     op: StepOp
@@ -68,6 +69,10 @@ class Matmul(Fused):
         return (*self.batch, self.m, self.n)
 
     @property
+    def factors(self) -> dict[str, Operand]:
+        return {"a": self.a, "b": self.b}
+
+    @property
     def flops(self) -> int:
         return 2 * prod(self.out_shape) * self.k
 
@@ -96,6 +101,10 @@ class Conv(Fused):
     @property
     def out_shape(self) -> tuple[int, ...]:
         return (self.batch, self.groups, self.out_channels, *self.out_size)
+
+    @property
+    def factors(self) -> dict[str, Operand]:
+        return {"image": self.image, "weight": self.weight}
 
     @property
     def flops(self) -> int:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from tinysweep.core.dtypes import FloatName
+
 Size = tuple[int, int, int]
 Arithmetic = Literal["plain", "strassen", "split"]
 Language = Literal["c", "cuda", "opencl", "hexagon", "amdgpu", "other"]
@@ -19,7 +21,7 @@ class TensorMap(Frozen):
     """A descriptor for Hopper's bulk tensor copies, passed by value as a 128-byte `__grid_constant__` argument."""
 
     buffer: int
-    dtype: Literal["float16", "bfloat16", "float32"]
+    dtype: FloatName
     sizes: tuple[int, ...]  # in elements, innermost first
     strides: tuple[int, ...]  # in bytes, for every axis but the innermost
     box: tuple[int, ...]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tinysweep.core.dtypes import DTYPES
 from tinysweep.core.problem import Chain, Conv, Fused, Matmul, Operand
 from tinysweep.core.program import Limits, Program
 
@@ -13,8 +14,7 @@ Params = Mapping[str, int]
 Defines = dict[str, int | str]
 P = TypeVar("P", bound=Matmul | Conv | Chain)
 LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
-# Each language's header defines these two element types.
-ELEMENT_TYPES = {"float32": "f32", "float16": "f16"}
+ELEMENT_TYPES = {name: dtype.element for name, dtype in DTYPES.items()}
 
 
 class Declined(Exception):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.core.records import NEAREST
+from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.tail import Unsuited, read_tail
 
@@ -23,6 +24,10 @@ class Stage:
     problem: Matmul | Conv
     buffers: Mapping[int, Array | int]
     planes: tuple[tuple[int, int], ...] = ()  # image sizes nearby, for reading pixels as rows and columns
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return (*self.problem.factors.values(), self.problem.out, *self.problem.extras)
 
 
 @dataclass(frozen=True)
@@ -120,22 +125,21 @@ def _finished(layer: Layer, stage: Stage, extras: Sequence[Tensor], channel: int
     return replace(layer, left=left, right=right, bias=bias, tail=tuple(tail))
 
 
-def _of_one_type(layer: Layer, problem: Matmul | Conv, dtype: str) -> Layer:
+def _of_one_type(layer: Layer, stage: Stage, dtype: str) -> Layer:
     """No library multiplies float16 by float32, so the nearest equivalent is timed, and labelled."""
-    factors = (problem.a, problem.b) if isinstance(problem, Matmul) else (problem.image, problem.weight)
-    if all(operand.dtype == dtype for operand in (*factors, problem.out, *problem.extras)):
+    if all(operand.dtype == dtype for operand in stage.operands):
         return layer
 
     def converted(tensor: T) -> T:
         if isinstance(tensor, Tensor) and isinstance(tensor.data, np.ndarray):
-            return replace(tensor, data=tensor.data.astype(dtype))
+            return replace(tensor, data=tensor.data.astype(numpy_dtype(dtype)))
         return tensor
 
     return replace(
         layer,
         left=converted(layer.left),
         right=converted(layer.right),
-        bias=None if layer.bias is None else layer.bias.astype(dtype),
+        bias=None if layer.bias is None else layer.bias.astype(numpy_dtype(dtype)),
         tail=tuple((op, converted(arg)) for op, arg in layer.tail),
         note=f"{NEAREST}: all operands were made {dtype} beforehand",
     )
@@ -156,7 +160,7 @@ def as_product(stage: Stage, dtype: str) -> Layer:
     layer = Layer(tensor(problem.a, m, k), tensor(problem.b, k, n), tensor(problem.out, m, n), None, weight_is_left)
     channel = len(layer.out.shape) - 1 - weight_is_left
     extras = [tensor(extra, m, n) for extra in problem.extras]
-    return _of_one_type(_finished(layer, stage, extras, channel, channel), problem, dtype)
+    return _of_one_type(_finished(layer, stage, extras, channel, channel), stage, dtype)
 
 
 def _pointwise(problem: Matmul, planes: Sequence[tuple[int, int]]) -> Conv:
@@ -209,4 +213,4 @@ def as_convolution(stage: Stage, dtype: str) -> Layer:
         conv,
     )
     extras = [tensor(extra, conv.out_shape, 1) for extra in conv.extras]
-    return _of_one_type(_finished(layer, stage, extras, 1, 0), stage.problem, dtype)
+    return _of_one_type(_finished(layer, stage, extras, 1, 0), stage, dtype)

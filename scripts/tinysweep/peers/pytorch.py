@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 
-from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.dtypes import DTYPES
+from tinysweep.core.problem import Conv
 from tinysweep.devices.cuda.launcher import CudaLauncher, Graphs, Replay
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Stage, Tensor, as_convolution, as_product, rearranged
@@ -28,6 +30,11 @@ FINISHES: dict[str, Callable[..., Any]] = {
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
 }
 Tail = list[tuple[str, Any]]
+
+
+def _upload(values: Any) -> Any:
+    """By way of float32, which holds them exactly: PyTorch takes no bfloat16 from NumPy."""
+    return torch.from_numpy(np.array(values, np.float32, order="C")).to(getattr(torch, values.dtype.name)).cuda()
 
 
 def _product(left: Any, right: Any, bias: Any, tail: Tail) -> Any:
@@ -89,6 +96,7 @@ class PyTorch(Library):
         self._launcher = launcher
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         torch.backends.cudnn.benchmark = True
         torch.backends.cuda.preferred_blas_library("cublas")  # its default, which `build` changes
         torch.cuda.set_device(launcher.index)
@@ -97,8 +105,7 @@ class PyTorch(Library):
 
     def layer(self, stage: Stage, method: str) -> Layer:
         problem = stage.problem
-        factors = (problem.a, problem.b) if isinstance(problem, Matmul) else (problem.image, problem.weight)
-        dtype = "float16" if any(factor.dtype == "float16" for factor in factors) else "float32"
+        dtype = min((factor.dtype for factor in problem.factors.values()), key=lambda name: DTYPES[name].bytes)
         if method == COLUMNS and not (isinstance(problem, Conv) and problem.groups == 1):
             raise Unsuited("im2col is for dense convolutions")
         return (as_product if method in (BLAS, BLAS_LT) else as_convolution)(stage, dtype)
@@ -126,10 +133,10 @@ class PyTorch(Library):
             if isinstance(tensor.data, int):
                 return rearranged(made[tensor.data], layers[tensor.data].out, tensor, torch.permute, torch.reshape)
             if id(tensor) not in uploaded:
-                uploaded[id(tensor)] = torch.from_numpy(tensor.data).cuda().permute(tensor.from_stored)
+                uploaded[id(tensor)] = _upload(tensor.data).permute(tensor.from_stored)
             return uploaded[id(tensor)]
 
-        biases = [None if layer.bias is None else torch.tensor(layer.bias).cuda() for layer in layers]
+        biases = [None if layer.bias is None else _upload(layer.bias) for layer in layers]
         for layer, method in zip(layers, methods, strict=True):
             if layer.conv and not isinstance(layer.right.data, int):
                 form = torch.channels_last if method == NHWC else torch.contiguous_format
@@ -152,7 +159,7 @@ class PyTorch(Library):
             return [made[place].permute(layers[place].out.order).contiguous() for place in wanted]
 
         def results() -> list[Array]:
-            return [out.cpu().numpy() for out in run()]
+            return [out.float().cpu().numpy() for out in run()]
 
         detail = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, TF32 off"
         return Peer(self.batch(run), results, detail)

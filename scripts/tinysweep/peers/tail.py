@@ -5,6 +5,7 @@ from math import erf, sqrt
 
 import numpy as np
 
+from tinysweep.core.dtypes import ROUNDINGS
 from tinysweep.core.problem import Step
 from tinysweep.graph.bounded import Array
 
@@ -70,8 +71,8 @@ def _unrounded(steps: Sequence[Step]) -> list[Step]:
     names: dict[str | float, str | float] = {}
     for place, step in enumerate(steps):
         args = tuple(names.get(arg, arg) for arg in step.args)
-        names[f"t{place}"] = args[0] if step.op == "half" else f"t{len(kept)}"
-        if step.op != "half":
+        names[f"t{place}"] = args[0] if step.op in ROUNDINGS else f"t{len(kept)}"
+        if step.op not in ROUNDINGS:
             kept.append(Step(op=step.op, args=args))
     return kept
 

@@ -8,6 +8,7 @@ import numpy as np
 from tinygrad import Tensor
 
 from tinysweep.config.workloads import TorchDef
+from tinysweep.graph.ast import ML_TYPES, numpy_dtype
 from tinysweep.graph.bounded import Array
 
 
@@ -27,5 +28,7 @@ class Inputs:
 
     def normal(self, *shape: int, dtype: str = "float32") -> tuple[Tensor, Array]:
         """N(0,1), realised, and the same values in float64."""
-        values = self._rng.standard_normal(shape, np.float32).astype(dtype)
-        return Tensor(values).realize(), values.astype(np.float64)
+        values = self._rng.standard_normal(shape, np.float32).astype(numpy_dtype(dtype))
+        # tinygrad takes only NumPy's own types from an array.
+        tensor = Tensor(values.tobytes(), dtype=dtype).reshape(shape) if dtype in ML_TYPES else Tensor(values)
+        return tensor.realize(), values.astype(np.float64)

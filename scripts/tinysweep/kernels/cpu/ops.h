@@ -14,6 +14,7 @@ INLINE vec op_max(vec a, vec b) { return a < b ? b : a; }
 INLINE vec op_reciprocal(vec a) { return 1.0f / a; }
 INLINE vec op_sqrt(vec a) { return __builtin_elementwise_sqrt(a); }
 INLINE vec op_half(vec a) { return __builtin_convertvector(__builtin_convertvector(a, half_vec), vec); }
+INLINE vec op_bfloat(vec a) { return widen_bfloats(narrow_bfloats(a)); }
 INLINE vec op_less(vec a, vec b) { return truth(a < b); }
 INLINE vec op_unequal(vec a, vec b) { return truth(a != b); }
 INLINE vec op_not(vec a) { return truth(a == 0.0f); }

@@ -40,7 +40,7 @@ typedef struct {
 
 // Rows of B are often a power of two apart and so share a cache set, which holds few of them: fetch only just ahead.
 INLINE backlog pack_one_row(factor b, backlog next) {
-  const pointer from = {(char *)next.from, b.data.size}, later = advance(from, ROWS_AHEAD * b.depth_step);
+  const pointer from = pointing(b.data, next.from), later = advance(from, ROWS_AHEAD * b.depth_step);
   const int aligned = (NC * from.size | b.depth_step * from.size) % LINE_BYTES == 0;
   UNROLLED for (int byte = 0; byte < NC * from.size; byte += LINE_BYTES) __builtin_prefetch(later.bytes + byte);
   if (!aligned) __builtin_prefetch(advance(later, NC - 1).bytes);
@@ -72,7 +72,7 @@ INLINE void multiply_step(const job *j, vec acc[MR][NV], const f32 *const a[MR],
 INLINE void multiply_depths(const job *j, tile t, backlog *next, vec acc[MR][NV], const int rows, const int columns) {
   const factor fa = factor_a(j), fb = factor_b(j);
   const long depth = DEPTH % KC ? t.depth : KC;
-  pointer b = {(char *)t.b, PACK_B ? sizeof(f32) : fb.data.size};
+  pointer b = PACK_B ? POINTER(f32, t.b) : pointing(fb.data, t.b);
   const f32 *a[MR];
 
   if (!PACK_A && !is_matrix(fa)) {  // an image in place: a direct convolution

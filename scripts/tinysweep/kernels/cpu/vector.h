@@ -1,15 +1,31 @@
-// Portable vectors of LANES floats, and strided access to float32 and float16 memory.
+// Portable vectors of LANES floats, and strided access to memory of any element type. Integers are only read, by `load`.
 //
 // Every function is inlined, so types, strides and counts that are constants at the call cost nothing.
 // No load or store touches an element that it was not asked for.
 
 typedef float f32;
 typedef _Float16 f16;
+typedef signed char i8;
+typedef unsigned char u8;
+typedef short i16;
+typedef unsigned short u16;
+typedef int i32;
+typedef unsigned u32;
+typedef long i64;
+typedef unsigned long u64;
+typedef struct {
+  u16 bits;
+} bf16;
+
 typedef f32 vec __attribute__((ext_vector_type(LANES)));
 typedef int mask __attribute__((ext_vector_type(LANES)));
 typedef f16 half_vec __attribute__((ext_vector_type(LANES)));
+typedef u32 bits_vec __attribute__((ext_vector_type(LANES)));
+typedef u16 bfloat_vec __attribute__((ext_vector_type(LANES)));
 typedef f32 quad __attribute__((ext_vector_type(4)));
 typedef f16 half_quad __attribute__((ext_vector_type(4)));
+typedef u32 bits_quad __attribute__((ext_vector_type(4)));
+typedef u16 bfloat_quad __attribute__((ext_vector_type(4)));
 
 // Without the minimum width, clang splits 512-bit vectors in two.
 #define FULL_WIDTH __attribute__((min_vector_width(LANES * 32)))
@@ -30,15 +46,26 @@ enum { LINE_BYTES = 64, LINE_FLOATS = LINE_BYTES / sizeof(f32) };
 // Where part `index` starts when `total` things are cut into `parts` nearly equal runs.
 INLINE long share(long total, long index, long parts) { return total * index / parts; }
 
-// A pointer to elements of either type.
+// With its size, this tells an element's type.
+typedef enum { IEEE_FLOAT, BRAIN_FLOAT, SIGNED_INTEGER, UNSIGNED_INTEGER } encoding;
+
+#define ENCODING(type)                                                                        \
+  _Generic((type){0}, f32: IEEE_FLOAT, f16: IEEE_FLOAT, bf16: BRAIN_FLOAT, i8: SIGNED_INTEGER, \
+           i16: SIGNED_INTEGER, i32: SIGNED_INTEGER, i64: SIGNED_INTEGER, default: UNSIGNED_INTEGER)
+
+// A pointer to elements of any type.
 typedef struct {
   char *bytes;
   long size;
+  encoding encoding;
 } pointer;
 
-#define POINTER(type, base) ((pointer){(char *)(base), sizeof(type)})
+#define POINTER(type, base) ((pointer){(char *)(base), sizeof(type), ENCODING(type)})
 
-INLINE pointer advance(pointer p, long elements) { return (pointer){p.bytes + elements * p.size, p.size}; }
+// Elements of the same type as p's, somewhere else.
+INLINE pointer pointing(pointer p, const void *bytes) { return (pointer){(char *)bytes, p.size, p.encoding}; }
+
+INLINE pointer advance(pointer p, long elements) { return pointing(p, p.bytes + elements * p.size); }
 
 INLINE mask lane_numbers(void) {
   mask numbers = 0;
@@ -46,10 +73,23 @@ INLINE mask lane_numbers(void) {
   return numbers;
 }
 
-INLINE f32 load_one(pointer p) { return p.size == sizeof(f16) ? *(f16 *)p.bytes : *(f32 *)p.bytes; }
+// A bfloat16 is the top half of a float32. Rounding is to the nearest, and ties to even; a NaN must not carry over.
+#define ROUNDED_TOP(value, bits) ((value) != (value) ? (bits) >> 16 | 0x40 : ((bits) + 0x7fff + ((bits) >> 16 & 1)) >> 16)
+
+INLINE bfloat_vec narrow_bfloats(vec v) {
+  return __builtin_convertvector(ROUNDED_TOP(v, __builtin_bit_cast(bits_vec, v)), bfloat_vec);
+}
+
+INLINE vec widen_bfloats(bfloat_vec v) { return __builtin_bit_cast(vec, __builtin_convertvector(v, bits_vec) << 16); }
+
+INLINE f32 load_one(pointer p) {
+  if (p.encoding == BRAIN_FLOAT) return __builtin_bit_cast(f32, (u32)*(u16 *)p.bytes << 16);
+  return p.size == sizeof(f16) ? *(f16 *)p.bytes : *(f32 *)p.bytes;
+}
 
 INLINE void store_one(pointer p, f32 value) {
-  if (p.size == sizeof(f16)) *(f16 *)p.bytes = value;
+  if (p.encoding == BRAIN_FLOAT) *(u16 *)p.bytes = ROUNDED_TOP(value, __builtin_bit_cast(u32, value));
+  else if (p.size == sizeof(f16)) *(f16 *)p.bytes = value;
   else *(f32 *)p.bytes = value;
 }
 
@@ -57,18 +97,22 @@ INLINE vec load_vec(pointer p) {
   vec full;
   half_vec half;
   if (p.size == sizeof(f32)) return __builtin_memcpy(&full, p.bytes, sizeof full), full;
-  return __builtin_memcpy(&half, p.bytes, sizeof half), __builtin_convertvector(half, vec);
+  __builtin_memcpy(&half, p.bytes, sizeof half);
+  return p.encoding == BRAIN_FLOAT ? widen_bfloats((bfloat_vec)half) : __builtin_convertvector(half, vec);
 }
 
 INLINE quad load_quad(pointer p) {
   quad full;
   half_quad half;
   if (p.size == sizeof(f32)) return __builtin_memcpy(&full, p.bytes, sizeof full), full;
-  return __builtin_memcpy(&half, p.bytes, sizeof half), __builtin_convertvector(half, quad);
+  __builtin_memcpy(&half, p.bytes, sizeof half);
+  if (p.encoding == BRAIN_FLOAT) return (quad)(__builtin_convertvector((bfloat_quad)half, bits_quad) << 16);
+  return __builtin_convertvector(half, quad);
 }
 
 INLINE void store_vec(pointer p, vec value) {
   half_vec half = __builtin_convertvector(value, half_vec);
+  if (p.encoding == BRAIN_FLOAT) half = (half_vec)narrow_bfloats(value);
   if (p.size == sizeof(f32)) __builtin_memcpy(p.bytes, &value, sizeof value);
   else __builtin_memcpy(p.bytes, &half, sizeof half);
 }
@@ -76,6 +120,8 @@ INLINE void store_vec(pointer p, vec value) {
 // The first `count` of four values.
 INLINE void store_quad(pointer p, quad value, int count) {
   half_quad half = __builtin_convertvector(value, half_quad);
+  if (p.encoding == BRAIN_FLOAT)
+    half = (half_quad)__builtin_convertvector(ROUNDED_TOP(value, (bits_quad)value), bfloat_quad);
   const void *from = p.size == sizeof(f32) ? (void *)&value : (void *)&half;
   if (count >= 4) __builtin_memcpy(p.bytes, from, 4 * p.size);
   else if (count >= 2) __builtin_memcpy(p.bytes, from, 2 * p.size);
@@ -92,8 +138,24 @@ INLINE vec set_quad(vec v, int lane, quad q) {
   return v;
 }
 
+INLINE f32 load_integer(pointer p) {
+  const int is_signed = p.encoding == SIGNED_INTEGER;
+  if (p.size == 1) return is_signed ? (f32)*(i8 *)p.bytes : (f32)*(u8 *)p.bytes;
+  if (p.size == 2) return is_signed ? (f32)*(i16 *)p.bytes : (f32)*(u16 *)p.bytes;
+  if (p.size == 4) return is_signed ? (f32)*(i32 *)p.bytes : (f32)*(u32 *)p.bytes;
+  return is_signed ? (f32)*(i64 *)p.bytes : (f32)*(u64 *)p.bytes;
+}
+
+// The compiler makes one widening load of this, where the processor has one.
+INLINE vec load_integers(pointer p, long stride, long count) {
+  vec v = 0;
+  UNROLLED for (int l = 0; l < LANES; l++) if (l < count || !stride) v[l] = load_integer(advance(p, l * stride));
+  return v;
+}
+
 // `count` elements that are `stride` apart. Lanes beyond them are zero, unless the stride is 0.
 INLINE vec load(pointer p, long stride, long count) {
+  if (p.encoding >= SIGNED_INTEGER) return load_integers(p, stride, count);
   if (stride == 0) return load_one(p);
   if (stride == 1 && count >= LANES) return load_vec(p);
   vec v = 0;

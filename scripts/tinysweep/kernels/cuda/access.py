@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from tinysweep.core.dtypes import DTYPES, Dtype
 from tinysweep.core.problem import Conv, Matmul, Operand
-from tinysweep.core.program import Launch, TensorMap
+from tinysweep.core.program import Launch, Limits, TensorMap
+from tinysweep.kernels.cuda.card import generation
 from tinysweep.kernels.family import Declined, Defines, epilogue_defines, operand_defines
 
 Axis = tuple[int, int]  # size and stride
-ELEMENT_BYTES = {"float32": 4, "float16": 2}
+ELEMENT_BYTES = {name: dtype.bytes for name, dtype in DTYPES.items()}
 VECTOR_BYTES = 16
 INDEX_LIMIT = 2**31 - 2**24  # offsets are ints, and tiles overhang their operands a little
 
@@ -58,6 +60,17 @@ def require_int_offsets(problem: Matmul | Conv) -> None:
 def require_dtype(problem: Matmul | Conv, dtype: str) -> None:
     if any(operand.dtype != dtype for operand, _ in factors(problem)):
         raise Declined(f"both operands must be {dtype}")
+
+
+def tensor_core_type(problem: Matmul | Conv, limits: Limits) -> Dtype:
+    """The type of both operands, if this card's tensor cores multiply it."""
+    dtype, other = (DTYPES[operand.dtype] for operand in problem.factors.values())
+    if dtype != other or dtype.tensor_cores is None:
+        names = " or both ".join(name for name, each in DTYPES.items() if each.tensor_cores)
+        raise Declined(f"both operands must be {names}")
+    if generation(limits) < dtype.tensor_cores:
+        raise Declined(f"{dtype.name} needs the tensor cores of sm_{dtype.tensor_cores}, and this is {limits.arch}")
+    return dtype
 
 
 def launch(entry: str, args: tuple[int | TensorMap, ...], blocks: int, threads: int, shared_bytes: int = 0) -> Launch:

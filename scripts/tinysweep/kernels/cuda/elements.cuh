@@ -4,6 +4,20 @@
 
 using f32 = float;
 struct f16 { unsigned short bits; };
+struct bf16 { unsigned short bits; };
+// Integers are only read.
+using i8 = signed char;
+using u8 = unsigned char;
+using i16 = short;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+
+template <class Element> constexpr bool IS_NARROW = false;
+template <> constexpr bool IS_NARROW<f16> = true;
+template <> constexpr bool IS_NARROW<bf16> = true;
 
 constexpr int WARP = 32;
 
@@ -18,28 +32,51 @@ template <int SIZE, int TILE> INLINE bool within(int index) { return SIZE % TILE
 
 INLINE unsigned shared_address(const void* pointer) { return (unsigned)__cvta_generic_to_shared(pointer); }
 
-INLINE f32 widen(f32 value) { return value; }
+template <class Number> INLINE f32 widen(Number value) { return value; }
+INLINE f32 widen(bf16 value) { return __uint_as_float((unsigned)value.bits << 16); }
 INLINE f32 widen(f16 value) {
   f32 wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
   return wide;
 }
 
-INLINE f16 narrow(f32 value) {
+// Rounds to the nearest, and ties to even.
+template <class Element = f16> INLINE Element narrow(f32 value) { return value; }
+
+template <> INLINE f16 narrow<f16>(f32 value) {
   f16 half;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
   return half;
 }
 
-INLINE unsigned narrow_pair(f32 low, f32 high) {
+template <> INLINE bf16 narrow<bf16>(f32 value) {
+  bf16 half;
 #if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
+#else
+  const unsigned bits = __float_as_uint(value);
+  half.bits = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  return half;
+}
+
+template <class Element = f16> INLINE unsigned narrow_pair(f32 low, f32 high) {
+  return narrow<Element>(low).bits | (unsigned)narrow<Element>(high).bits << 16;
+}
+
+#if __CUDA_ARCH__ >= 800
+template <> INLINE unsigned narrow_pair<f16>(f32 low, f32 high) {
   unsigned pair;
   asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
   return pair;
-#else
-  return narrow(low).bits | (unsigned)narrow(high).bits << 16;
-#endif
 }
+
+template <> INLINE unsigned narrow_pair<bf16>(f32 low, f32 high) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+}
+#endif
 
 // Calls `visit(i)` for i below COUNT. Unlike `#pragma unroll`, the compiler cannot refuse.
 template <int COUNT, class Visit> INLINE void unrolled(Visit visit) {
@@ -55,30 +92,23 @@ template <class Item, int COUNT> INLINE void clear(Item (&items)[COUNT]) {
 }
 
 // COUNT neighbouring elements. Whatever their type, they are read and set as float32.
-template <class Element, int COUNT> struct Vector;
-
-template <int COUNT> struct alignas(COUNT < 4 ? 4 * COUNT : 16) Vector<f32, COUNT> {
-  f32 lanes[COUNT];
-  INLINE f32 operator[](int i) const { return lanes[i]; }
+template <class Element, int COUNT, bool PAIRED = IS_NARROW<Element> && (COUNT > 1)>
+struct alignas(sizeof(Element) * COUNT < 16 ? sizeof(Element) * COUNT : 16) Vector {
+  Element lanes[COUNT];
+  INLINE f32 operator[](int i) const { return widen(lanes[i]); }
   INLINE void set(const f32* values) {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) lanes[i] = values[i];
+    for (int i = 0; i < COUNT; i++) lanes[i] = narrow<Element>(values[i]);
   }
 };
 
-template <int COUNT> struct alignas(2 * COUNT) Vector<f16, COUNT> {
+template <class Element, int COUNT> struct alignas(2 * COUNT) Vector<Element, COUNT, true> {
   unsigned pairs[COUNT / 2];
-  INLINE f32 operator[](int i) const { return widen(f16{(unsigned short)(pairs[i / 2] >> i % 2 * 16)}); }
+  INLINE f32 operator[](int i) const { return widen(Element{(unsigned short)(pairs[i / 2] >> i % 2 * 16)}); }
   INLINE void set(const f32* values) {
 #pragma unroll
-    for (int i = 0; i < COUNT / 2; i++) pairs[i] = narrow_pair(values[2 * i], values[2 * i + 1]);
+    for (int i = 0; i < COUNT / 2; i++) pairs[i] = narrow_pair<Element>(values[2 * i], values[2 * i + 1]);
   }
-};
-
-template <> struct Vector<f16, 1> {
-  f16 lane;
-  INLINE f32 operator[](int) const { return widen(lane); }
-  INLINE void set(const f32* values) { lane = narrow(values[0]); }
 };
 
 // Zeros where `valid` is false, and then `from` is not touched.

@@ -1,4 +1,4 @@
-// Any float16 matmul or convolution on the tensor cores of Turing and later cards, with float32 sums.
+// Any matmul or convolution on the tensor cores, with float32 sums: float16 from Turing on, bfloat16 from Ampere on.
 //
 // A block computes a BM x BN tile of the result, BK terms at a time. Each warp holds WM x WN sums, and multiplies
 // 16 x 16 pieces that `ldmatrix` reads, transposed where need be.
@@ -12,6 +12,9 @@
 #include "pipeline.cuh"
 #include "reduce.cuh"
 
+#define QUOTED(text) #text
+#define NAME_OF(type) QUOTED(type)
+
 constexpr int PIECE = 16;
 constexpr int PIECES_M = WM / PIECE, PIECES_N = WN / PIECE;
 static_assert(THREADS == BM / WM * (BN / WN) * WARP && SLICES == 1);
@@ -19,7 +22,7 @@ static_assert(THREADS == BM / WM * (BN / WN) * WARP && SLICES == 1);
 // Four 8 x 8 quarters: rows 0-7 then rows 8-15 at k 0-7, and the same at k 8-15.
 struct Piece { unsigned quarters[4]; };
 
-template <class Tile, bool K_MAJOR> INLINE Piece read_piece(const f16* stage, int top, int piece, int step) {
+template <class Tile, bool K_MAJOR> INLINE Piece read_piece(const Staged* stage, int top, int piece, int step) {
   const int line = threadIdx.x % 8, quarter = threadIdx.x % WARP / 8;
   stage += Tile::index(top + quarter % 2 * 8 + (K_MAJOR ? line : 0), quarter / 2 * 8 + (K_MAJOR ? 0 : line));
   const unsigned address = shared_address(stage + Tile::index(piece * PIECE, step * PIECE));
@@ -37,8 +40,8 @@ template <class Tile, bool K_MAJOR> INLINE Piece read_piece(const f16* stage, in
 // Adds the product of `a` and half `side` of `b` to 16 x 8 sums.
 INLINE void multiply_piece(f32* d, const Piece& a, const Piece& b, int side) {
 #if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-      "{%0, %1, %2, %3};"
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." NAME_OF(STAGED_TYPE) "." NAME_OF(STAGED_TYPE) ".f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
       : "r"(a.quarters[0]), "r"(a.quarters[1]), "r"(a.quarters[2]), "r"(a.quarters[3]), "r"(b.quarters[side]),
         "r"(b.quarters[2 + side]));
@@ -61,7 +64,7 @@ struct WarpProducts {
     clear(sums);
   }
 
-  INLINE void fetch(const f16* a_stage, const f16* b_stage, int step) {
+  INLINE void fetch(const Staged* a_stage, const Staged* b_stage, int step) {
 #pragma unroll
     for (int i = 0; i < PIECES_M; i++) next.a[i] = read_piece<CopierA, A_K_MAJOR>(a_stage, top, i, step);
 #pragma unroll
@@ -85,15 +88,15 @@ struct WarpProducts {
   }
 };
 
-SPLIT_KERNEL __launch_bounds__(THREADS) mma(OUTPUT_PARAMETERS, const f16* __restrict__ a,
-                                            const f16* __restrict__ b SCRATCH_PARAMETER) {
+SPLIT_KERNEL __launch_bounds__(THREADS) mma(OUTPUT_PARAMETERS, const Staged* __restrict__ a,
+                                            const Staged* __restrict__ b SCRATCH_PARAMETER) {
   extern __shared__ __align__(16) f32 shared[];
   const Output output{OUTPUT_ARGUMENTS};
   const Corner corner = corner_of<BM, BN>(blockIdx.x / SPLIT);
   const int part = blockIdx.x % SPLIT, lane = threadIdx.x % WARP;
 
   WarpProducts math;
-  multiply_tiles(math, reinterpret_cast<f16*>(shared), a, b, corner, part);
+  multiply_tiles(math, reinterpret_cast<Staged*>(shared), a, b, corner, part);
 
   if (!STORES_DIRECTLY) await_copies<0>();  // the partial sums take the ring's place
 #pragma unroll

@@ -1,4 +1,4 @@
-"""The family of mma.cu: any float16 matmul or convolution, on the tensor cores of Turing and later cards."""
+"""The family of mma.cu: any 16-bit matmul or convolution, on the tensor cores of Turing and later cards."""
 
 from collections.abc import Iterator
 from itertools import product as combinations
@@ -6,12 +6,12 @@ from itertools import product as combinations
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import card, cost, reduce
-from tinysweep.kernels.cuda.access import require_dtype
+from tinysweep.kernels.cuda.access import tensor_core_type
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.cost import ThreadBlock
 from tinysweep.kernels.cuda.pipeline import OperandTile, ring_size, tile_sizes
 from tinysweep.kernels.cuda.product import CudaProduct, as_product
-from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.family import Family, Params
 from tinysweep.kernels.rounding import ceil_div
 
 # BM, BN, WM and WN.
@@ -65,9 +65,7 @@ def _options(product: CudaProduct, limits: Limits) -> Iterator[Params]:
 
 
 def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
-    require_dtype(problem, "float16")
-    if card.generation(limits) < 75:
-        raise Declined(f"ldmatrix needs sm_75, and this card is {limits.arch}")
+    tensor_core_type(problem, limits)
     product = as_product(problem)
     ranked = cost.rank(product, limits, _options(product, limits), _block)
     return card.shortlist(ranked, lambda p: (p["BM"], p["BN"], p["SPLIT"]), CANDIDATES)
@@ -75,8 +73,9 @@ def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
 
 def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
     product = as_product(problem)
-    promote = int(problem.out.dtype == "float32")  # a float16 result hides the tensor core's rounding
-    derived = {**_block(product, params).defines(), "STAGED_TYPE": "f16", "SLICES": 1, "PROMOTE": promote}
+    promote = int(problem.out.dtype == "float32")  # a 16-bit result hides the tensor core's rounding
+    staged = tensor_core_type(problem, limits).element
+    derived = {**_block(product, params).defines(), "STAGED_TYPE": staged, "SLICES": 1, "PROMOTE": promote}
     return reduce.build_program("mma", product, params, derived, buffers)
 
 

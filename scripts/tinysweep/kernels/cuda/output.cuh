@@ -18,6 +18,7 @@ INLINE f32 op_exp2(f32 a) { return exp2f(a); }
 INLINE f32 op_log2(f32 a) { return log2f(a); }
 INLINE f32 op_sqrt(f32 a) { return sqrtf(a); }
 INLINE f32 op_half(f32 a) { return widen(narrow(a)); }
+INLINE f32 op_bfloat(f32 a) { return widen(narrow<bf16>(a)); }
 INLINE f32 op_less(f32 a, f32 b) { return a < b; }
 INLINE f32 op_unequal(f32 a, f32 b) { return a != b; }
 INLINE f32 op_not(f32 a) { return a == 0.0f; }

@@ -71,8 +71,7 @@ template <class Source, int P_STRIDE, int Q_STRIDE, bool K_MAJOR, int WIDTH> str
   // Rounds two values to 16 bits each, and leaves in them what the rounding lost.
   static INLINE unsigned take_part(f32& low, f32& high) {
     Vector<f16, 2> pair;
-    if constexpr (BFLOAT) asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair.pairs[0]) : "f"(low), "f"(high));
-    else pair.pairs[0] = narrow_pair(low, high);
+    pair.pairs[0] = BFLOAT ? narrow_pair<bf16>(low, high) : narrow_pair<f16>(low, high);
     low -= BFLOAT ? __uint_as_float(pair.pairs[0] << 16) : pair[0];
     high -= BFLOAT ? __uint_as_float(pair.pairs[0] & 0xffff0000) : pair[1];
     return pair.pairs[0];

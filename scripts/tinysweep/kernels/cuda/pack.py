@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from math import prod
+from typing import cast
 
+from tinysweep.core.dtypes import FloatName
 from tinysweep.core.problem import Operand
 from tinysweep.core.program import TensorMap
 from tinysweep.kernels.cuda.access import ELEMENT_BYTES, VECTOR_BYTES
@@ -26,9 +28,8 @@ def map_in_place(operand: Operand, shape: tuple[int, ...], inner: int, box: tupl
     )
     if operand.offset or operand.strides[inner] != 1 or any(step <= 0 or step % VECTOR_BYTES for step in strides):
         return None
-    return TensorMap(
-        buffer=operand.buffer, dtype=operand.dtype, sizes=sizes, strides=strides, box=(*box, 1, 1), swizzle=128
-    )
+    dtype = cast(FloatName, operand.dtype)  # only epilogues and expressions read integers
+    return TensorMap(buffer=operand.buffer, dtype=dtype, sizes=sizes, strides=strides, box=(*box, 1, 1), swizzle=128)
 
 
 @dataclass(frozen=True)

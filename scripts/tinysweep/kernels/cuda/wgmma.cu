@@ -1,4 +1,4 @@
-// Matmul on Hopper's tensor cores: float16 as it is, or float32 split into PARTS narrow numbers. Sums are float32.
+// Matmul on Hopper's tensor cores: 16-bit floats as they are, or float32 split into PARTS of them. Sums are float32.
 //
 // Blocks stay resident and take BM x BN tiles in turn. In each, one thread streams 64-deep tiles of A and B through a
 // ring of stages with bulk tensor copies, and BM / 64 warpgroups multiply 64 rows each. The copies run ahead into the
@@ -9,7 +9,8 @@
 //   CLUSTER     blocks, one above the other, that each fetch a share of B for all of them
 //   SLOTS       boxes of 16 x 128 bytes through which each warp's results leave. 0: straight from registers
 //   A_K_MAJOR   A's contiguous axis is k. Likewise for B
-//   PARTS       1: float16. 2: scaled float16, in three products. 3: bfloat16 (BFLOAT), in six products
+//   PARTS       1: as they are. 2: scaled float16, in three products. 3: bfloat16, in six products
+//   BFLOAT      what is multiplied is bfloat16, and not float16
 //   PROMOTE     add each 64 terms to the sum outside the tensor core, whose own additions round toward zero
 #include "hopper.cuh"
 #include "pack.cuh"

@@ -1,4 +1,4 @@
-"""The family of wgmma.cu for float16 matmuls on Hopper, and the builder that `split` shares."""
+"""The family of wgmma.cu for 16-bit matmuls on Hopper, and the builder that `split` shares."""
 
 from collections.abc import Iterator
 from itertools import product as combinations
@@ -39,7 +39,7 @@ def _other_bytes(params: Params) -> int:
 
 
 def _options(matmul: Matmul, limits: Limits, parts: int) -> Iterator[Params]:
-    # A float16 result hides the tensor core's rounding.
+    # A 16-bit result hides the tensor core's rounding.
     promote = int(parts > 1 or matmul.out.dtype == "float32")
     widths = (64, 128, 192) if promote else (64, 128, 192, 256)
     for bm, bn, cluster, slots in combinations((64, 128), widths, (1, 2), (2, 4) if _out_map(matmul) else (0,)):
@@ -70,7 +70,7 @@ def ranked(problem: Matmul, limits: Limits, parts: int) -> list[Params]:
 
 
 def space(problem: Matmul, limits: Limits) -> list[Params]:
-    access.require_dtype(problem, "float16")
+    access.tensor_core_type(problem, limits)
     return ranked(problem, limits, parts=1)[:CANDIDATES]
 
 
@@ -88,7 +88,7 @@ def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Prog
         **params,
         "SHARED_BYTES": shared_bytes,
         "SCALED": int(parts == 2),
-        "BFLOAT": int(parts == 3),
+        "BFLOAT": int(parts == 3 or problem.a.dtype == "bfloat16"),
         "PACK_THREADS": pack.PACK_THREADS,
         "LINE_ALIGNMENT": pack.LINE_ALIGNMENT,
     }

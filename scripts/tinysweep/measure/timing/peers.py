@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tinysweep.core.dtypes import DTYPES
 from tinysweep.core.records import Cache, Measurement
 from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
@@ -21,8 +22,6 @@ from tinysweep.peers.layers import Layer, Stage
 from tinysweep.peers.library import Library
 from tinysweep.peers.tail import Unsuited
 
-# Over the largest reference value. Winograd convolutions stay within the first, and TF32 does not.
-TOLERANCE = {"float32": 1e-4, "float16": 1e-2}
 TRYOUT = replace(SWEEP, sample_us=2000, fewest=8, seconds=0.1)
 CLOSE = 1.3
 JOINER = " + "
@@ -112,8 +111,7 @@ def build_peers(
                 yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
                 continue
             notes = list(dict.fromkeys(layer.note for layer in layers if layer.note))
-            half = any("float16" in stage.problem.model_dump_json() for stage in job.stages)
-            bound = TOLERANCE["float16" if half else "float32"]
+            bound = max(DTYPES[each.dtype].peer_tolerance for stage in job.stages for each in stage.operands)
             error = max(map(relative_error, results, job.expected.values()))
             row = Measurement(
                 config=name, status="wrong", detail="; ".join([*notes, made.detail]), bound=bound, code=code

@@ -9,6 +9,7 @@ from pathlib import Path
 from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import WorkloadDef
 from tinysweep.core.candidate import Axis
+from tinysweep.core.dtypes import ROUNDINGS
 from tinysweep.core.errors import UserError
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.records import Kernel, Probe, Schedule
@@ -26,7 +27,7 @@ REDUCTIONS = {"ADD": "sum", "MAX": "max", "MUL": "prod"}
 
 def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
     if problem:
-        return tuple(dict.fromkeys([problem.kind, *(step.op for step in problem.epilogue if step.op != "half")]))
+        return tuple(dict.fromkeys([problem.kind, *(step.op for step in problem.epilogue if step.op not in ROUNDINGS)]))
     on_data = ast.upstream((ast.nodes[store].src[1] for store in ast.find("STORE")), through_addresses=False)
     nodes = [ast.nodes[place] for place in sorted(on_data) if ast.nodes[place].dtype not in ("weakint", "bool")]
     names = (REDUCTIONS[str(n.arg)] if n.op == "REDUCE" else n.op.lower() for n in nodes if n.op not in STRUCTURE)
