@@ -11,7 +11,7 @@ import pynvml
 from cuda.bindings import driver
 
 from tinysweep.core.errors import UserError
-from tinysweep.core.program import Limits, TensorMap
+from tinysweep.core.program import Launch, Limits, TensorMap
 
 THROTTLE_REASONS = (
     pynvml.nvmlClocksThrottleReasonSwPowerCap
@@ -37,6 +37,18 @@ def call(function: Callable[..., Any], *arguments: object) -> Any:
 
 def allow(function: object, attribute: str, value: int) -> None:
     call(driver.cuFuncSetAttribute, function, driver.CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{attribute}"], value)
+
+
+def launch_config(launch: Launch, stream: object, early: bool) -> Any:
+    """With `early`, it may start before the launch ahead of it has ended."""
+    config, overlap = driver.CUlaunchConfig(), driver.CUlaunchAttribute()
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.global_size
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.local_size or (1, 1, 1)
+    overlap.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    overlap.value.programmaticStreamSerializationAllowed = 1
+    config.sharedMemBytes, config.hStream = launch.shared_bytes, stream
+    config.attrs, config.numAttrs = [overlap], int(early)
+    return config
 
 
 class Owned:

@@ -13,8 +13,8 @@ from cuda.bindings import driver
 
 from tinysweep.core.program import Launch, Program
 from tinysweep.devices import CompileError
-from tinysweep.devices.cuda.compiler import compile_cuda
-from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, allow, argument, call
+from tinysweep.devices.cuda.compiler import compile_cuda, generation
+from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, allow, argument, call, launch_config
 from tinysweep.devices.launcher import Batch, Bytes, Call, Launcher, LaunchError, Memory
 
 EVICTION_FACTOR = 3  # times L2
@@ -67,19 +67,19 @@ class CudaLauncher(Launcher):
         except CudaError as error:
             raise CompileError(str(error)) from None
 
-    def _bind(self, module: Owned, launch: Launch, values: Sequence[Any]) -> Replay:
+    def _bind(self, module: Owned, launch: Launch, values: Sequence[Any], early: bool = False) -> Replay:
         try:
             function = call(driver.cuModuleGetFunction, module.handle, launch.entry.encode())
         except CudaError:
             raise CompileError(f'there is no `extern "C" __global__` function called {launch.entry}') from None
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
-        sizes = (*launch.global_size, *(launch.local_size or (1, 1, 1)), launch.shared_bytes)
+        config = launch_config(launch, self.stream, early)
 
         def enqueue(keep: object = (module, values)) -> None:
             try:
                 if launch.shared_bytes:
                     allow(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", launch.shared_bytes)
-                call(driver.cuLaunchKernel, function, *sizes, self.stream, ctypes.addressof(pointers), 0)
+                call(driver.cuLaunchKernelEx, config, function, ctypes.addressof(pointers), 0)
             except CudaError as error:
                 raise LaunchError(f"groups {launch.global_size} of {launch.local_size}: {error}") from None
 
@@ -89,9 +89,13 @@ class CudaLauncher(Launcher):
 
     def batch(self, calls: Sequence[Call]) -> Batch:
         bound = []
+        # The first waits like any other, so that one run never overlaps the last one's end.
+        can_overlap = generation(self.limits.arch) >= 90
         for one in calls:
             values = list(map(argument, one.launch.args, map(self.address, one.buffers)))
-            bound.append(self._bind(one.module, one.launch, values))
+            bound.append(
+                self._bind(one.module, one.launch, values, can_overlap and one.launch.overlaps and bool(bound))
+            )
 
         def enqueue_all(keep: object = calls) -> None:
             for enqueue in bound:

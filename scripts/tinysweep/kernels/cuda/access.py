@@ -73,10 +73,17 @@ def tensor_core_type(problem: Matmul | Conv, limits: Limits) -> Dtype:
     return dtype
 
 
-def launch(entry: str, args: tuple[int | TensorMap, ...], blocks: int, threads: int, shared_bytes: int = 0) -> Launch:
-    """Every kernel numbers its blocks and its threads along one axis."""
+def launch(
+    entry: str,
+    args: tuple[int | TensorMap, ...],
+    blocks: int,
+    threads: int,
+    shared_bytes: int = 0,
+    overlaps: bool = False,
+) -> Launch:
+    """Every kernel numbers its blocks and its threads along one axis. One that `overlaps` calls `await_inputs`."""
     sizes = {"global_size": (blocks, 1, 1), "local_size": (threads, 1, 1)}
-    return Launch(entry=entry, args=args, shared_bytes=shared_bytes, **sizes)
+    return Launch(entry=entry, args=args, shared_bytes=shared_bytes, overlaps=overlaps, **sizes)
 
 
 def output_defines(problem: Matmul | Conv, along: Sequence[int]) -> Defines:

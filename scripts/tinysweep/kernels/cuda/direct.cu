@@ -46,6 +46,7 @@ direct(OUTPUT_PARAMETERS, const IMAGE_TYPE* __restrict__ image, const WEIGHT_TYP
 
   f32 sums[TY][TO][TX];
   clear(sums);
+  await_inputs();
 #pragma unroll CHANNELS_AT_ONCE
   for (int c = 0; c < IN_CHANNELS; c++) {
 #pragma unroll ROWS_AT_ONCE

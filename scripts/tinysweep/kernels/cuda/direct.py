@@ -105,7 +105,7 @@ def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Progra
         "UNROLL_Y": rows if fitting and rows <= WIDEST_ROW else 1,
     }
     args = (*output_buffers(problem), problem.image.buffer, problem.weight.buffer)
-    launch = access.launch("direct", args, blocks, params["THREADS"])
+    launch = access.launch("direct", args, blocks, params["THREADS"], overlaps=True)
     return Program(source=specialise(SOURCE, defines), launches=(launch,))
 
 

@@ -39,6 +39,7 @@ matvec(OUTPUT_PARAMETERS, const A_TYPE* __restrict__ a, const B_TYPE* __restrict
 
   f32 sums[M][COLUMNS];
   clear(sums);
+  await_inputs();
 #pragma unroll 1
   for (int round = 0; round < ROUNDS; round++) {
     Vector<B_TYPE, B_WIDTH> matrix[UNROLL][LOADS];

@@ -6,30 +6,13 @@
 //   A_READ_ALONG_K   neighbouring threads copy neighbouring k. 0: neighbouring rows
 //   A_K_MAJOR        a stage holds [row][k]. 0: [k][row]
 //   A_PITCH          elements from one line of a stage to the next, padded against bank conflicts
+#include "copies.cuh"
 #include "product.cuh"
 
 using Staged = STAGED_TYPE;
 
 constexpr int TILES = ceil_div(ceil_div(K, BK), SPLIT);  // that one block multiplies
 constexpr int BUFFERS = least(STAGES, TILES);
-constexpr bool HAS_ASYNC_COPY = __CUDA_ARCH__ >= 800;
-
-// Writes zeros where `valid` is false, and then `from` is not touched. Copies go through the L1 cache, because
-// bypassing it measured slower for small tiles and no faster for large ones.
-template <int BYTES> INLINE void copy_async(void* to, const void* from, bool valid) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from), "n"(BYTES),
-               "r"(valid ? BYTES : 0));
-}
-
-INLINE void commit_copies() {
-  if constexpr (HAS_ASYNC_COPY) asm volatile("cp.async.commit_group;" ::: "memory");
-}
-
-// Waits until the whole block's copies have landed, but for the last PENDING commits.
-template <int PENDING> INLINE void await_copies() {
-  if constexpr (HAS_ASYNC_COPY) asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
-  __syncthreads();
-}
 
 // One thread's part in copying ROWS x BK tiles of a source. Copies that must convert or transpose a vector, and all
 // copies on cards before Ampere, wait in registers between `start` and `finish`.
@@ -132,6 +115,7 @@ INLINE void multiply_tiles(Math& math, Staged* ring, const SourceA::Element* a_d
   CopierA a(a_data, corner.batch, corner.m);
   CopierB b(b_data, corner.batch, corner.n);
   const int begin = part * (TILES * BK), end = SPLIT == 1 ? K : least(K, begin + TILES * BK);
+  await_inputs();
 
 #pragma unroll
   for (int tile = 0; tile < AHEAD; tile++) {

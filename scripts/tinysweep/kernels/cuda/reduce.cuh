@@ -77,6 +77,7 @@ extern "C" __global__ void __launch_bounds__(COMBINE_THREADS, 1)
 combine(OUTPUT_PARAMETERS, const f32* __restrict__ parts) {
   const unsigned first = (blockIdx.x * COMBINE_THREADS + threadIdx.x) * CHUNK;
   const int batch = first / (M * N), m = first / N % M, n = first % N;
+  await_inputs();
   if (batch >= BATCHES) return;
   f32 sums[CHUNK];
   add_chunks<SPLIT>(sums, [&](int part) { return parts + scratch_offset(part, batch, m, n); });

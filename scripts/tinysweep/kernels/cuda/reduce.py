@@ -55,10 +55,10 @@ def build_program(entry: str, product: CudaProduct, params: Params, derived: Def
     spills = split > 1 and not params["CLUSTER"]
     args = (*product.output_args, product.a.operand.buffer, product.b.operand.buffer, *[buffers] * spills)
     blocks = product.tiles(rows, columns) * split
-    first = launch(entry, args, blocks, int(defines["THREADS"]), int(defines["SHARED_BYTES"]))
+    first = launch(entry, args, blocks, int(defines["THREADS"]), int(defines["SHARED_BYTES"]), overlaps=True)
     if not spills:
         return Program(source=source, launches=(first,))
     sums = product.batches * product.m * product.n
     blocks = ceil_div(sums // chunk, COMBINE_THREADS)
-    combine = launch("combine", (*product.output_args, buffers), blocks, COMBINE_THREADS)
+    combine = launch("combine", (*product.output_args, buffers), blocks, COMBINE_THREADS, overlaps=True)
     return Program(source=source, launches=(first, combine), scratch=(4 * split * sums,))

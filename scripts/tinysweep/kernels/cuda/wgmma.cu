@@ -198,6 +198,7 @@ wgmma(OUTPUT_PARAMETERS, const __grid_constant__ TensorMap a,
   }
   if constexpr (CLUSTER > 1) cluster_sync();
   else __syncthreads();
+  await_inputs();
 
   if (group == CONSUMERS) {
     if constexpr (TRADES_REGISTERS) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");

@@ -114,13 +114,14 @@ def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Prog
         blocks = sum(copy.measure_blocks for copy in copies)
         launches.append(access.launch("measure", (*operands, *shifts), blocks, WARP * WARP))
     if pack_blocks:
-        args = (*operands, *(one.buffer for one in maps), *shifts)
-        launches.append(access.launch("pack", args, pack_blocks, pack.PACK_THREADS))
+        packed = (*operands, *(one.buffer for one in maps), *shifts)
+        launches.append(access.launch("pack", packed, pack_blocks, pack.PACK_THREADS))
     if params["SLOTS"] and (out_map := _out_map(problem)):
         maps.append(out_map)
     blocks = cluster * min(product.tiles(cluster * params["BM"], params["BN"]), limits.units // cluster)
     threads = (params["BM"] // BOX + 1) * WARPGROUP
-    launches.append(access.launch("wgmma", (*product.output_args, *maps, *shifts), blocks, threads, shared_bytes))
+    args = (*product.output_args, *maps, *shifts)
+    launches.append(access.launch("wgmma", args, blocks, threads, shared_bytes, overlaps=True))
     return Program(
         source=specialise(SOURCE, defines),
         launches=tuple(launches),
