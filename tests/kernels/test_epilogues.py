@@ -89,3 +89,12 @@ def test_a_rounding_that_changes_nothing_is_no_step():
 def test_peers_see_through_the_roundings(method, name):
     steps = stored_problem("float16", lambda y: getattr(y, method)() + 0.1).epilogue
     assert read_tail(steps) == [(name, None), ("add", pytest.approx(0.1))]
+
+
+def test_a_problem_that_was_stored_before_computed_factors_is_plain():
+    operand = {"buffer": 0, "dtype": "float16", "strides": [0, 0, 4, 1], "offset": 0}
+    steps = [{"op": "half", "args": ["acc"]}, {"op": "add", "args": ["t0", 2.0]}]
+    stored = {"m": 4, "n": 4, "k": 4, "a": operand, "b": operand, "out": operand, "epilogue": steps}
+    problem = Matmul.model_validate(stored)
+    assert problem.is_plain
+    assert problem.epilogue == stored_problem("float16", lambda y: y + 2).epilogue

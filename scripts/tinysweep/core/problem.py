@@ -10,20 +10,25 @@ from tinysweep.core.program import Frozen
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
 StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where"] | RoundingOp | MaskOp
+COMPUTED = -1  # in place of a buffer's number
 
 
 class Operand(Frozen):
-    """A strided view of one of the kernel's buffers. A stride of 0 broadcasts."""
+    """A strided view of one of the kernel's buffers. A stride of 0 broadcasts.
+
+    A factor of a product may instead be a view of `computed`'s values, as they would lie densely in `dtype`.
+    """
 
     buffer: int
     dtype: DtypeName
     strides: tuple[int, ...]
     offset: int = 0
     constant: bool = False  # a weight: the same in every run, so a set-up launch may read it
+    computed: "Expression | None" = None
 
 
 class Step(Frozen):
-    """One float32 operation of an epilogue. Step `i` defines `t<i>`; arguments are `acc`, `e<i>`, `t<i>` or numbers.
+    """One float32 operation. Step `i` defines `t<i>`; its arguments are `acc`, `e<i>`, `t<i>` or numbers.
 
     `half` rounds to float16 and `bfloat` to bfloat16, and so they give infinity beyond those ranges.
     """
@@ -38,6 +43,21 @@ class Step(Frozen):
         return tuple(float(arg) if arg in ("Infinity", "-Infinity") else arg for arg in args)
 
 
+class Expression(Frozen):
+    """An elementwise function of `loads` (`e0`, ...), which have the axes of `shape`.
+
+    Its value is the last step's, or with no steps `e0`, rounded to the type of the operand that views it.
+    """
+
+    shape: tuple[int, ...]
+    loads: tuple[Operand, ...]
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
 class Fused(Frozen):
     """A sum of products in float32, then an elementwise epilogue of that sum (`acc`) and of `extras` (`e0`, ...).
 
@@ -47,6 +67,16 @@ class Fused(Frozen):
     out: Operand
     extras: tuple[Operand, ...] = ()
     epilogue: tuple[Step, ...] = ()
+
+    @property
+    def factors(self) -> dict[str, Operand]:
+        """The operands that are multiplied, by their fields' names."""
+        return {}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every factor is loaded, and none computed."""
+        return not any(factor.computed for factor in self.factors.values())
 
 
 class Matmul(Fused):

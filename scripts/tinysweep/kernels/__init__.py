@@ -5,14 +5,20 @@ from itertools import zip_longest
 
 from tinysweep.core.problem import Chain, Conv, Matmul
 from tinysweep.core.program import Language, Limits
+from tinysweep.kernels.computed import with_computed_factors
 from tinysweep.kernels.family import Declined, Family, Params
 
 PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl"}
 
 
 def families(language: Language, fused: bool = False) -> tuple[Family, ...]:
-    package = import_module(f"{__name__}.{PACKAGES[language]}") if language in PACKAGES else None
-    return getattr(package, "FUSED" if fused else "FAMILIES", ())
+    if language not in PACKAGES:
+        return ()
+    package = import_module(f"{__name__}.{PACKAGES[language]}")
+    if fused:
+        return getattr(package, "FUSED", ())
+    computer = import_module(f"{package.__name__}.compute").COMPUTER
+    return tuple(with_computed_factors(family, computer) for family in package.FAMILIES)
 
 
 def offers(problem: Matmul | Conv | Chain, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:

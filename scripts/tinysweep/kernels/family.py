@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tinysweep.core.dtypes import DTYPES
-from tinysweep.core.problem import Chain, Conv, Fused, Matmul, Operand
+from tinysweep.core.problem import Chain, Conv, Fused, Matmul, Operand, Step
 from tinysweep.core.program import Limits, Program
 
 Params = Mapping[str, int]
@@ -74,6 +74,7 @@ def specialise(path: Path, defines: Mapping[str, int | str]) -> str:
 
 def operand_defines(name: str, operand: Operand, axes: str) -> Defines:
     """For name "A" and axes "PQMK": A_TYPE, A_OFFSET and the strides A_P, A_Q, A_M and A_K."""
+    assert operand.computed is None, "`with_computed_factors` packs it first"
     strides = {f"{name}_{axis}": stride for axis, stride in zip(axes, operand.strides, strict=True)}
     return {f"{name}_TYPE": ELEMENT_TYPES[operand.dtype], f"{name}_OFFSET": operand.offset, **strides}
 
@@ -102,15 +103,20 @@ def epilogue_defines(problem: Fused) -> Defines:
     EXTRAS(X) calls X(name, type, offset, strides...) for each extra operand, with one stride per output axis.
     EPILOGUE is a function body over `acc` and those names, written with LET and the op_* of the language's header.
     """
-    extras = (
-        f"X({', '.join(map(str, (f'e{i}', ELEMENT_TYPES[extra.dtype], extra.offset, *extra.strides)))})"
-        for i, extra in enumerate(problem.extras)
+    return {"EXTRAS(X)": loads_of(problem.extras), "EPILOGUE": body_of(problem.epilogue, "acc", "return")}
+
+
+def loads_of(operands: Iterable[Operand]) -> str:
+    return " ".join(
+        f"X({', '.join(map(str, (f'e{i}', ELEMENT_TYPES[each.dtype], each.offset, *each.strides)))})"
+        for i, each in enumerate(operands)
     )
-    steps = [
-        f"LET(t{i}, op_{step.op}({', '.join(map(_argument, step.args))}))" for i, step in enumerate(problem.epilogue)
-    ]
-    result = f"t{len(steps) - 1}" if steps else "acc"
-    return {"EXTRAS(X)": " ".join(extras), "EPILOGUE": " ".join([*steps, f"return {result};"])}
+
+
+def body_of(steps: Iterable[Step], start: str, ending: str) -> str:
+    """The steps as statements, then `ending` with the last one's value, or with `start` if there are none."""
+    lets = [f"LET(t{i}, op_{step.op}({', '.join(map(_argument, step.args))}))" for i, step in enumerate(steps)]
+    return " ".join([*lets, f"{ending} {f't{len(lets) - 1}' if lets else start};"])
 
 
 def _argument(arg: str | float) -> str:

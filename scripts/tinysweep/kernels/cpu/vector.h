@@ -1,4 +1,4 @@
-// Portable vectors of LANES floats, and strided access to memory of any element type. Integers are only read, by `load`.
+// Portable vectors of LANES floats, and strided access to memory of any type. Integers are only read, by `load`.
 //
 // Every function is inlined, so types, strides and counts that are constants at the call cost nothing.
 // No load or store touches an element that it was not asked for.
@@ -74,7 +74,8 @@ INLINE mask lane_numbers(void) {
 }
 
 // A bfloat16 is the top half of a float32. Rounding is to the nearest, and ties to even; a NaN must not carry over.
-#define ROUNDED_TOP(value, bits) ((value) != (value) ? (bits) >> 16 | 0x40 : ((bits) + 0x7fff + ((bits) >> 16 & 1)) >> 16)
+#define ROUNDED_TOP(value, bits) \
+  ((value) != (value) ? (bits) >> 16 | 0x40 : ((bits) + 0x7fff + ((bits) >> 16 & 1)) >> 16)
 
 INLINE bfloat_vec narrow_bfloats(vec v) {
   return __builtin_convertvector(ROUNDED_TOP(v, __builtin_bit_cast(bits_vec, v)), bfloat_vec);

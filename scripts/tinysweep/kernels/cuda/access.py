@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tinysweep.core.dtypes import DTYPES, Dtype
-from tinysweep.core.problem import Conv, Matmul, Operand
+from tinysweep.core.problem import Conv, Expression, Matmul, Operand
 from tinysweep.core.program import Launch, Limits, TensorMap
 from tinysweep.kernels.cuda.card import generation
 from tinysweep.kernels.family import Declined, Defines, epilogue_defines, operand_defines
@@ -52,7 +52,15 @@ def factors(problem: Matmul | Conv) -> list[tuple[Operand, tuple[int, ...]]]:
 
 def require_int_offsets(problem: Matmul | Conv) -> None:
     results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
-    for operand, shape in factors(problem) + results:
+    _require_reach(factors(problem) + results)
+
+
+def require_int_loads(expression: Expression) -> None:
+    _require_reach([(load, expression.shape) for load in expression.loads])
+
+
+def _require_reach(operands: Sequence[tuple[Operand, tuple[int, ...]]]) -> None:
+    for operand, shape in operands:
         if operand.offset + sum((size - 1) * abs(stride) for size, stride in axes(operand, shape)) >= INDEX_LIMIT:
             raise Declined("an operand is too large for 32-bit offsets")
 

@@ -1,5 +1,5 @@
 // Loads and stores of f32 and f16 elements, singly and in aligned fours. Values are always float32, and halves are
-// only ever in memory, so nothing here needs cl_khr_fp16.
+// only ever in memory, so nothing here needs cl_khr_fp16. Integers are only loaded, singly.
 
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
@@ -10,10 +10,26 @@
 #define ELEMENT(type) JOIN(element_, type)
 #define element_f32 float
 #define element_f16 half
+#define element_i8 char
+#define element_u8 uchar
+#define element_i16 short
+#define element_u16 ushort
+#define element_i32 int
+#define element_u32 uint
+#define element_i64 long
+#define element_u64 ulong
 
 #define LOAD(type, from) JOIN(load_, type)(from)
 #define load_f32(from) (*(from))
 #define load_f16(from) vload_half(0, from)
+#define load_i8(from) ((float)*(from))
+#define load_u8(from) ((float)*(from))
+#define load_i16(from) ((float)*(from))
+#define load_u16(from) ((float)*(from))
+#define load_i32(from) ((float)*(from))
+#define load_u32(from) ((float)*(from))
+#define load_i64(from) ((float)*(from))
+#define load_u64(from) ((float)*(from))
 
 #define LOAD4(type, from) JOIN(load4_, type)(from)
 #define load4_f32(from) (*(__global const float4 *)(from))

@@ -19,6 +19,7 @@ from tinysweep.kernels.family import (
     output_buffers,
     specialise,
 )
+from tinysweep.kernels.opencl.elements import require_known_types
 
 # A work-item's rows, columns and vector width, and the depths of a tile. A CPU driver runs a group's work-items one
 # after another and reloads their sums at each barrier, so it wants deep tiles.
@@ -59,6 +60,7 @@ def _cost(problem: Matmul, limits: Limits, params: Params) -> float:
 
 def space(matmul: Matmul, limits: Limits) -> list[Params]:
     require_int_offsets(matmul)
+    require_known_types((matmul.a, matmul.b, matmul.out, *matmul.extras), matmul.epilogue)
     if not (tilings := distinct(_tilings(matmul, limits))):
         raise Declined("the device's work-groups or local memory are too small")
     return sorted(tilings, key=lambda params: _cost(matmul, limits, params))[:CANDIDATES]

@@ -25,6 +25,7 @@ from tinysweep.peers.tail import Unsuited
 TRYOUT = replace(SWEEP, sample_us=2000, fewest=8, seconds=0.1)
 CLOSE = 1.3
 JOINER = " + "
+COMPUTES = "a factor is computed, and a library takes only factors that are loaded"
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,11 @@ def build_peers(
     only: Collection[str] | None,
 ) -> Iterator[BuiltPeer]:
     """Each way, or those with these codes, checked. `lost` holds the ways that have already cost a worker its life."""
+    if not all(stage.problem.is_plain for stage in job.stages):
+        if only is None:
+            names = (method for library in libraries for method in library.methods[:1])
+            yield from (BuiltPeer(Measurement(config=name, status="invalid", detail=COMPUTES)) for name in names)
+        return
     for library in libraries:
         for methods, layers in _ways(library, job):
             name = JOINER.join(dict.fromkeys(methods))

@@ -27,7 +27,9 @@ REDUCTIONS = {"ADD": "sum", "MAX": "max", "MUL": "prod"}
 
 def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
     if problem:
-        return tuple(dict.fromkeys([problem.kind, *(step.op for step in problem.epilogue if step.op not in ROUNDINGS)]))
+        before = [step for factor in problem.factors.values() if factor.computed for step in factor.computed.steps]
+        ops = (step.op for step in (*before, *problem.epilogue) if step.op not in ROUNDINGS)
+        return tuple(dict.fromkeys([problem.kind, *ops]))
     on_data = ast.upstream((ast.nodes[store].src[1] for store in ast.find("STORE")), through_addresses=False)
     nodes = [ast.nodes[place] for place in sorted(on_data) if ast.nodes[place].dtype not in ("weakint", "bool")]
     names = (REDUCTIONS[str(n.arg)] if n.op == "REDUCE" else n.op.lower() for n in nodes if n.op not in STRUCTURE)

@@ -1,0 +1,86 @@
+"""Gives any family computed factors: a launch packs each one's values into scratch, and the family reads them there."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from tinysweep.core.dtypes import DTYPES
+from tinysweep.core.problem import Conv, Expression, Matmul, Operand
+from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.kernels.family import Defines, Family, Params, body_of, loads_of, specialise
+
+ONCE = "COMPUTE_ONCE"  # 1 packs the factors that are computed from constants alone in set-up launches
+
+
+@dataclass(frozen=True)
+class Computer:
+    """One language's kernel for an expression. Its file follows a family's source, whose headers it uses."""
+
+    file: Path
+    # From the entry, the arguments, the expression and the bytes of one result: the launch, and its own defines.
+    launch: Callable[[str, tuple[int, ...], Expression, int, Limits], tuple[Launch, Defines]]
+    check: Callable[[Expression], None] = lambda _: None  # raises Declined
+
+
+def _computed(problem: Matmul | Conv) -> list[tuple[str, Operand, Expression]]:
+    return [(name, factor, factor.computed) for name, factor in problem.factors.items() if factor.computed]
+
+
+def _plain(problem: Matmul | Conv, once: int, buffers: int) -> Matmul | Conv:
+    """As the family sees it. What is packed anew in every run is no constant to it."""
+    packed = {
+        name: factor.model_copy(update={"buffer": buffer, "constant": factor.constant and once > 0, "computed": None})
+        for buffer, (name, factor, _) in enumerate(_computed(problem), buffers)
+    }
+    return problem.model_copy(update=packed)
+
+
+def _source(computer: Computer, entry: str, factor: Operand, expression: Expression, own: Defines) -> str:
+    defines = {
+        "COMPUTE_ENTRY": entry,
+        "COMPUTE_TYPE": DTYPES[factor.dtype].element,
+        "COMPUTE_AXES": len(expression.shape),
+        "COMPUTE_SHAPE": ", ".join(map(str, expression.shape)),
+        "COMPUTE_LOADS(X)": loads_of(expression.loads),
+        "COMPUTE_STEPS": body_of(expression.steps, "e0", "result ="),
+        **own,
+    }
+    # The other factor may need the same names.
+    return specialise(computer.file, defines) + "".join(f"#undef {name.partition('(')[0]}\n" for name in defines)
+
+
+def with_computed_factors(family: Family, computer: Computer) -> Family:
+    def space(problem: Matmul | Conv, limits: Limits) -> Iterable[Params]:
+        if problem.is_plain:
+            return family.space(problem, limits)
+        spaces = [family.space(_plain(problem, 0, 0), limits)]
+        if any(factor.constant for _, factor, _ in _computed(problem)):
+            spaces.insert(0, [{**params, ONCE: 1} for params in family.space(_plain(problem, 1, 0), limits)])
+        for _, _, expression in _computed(problem):
+            computer.check(expression)
+        return [params for turn in zip_longest(*spaces) for params in turn if params is not None]
+
+    def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+        if problem.is_plain:
+            return family.build(problem, limits, params, buffers)
+        computed, once = _computed(problem), params.get(ONCE, 0)
+        own = {name: value for name, value in params.items() if name != ONCE}
+        program = family.build(_plain(problem, once, buffers), limits, own, buffers + len(computed))
+        source, scratch, setup, launches = program.source, [], list[Launch](), list[Launch]()
+        for buffer, (name, factor, expression) in enumerate(computed, buffers):
+            args, element_bytes = (buffer, *(load.buffer for load in expression.loads)), DTYPES[factor.dtype].bytes
+            launch, defines = computer.launch(f"compute_{name}", args, expression, element_bytes, limits)
+            source += _source(computer, launch.entry, factor, expression, defines)
+            scratch.append(expression.size * element_bytes)
+            (setup if once and factor.constant else launches).append(launch)
+        return program.model_copy(
+            update={
+                "source": source,
+                "scratch": (*scratch, *program.scratch),
+                "setup": (*setup, *program.setup),
+                "launches": (*launches, *program.launches),
+            }
+        )
+
+    return Family(family.name, space, build)
