@@ -11,8 +11,8 @@ from tinysweep.bridge.targets import target_of
 from tinysweep.bridge.tracing import schedule
 from tinysweep.config.devices import DeviceDef
 from tinysweep.devices.cuda.compiler import find_nvrtc
-from tinysweep.graph.chains import match_chain
 from tinysweep.graph.match import match
+from tinysweep.graph.match.chain import match_chain
 from tinysweep.graph.regions import Scheduled, find_regions
 from tinysweep.kernels import offers
 from tinysweep.measure.verify.buffers import NAN_BYTES, KernelBuffers, load

@@ -10,7 +10,7 @@ from tinysweep.core.errors import UserError
 from tinysweep.core.problem import Chain
 from tinysweep.core.program import Limits
 from tinysweep.core.records import Kernel, Probe, Region, Regions, Schedule
-from tinysweep.graph.chains import match_chain
+from tinysweep.graph.match.chain import match_chain
 from tinysweep.graph.model import Model, ModelFile
 from tinysweep.graph.regions import REACH, Found, Scheduled, find_regions
 from tinysweep.kernels import offers

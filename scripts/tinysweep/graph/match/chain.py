@@ -83,7 +83,7 @@ def _is_chain(links: Sequence[Link]) -> bool:
 
 def match_chain(problems: Sequence[Matmul | Conv | None], slots: Sequence[Sequence[int]]) -> Chain | None:
     """`slots` are a region's, for each of its kernels."""
-    known = [problem for problem in problems if problem]
+    known = [problem for problem in problems if problem and problem.is_plain]
     if len(known) < len(problems) or len(known) > MOST_LINKS:
         return None
     for shape in _shapes(known[0]):
