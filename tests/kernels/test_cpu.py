@@ -95,7 +95,7 @@ class Case:
         for place, data in inputs:
             device.write(place, data)
         module = device.load(program, compile_c(program))
-        device.batch([Call(module, launch, tuple(memory)) for launch in program.launches]).time()
+        device.batch([Call(module, launch, tuple(memory)) for launch in (*program.setup, *program.launches)]).time()
         assert all(np.array_equal(device.read(place), data) for place, data in inputs)
         assert all((device.read(m.view(at, GUARD)) == POISON).all() for m in memory for at in (-GUARD, m.size))
         return self.view(0, device.read(memory[0]).view(self.problem.out.dtype)).astype(np.float64)
@@ -278,3 +278,24 @@ def test_other_processors_get_full_vectors_and_no_spills(problem, vector_bytes, 
     loops = [block for block in re.split(r"\n\.LBB\w+:", assembly) if re.search(multiply_add, block)]
     assert loops
     assert not any(re.search(r"(16|64)-byte (Folded )?Spill", loop) for loop in loops)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem", "weight"),
+    [
+        ("matmul", matmul(37, 83, 450, bias="n"), "b"),
+        ("matmul", matmul(21, 35, 29, a="qmk", b="nk", batch=(1, 3), half="b"), "b"),
+        ("conv", conv(50, 13, (7, 9), (3, 3), pad=(1, 1)), "weight"),
+    ],
+)
+@pytest.mark.parametrize("swap", [0, 1])
+def test_constant_weights_are_packed_once_on_either_side(name, problem, weight, swap):
+    constant = problem.model_copy(update={weight: problem.factors[weight].model_copy(update={"constant": True})})
+    family, limits, once = FAMILIES[name], limits_for(), {"PACK_A" if (weight == "b") == swap else "PACK_B": 3}
+    params = next(iter(family.space(problem, limits))) | {"SWAP": swap, "ROW_BLOCKS": 1, "COLUMN_BLOCKS": 1}
+    params |= {"MR": 5, "NV": 2, "PANELS": 2, "PACK_A": 1, "PACK_B": 1, **once}
+    Case(constant).check(family, limits, params)
+    programs = [family.build(constant, limits, each, 5) for each in list(family.space(constant, limits))[:2]]
+    assert [len(program.setup) for program in programs] == [1, 0]
+    assert problem.factors[weight].buffer not in programs[0].launches[-1].args
+    assert not any(family.build(problem, limits, each, 5).setup for each in family.space(problem, limits))

@@ -143,7 +143,7 @@ def following_sources() -> Iterator[None]:
     """Tensors must be both made and scheduled within this, with SCACHE=0: a cached schedule has no labels."""
     with ExitStack() as stack:
         for name, wrapper in (("_apply_uop", _applying), ("__init__", _wrapping), ("linear_with_vars", _scheduling)):
-            stack.enter_context(_wrapped(Tensor, name, wrapper))  # type: ignore[arg-type]
+            stack.enter_context(_wrapped(Tensor, name, wrapper))
         stack.callback(_labels.clear)
         yield
 

@@ -48,8 +48,8 @@ class Jobs:
 
     def regions(self) -> Regions:
         wanted, key = self.experiment.regions(*self.names), self.experiment.key("regions", *self.names)
-        rest = wanted, self.paths.region_cases(*self.names), key, self._mem_mb
-        return regions.regions(*self.inputs(), self.files()[0], *rest).save(self.paths.regions(*self.names))
+        rest = self.files()[0], wanted, self.paths.region_cases(*self.names), key, self._mem_mb
+        return regions.regions(*(*self.inputs(), *rest)).save(self.paths.regions(*self.names))
 
     def _regions(self, strategy: str = "") -> tuple[Regions | None, Path | None]:
         """They are found when they are first needed."""

@@ -88,7 +88,7 @@ class CudaLauncher(Launcher):
         return enqueue
 
     def batch(self, calls: Sequence[Call]) -> Batch:
-        bound = []
+        bound: list[Replay] = []
         # The first waits like any other, so that one run never overlaps the last one's end.
         can_overlap = generation(self.limits.arch) >= 90
         for one in calls:

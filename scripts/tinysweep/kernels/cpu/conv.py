@@ -8,7 +8,7 @@ from tinysweep.core.problem import Conv, Operand
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
 from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
-from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, source, threaded
+from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, threaded
 from tinysweep.kernels.cpu.stage import Staging
 from tinysweep.kernels.cpu.tiling import tilings
 from tinysweep.kernels.family import Declined, Family, Params, conv_defines
@@ -82,11 +82,11 @@ def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Progra
     # The last vector of pixels reads on into lines that do not exist, and drops what it finds there.
     spare = (ceil_div(lanes(limits), problem.out_size[1]) + 2) * problem.stride[0]
     rows = problem.batch * problem.groups * problem.in_channels * height + spare
-    defines = {**product.defines(limits, params), **conv_defines(problem), **staging.defines, "STAGED_HEIGHT": height}
-    return Program(
-        source=source("conv.c", product.tail, limits, defines),
-        launches=(threaded("stage", limits, staged, problem.image.buffer), product.launch(limits, workspace)),
-        scratch=(rows * staging.row * FLOAT_BYTES, product.workspace_bytes(limits, params)),
+    defines = {**conv_defines(problem), **staging.defines, "STAGED_HEIGHT": height}
+    program = product.program(limits, params, workspace, "conv.c", **defines)
+    launches = (threaded("stage", limits, staged, problem.image.buffer), *program.launches)
+    return program.model_copy(
+        update={"launches": launches, "scratch": (rows * staging.row * FLOAT_BYTES, *program.scratch)}
     )
 
 

@@ -51,3 +51,15 @@ FULL_WIDTH void multiply(OUTPUT_PARAMETERS, const void *a, const void *b, f32 *w
     multiply_block(&j, task % BLOCKS, workspaces + thread * WORKSPACE_FLOATS);
   }
 }
+
+#if PACK_A == PACKED_ONCE || PACK_B == PACKED_ONCE
+FULL_WIDTH void pack_once(f32 *packed, const void *weights, int thread, int threads) {
+  const job j = {.a = weights, .b = weights};
+  const long tiles = PACK_A == PACKED_ONCE ? ROW_TILES : COLUMN_TILES, tasks = CEIL_DIV(DEPTH, KC) * tiles;
+  ROLLED for (long task = share(tasks, thread, threads); task < share(tasks, thread + 1, threads); task++) {
+    const long k = task / tiles * KC, depth = MIN(KC, DEPTH - k), row = task % tiles * MR, column = task % tiles * NR;
+    if (PACK_A == PACKED_ONCE) pack_a(&j, packed + task * A_PANEL_SIZE, row, MIN(MR, ROWS - row), k, depth);
+    else pack_b(&j, packed + task * B_PANEL_SIZE, column, MIN(NR, COLUMNS - column), k, depth);
+  }
+}
+#endif

@@ -10,11 +10,12 @@
 //
 // Between steps of the depth, partial sums wait in the workspace, tile after tile.
 //
-//   PACK_A   0 reads A in place, 1 packs it
-//   PACK_B   0 reads B in place, 1 packs it, 2 also packs the next panels while the tiles multiply, to hide the misses
+//   PACK_A   0 reads A in place, 1 packs it, 3 finds it packed
+//   PACK_B   0 reads B in place, 1 packs it, 2 also packs the next panels while the tiles multiply, to hide the misses,
+//            and 3 finds it packed: a set-up launch has stored a constant's panels whole, for each KC of the depth
 //   A_FLOATS, B_FLOATS, SUM_FLOATS   the parts of a workspace
 //
-// The including file defines a `job`, and the four functions that tile.h declares.
+// The including file defines a `job`, and the four functions that tile.h declares. A packed factor is its `a` or `b`.
 
 #include "tile.h"
 
@@ -45,22 +46,28 @@ INLINE void multiply_block(const job *j, long block, f32 *workspace) {
   ROLLED for (long k = 0; k < DEPTH; k += KC) {
     const long depth = MIN(KC, DEPTH - k);
     vec *sums = (vec *)(workspace + A_FLOATS + B_FLOATS);
-    if (PACK_A) pack_a(j, packed_a, top, bottom - top, k, depth);
+    if (PACK_A == 1) pack_a(j, packed_a, top, bottom - top, k, depth);
 
     long ready = 0;  // rows of the coming panels that are packed already
     ROLLED for (long column = left; column < right; column += NC) {
       const long columns = MIN(NC, right - column), wanted = PACK_B == 2 && column + 2 * NC <= right ? depth : 0;
-      if (PACK_B && ready < depth) pack_b(j, packed_b + ready * NR, column, columns, k + ready, depth - ready);
+      if (PACK_B && PACK_B != PACKED_ONCE && ready < depth) pack_b(j, packed_b + ready * NR, column, columns, k + ready, depth - ready);
 
       backlog next = {element(factor_b(j), column + NC, k).bytes, next_b, wanted};
       ROLLED for (long row = top; row < bottom; row += MR) {
-        const tile t = {
+        tile t = {
             row, column, k, depth,
             .a = PACK_A ? packed_a + (row - top) / MR * A_PANEL_SIZE : (f32 *)element(factor_a(j), row, k).bytes,
             .b = PACK_B ? (char *)packed_b : element(factor_b(j), column, k).bytes,
             .sums = sums,
             .offsets = offsets,
         };
+#if PACK_A == PACKED_ONCE
+        t.a = (const f32 *)j->a + (k / KC * ROW_TILES + row / MR) * A_PANEL_SIZE;
+#elif PACK_B == PACKED_ONCE
+        t.b = (const f32 *)j->b + (k / KC * COLUMN_TILES + column / NR) * B_PANEL_SIZE;
+        t.next_b = (const f32 *)t.b + PANELS * (B_PANEL_SIZE + (row - top) / MR * B_LINES * LINE_FLOATS);
+#endif
         if (ROWS >= MR && row + MR <= ROWS) multiply_full_strip(j, &t, &next, columns);
         else if (ROWS % MR) multiply_last_strip(j, &t, &next, columns);
         if (DEPTH > KC) sums += CEIL_DIV(columns, NR) * MR * NV;

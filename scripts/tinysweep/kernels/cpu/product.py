@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from tinysweep.core.problem import Fused, Matmul, Operand
-from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, lanes, source, threaded
 from tinysweep.kernels.family import Defines, Params, operand_defines, output_buffers
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 Strides = tuple[int, ...]
+IN_PLACE, PACKED, PACKED_AHEAD, PACKED_ONCE = range(4)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Product:
     def batches(self) -> int:
         return prod(self.batch)
 
+    def is_weight(self, factor: Factor) -> bool:
+        """Whether one packed copy serves every batch and every run."""
+        moves = any(size > 1 and step for size, step in zip(self.batch, factor.operand.strides, strict=False))
+        return factor.operand.constant and not (moves or factor.line or factor.summed)
+
     def oriented(self, swap: int) -> "Product":
         """The product itself or its transpose, which puts the vector lanes along the other side."""
         if not swap:
@@ -67,8 +73,10 @@ class Product:
         rows = ceil_div(ceil_div(self.a.size, mr), params["ROW_BLOCKS"]) * mr
         columns = ceil_div(ceil_div(self.b.size, nr), params["COLUMN_BLOCKS"]) * nr
         return {
-            "A_FLOATS": params["PACK_A"] * rows * (round_up(kc, LINE_FLOATS) + LINE_FLOATS),
-            "B_FLOATS": params["PACK_B"] * round_up(params["PANELS"] * (kc * nr + LINE_FLOATS), LINE_FLOATS),
+            "A_FLOATS": (params["PACK_A"] == PACKED) * rows * (round_up(kc, LINE_FLOATS) + LINE_FLOATS),
+            "B_FLOATS": params["PACK_B"]
+            % PACKED_ONCE
+            * round_up(params["PANELS"] * (kc * nr + LINE_FLOATS), LINE_FLOATS),
             "SUM_FLOATS": round_up(rows * columns, LINE_FLOATS) if self.depth > kc else 0,
         }
 
@@ -87,16 +95,25 @@ class Product:
             **self.b.defines("B"),
         }
 
-    def launch(self, limits: Limits, workspace: int) -> Launch:
-        """matmul.c's entry point."""
-        factors = (self.a.operand.buffer, self.b.operand.buffer)
-        return threaded("multiply", limits, *output_buffers(self.tail), *factors, workspace)
-
-    def program(self, limits: Limits, params: Params, workspace: int) -> Program:
+    def program(
+        self, limits: Limits, params: Params, workspace: int, file: str = "matmul.c", **more: int | str
+    ) -> Program:
+        """The file is matmul.c, or includes it."""
+        factors, scratch = [self.a.operand.buffer, self.b.operand.buffer], [self.workspace_bytes(limits, params)]
+        setup, kc, nr = [], params["KC"], params["NV"] * lanes(limits)
+        panels = (
+            round_up(self.a.size, params["MR"]) * (round_up(kc, LINE_FLOATS) + LINE_FLOATS),
+            ceil_div(self.b.size, nr) * (kc * nr + LINE_FLOATS),
+        )
+        for side in (side for side, name in enumerate(("PACK_A", "PACK_B")) if params[name] == PACKED_ONCE):
+            setup.append(threaded("pack_once", limits, workspace + 1, factors[side]))
+            scratch.append(ceil_div(self.depth, kc) * panels[side] * FLOAT_BYTES)
+            factors[side] = workspace + 1
         return Program(
-            source=source("matmul.c", self.tail, limits, self.defines(limits, params)),
-            launches=(self.launch(limits, workspace),),
-            scratch=(self.workspace_bytes(limits, params),),
+            source=source(file, self.tail, limits, {**self.defines(limits, params), **more}),
+            setup=tuple(setup),
+            launches=(threaded("multiply", limits, *output_buffers(self.tail), *factors, workspace),),
+            scratch=tuple(scratch),
         )
 
 

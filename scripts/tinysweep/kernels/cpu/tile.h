@@ -5,6 +5,8 @@
 #include "outer.h"
 #include "pack.h"
 
+#define PACKED_ONCE 3
+
 enum {
   NR = NV * LANES,
   NC = PANELS * NR,
@@ -17,10 +19,12 @@ enum {
   ROWS_AHEAD = MAX(4, 32 / SPACING),
   // With vectors of a whole line, a tile has more lines of sums than a core has fill buffers, and reads B from L2
   // faster than the hardware prefetches it. A deep product then fetches them a few at a time, between its steps.
-  PACED = LANES == LINE_FLOATS && PACK_A && PACK_B == 1 && DEPTH > KC && KC * NC >= 1 << 15,
+  PACED = LANES == LINE_FLOATS && PACK_A && PACK_B % 2 && DEPTH > KC && KC * NC >= 1 << 15,
   PACE = 8,  // steps between two lines of sums
   B_BYTES_AHEAD = 1024,
   A_LINES = CEIL_DIV(A_PANEL_SIZE, LINE_FLOATS * PANELS),  // of the next rows, for each tile to fetch
+  // A model's weights are seldom in the cache, so each tile also fetches a share of the next packed panels.
+  B_LINES = MIN(CEIL_DIV(B_PANEL_SIZE, LINE_FLOATS * MAX(ROW_TILES / ROW_BLOCKS, 1)), 48),
 };
 
 INLINE factor factor_a(const job *j);
@@ -56,6 +60,7 @@ typedef struct {
   vec *sums;
   const long *offsets;  // of each depth from the first, for an image in place
   const f32 *next_a;    // this tile's share of the next rows
+  const f32 *next_b;    // and of the next panels
 } tile;
 
 // Adds one depth to a tile: A from `offset` along each of its rows, and B from `b`, which moves on.
@@ -128,8 +133,10 @@ INLINE void multiply_strip(const job *j, tile t, backlog *shared, const int rows
   const long panel_bytes = PACK_B ? B_PANEL_SIZE * sizeof(f32) : NR * fb.data.size;
   t.next_a = t.a + A_PANEL_SIZE;
   ROLLED for (; COLUMNS >= NR && columns >= NR; columns -= NR) {
-    if (PACK_A && PANELS >= 8 && !PACED)
+    if (PACK_A && (PANELS >= 8 || (PACK_A == PACKED_ONCE && A_LINES <= 48)) && !PACED)
       UNROLLED for (int i = 0; i < A_LINES; i++) __builtin_prefetch(t.next_a + i * LINE_FLOATS, 0, 2);
+    if (PACK_B == PACKED_ONCE)
+      UNROLLED for (int i = 0; i < B_LINES; i++, t.next_b += LINE_FLOATS) __builtin_prefetch(t.next_b, 0, 2);
     multiply_tile(j, t, &next, rows, NR);
     t.column += NR, t.b = (const char *)t.b + panel_bytes, t.sums += MR * NV;
     t.next_a += A_LINES * LINE_FLOATS;

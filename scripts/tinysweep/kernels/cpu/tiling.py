@@ -2,25 +2,46 @@
 
 from collections.abc import Iterator
 from itertools import product as combinations
+from itertools import zip_longest
 
 from tinysweep.core.program import Limits
-from tinysweep.kernels.cpu.product import Factor, Product
+from tinysweep.kernels.cpu.product import IN_PLACE, PACKED, PACKED_AHEAD, PACKED_ONCE, Factor, Product
 from tinysweep.kernels.cpu.source import LATENCY, PIPES, cache_floats, even_step, lanes, pieces, registers
 from tinysweep.kernels.family import Params, distinct
 from tinysweep.kernels.rounding import ceil_div
 
-IN_PLACE, PACKED, PACKED_AHEAD = range(3)
 LARGEST_BLOCK = 2200  # rows or columns; a larger block saves little packing, and costs memory for partial sums
 PAGE_FLOATS = 1024
 MOST_TAPS = 4096  # a window that is read in place has a table of offsets on the stack
 MOST_PANELS_AHEAD = 8  # the copy of a row is unrolled
+STREAMING = 3  # cycles for a vector of packed weights, which in a model come from far away
 SPLIT_MARGIN = 1.01
 MOST_CANDIDATES = 24
 
 
 def tilings(product: Product, limits: Limits, swaps: tuple[int, ...] = (0, 1)) -> list[Params]:
+    """Those that pack constant weights once take turns with those that also serve weights that change."""
+    turns = [_tilings(product, limits, swaps, once=False)]
+    if product.is_weight(product.a) or product.is_weight(product.b):
+        turns.insert(0, _tilings(product, limits, swaps, once=True)[: MOST_CANDIDATES // 2])
+    return [params for turn in zip_longest(*turns) for params in turn if params]
+
+
+def _packed_once(product: Product, limits: Limits, params: Params) -> Params:
+    if not product.is_weight(product.b):
+        return {**params, "PACK_A": PACKED_ONCE}
+    nr = params["NV"] * lanes(limits)
+    in_l2 = cache_floats(limits, 2) // 4 // (params["KC"] * nr)  # beside the next ones, which are on their way
+    panels = even_step(ceil_div(ceil_div(product.b.size, nr), params["COLUMN_BLOCKS"]), min(params["PANELS"], in_l2))
+    return {**params, "PACK_B": PACKED_ONCE, "PANELS": panels}
+
+
+def _tilings(product: Product, limits: Limits, swaps: tuple[int, ...], once: bool) -> list[Params]:
+    def final(params: Params) -> Params:
+        return _packed_once(product.oriented(params["SWAP"]), limits, params) if once else params
+
     def cost(params: Params) -> float:
-        return _cycles(product.oriented(params["SWAP"]), limits, params)
+        return _cycles(product.oriented(params["SWAP"]), limits, final(params))
 
     def tiles(turned: Product) -> list[tuple[int, int]]:
         return register_tiles(
@@ -42,7 +63,7 @@ def tilings(product: Product, limits: Limits, swaps: tuple[int, ...] = (0, 1)) -
     leaders = distinct([best, *turned, *rivals])[:3]
     varied = [list(_variations(product.oriented(seed["SWAP"]), limits, seed)) for seed in leaders]
     ordered = [*leaders[:2], *varied[0][:2], *leaders, *varied[0], *rivals[:4]]
-    return distinct(ordered + [params for group in varied[1:] for params in group[:6]])[:MOST_CANDIDATES]
+    return distinct(map(final, ordered + [params for group in varied[1:] for params in group[:6]]))[:MOST_CANDIDATES]
 
 
 def register_tiles(rows: int, columns: int, limits: Limits, tallest: int = 12) -> list[tuple[int, int]]:
@@ -137,11 +158,13 @@ def _cycles(product: Product, limits: Limits, params: Params) -> float:
     rows = min(a.size, ceil_div(ceil_div(a.size, mr), params["ROW_BLOCKS"]) * mr)
     vectors = min(ceil_div(b.size, width), ceil_div(ceil_div(b.size, nv * width), params["COLUMN_BLOCKS"]) * nv)
     step = step_cycles(rows, vectors, mr, nv)
-    if a.is_matrix and a.depth_step == 1:
+    if params["PACK_A"] == PACKED_ONCE:
+        step += rows / width * STREAMING
+    elif a.is_matrix and a.depth_step == 1:
         step += rows / width * (3 if params["PACK_A"] else 2)
     elif params["PACK_A"] or _collides(a):  # a tile's few rows fill only part of a vector, and of a cache line
         step += ceil_div(rows, mr) * 2 * ceil_div(mr, width) * _pack_cycles(a, width)
-    step += vectors * (_pack_cycles(b, width) if params["PACK_B"] else 2)
+    step += vectors * {IN_PLACE: 2, PACKED_ONCE: STREAMING}.get(params["PACK_B"], _pack_cycles(b, width))
     row_stride, column_stride = product.tail.out.strides[3:]
     store = 1 if column_stride == 1 else width / 2 if row_stride == 1 else 2 * width
     store += sum(width for extra in product.tail.extras if extra.strides[4] > 1)

@@ -120,7 +120,7 @@ def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Prog
         maps.append(out_map)
     blocks = cluster * min(product.tiles(cluster * params["BM"], params["BN"]), limits.units // cluster)
     threads = (params["BM"] // BOX + 1) * WARPGROUP
-    args = (*product.output_args, *maps, *shifts)
+    args: tuple[int | TensorMap, ...] = (*product.output_args, *maps, *shifts)
     launches.append(access.launch("wgmma", args, blocks, threads, shared_bytes, overlaps=True))
     return Program(
         source=specialise(SOURCE, defines),
