@@ -100,8 +100,7 @@ def test_a_bad_definition_is_explained(fields, message):
 def test_a_model_is_verified_and_timed_against_peers_on_its_source(lab, device, form):
     use(lab, lab.write("net.py", NET) if form == "py" else saved_program(lab)).configure(devices=[device])
     lab.sweep()
-    convolution = lab.scheduled.kernels[0].source
-    assert convolution == "/model/body/body.0/Conv" if form == "py" else convolution.startswith("/body/0/")
+    assert lab.scheduled.kernels[0].source.startswith("/model/body/body.0/Conv" if form == "py" else "/body/")
     timing = lab.time()
     rows = {row.config: row for row in timing.peers}
     for name in ["ONNX Runtime"] if device == "cpu" else ["PyTorch eager", "torch.compile"]:
@@ -113,7 +112,7 @@ def test_a_model_is_verified_and_timed_against_peers_on_its_source(lab, device, 
 
 @needs_torch
 def test_a_pt2_file_runs_from_the_command_line(lab):
-    lab.run(saved_program(lab), "tables")
+    assert "leaked semaphore" not in lab.run(saved_program(lab), "tables")
     [row] = lab.table("summary")
     assert (row["workload"], row["status"], row["peer"] != "") == ("net", "ok", True)
 
@@ -197,3 +196,17 @@ def test_a_built_in_has_the_same_varied_weights_each_time_and_its_output_follows
         [y], [flipped] = model.module(x), model.module(x.flip(-1))
     assert 0.1 < y.std() < 10
     assert (y - flipped).std() > 0.01 * y.std()
+
+
+def test_the_built_in_encoder_gives_pytorchs_attention_no_mask_when_it_is_traced():
+    if extra := (definition := TorchDef(kind="torch", model="minilm")).missing_extra:
+        pytest.skip(f"it needs `{extra}`")
+    import torch
+
+    from tinysweep.torch_models.loading import load_model
+
+    model = load_model(definition, "cpu")
+    graph = torch.export.export(model.module, tuple(model.inputs.values())).graph
+    calls = [node for node in graph.nodes if "scaled_dot_product_attention" in str(node.target)]
+    assert len(calls) == 6
+    assert [arg for call in calls for arg in call.args[3:] if arg] == []  # neither a mask, nor dropout, nor causal

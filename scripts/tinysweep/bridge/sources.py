@@ -60,11 +60,11 @@ def _mark(uop: UOp, label: str) -> None:
 
 
 def _of_kernel(store: UOp) -> str:
-    """Its reduction says more than the activation after it. Without one, its last operation stands for it."""
+    """Its innermost reduction does most of its work. Without one, its last operation stands for it."""
     own = store.toposort(lambda uop: uop.op is not Ops.AFTER)
     sums = [uop for uop in own if uop.op is Ops.REDUCE]
     values = [uop.src[1] for uop in own if uop.op is Ops.STORE]
-    return next(filter(None, map(_labels.get, [*reversed(sums), *values, store])), "")
+    return next(filter(None, map(_labels.get, [*sums, *values, store])), "")
 
 
 class _Replacements(dict[UOp, UOp]):

@@ -28,9 +28,11 @@ def _fastvit_t8(rng: np.random.Generator) -> Example:
 
 
 def _bert(rng: np.random.Generator, **sizes: int) -> Example:
-    from transformers import BertConfig, BertModel
+    from transformers import AttentionInterface, BertConfig, BertModel
 
-    config = BertConfig(**sizes)
+    # Under its own name it gets a mask of all ones whenever it is traced or captured, which rules out FlashAttention.
+    AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
+    config = BertConfig(attn_implementation="unmasked", **sizes)
     tokens = torch.from_numpy(rng.integers(0, config.vocab_size, (1, TOKENS)))
     return BertModel(config, add_pooling_layer=False), {"input_ids": tokens}
 
