@@ -12,8 +12,10 @@ import pytest
 from onnx_models import write_onnx
 from tinysweep.bridge.environment import worker_environment
 from tinysweep.config.devices import DeviceDef
+from tinysweep.core.records import Measurement
 from tinysweep.devices.cpu.launcher import CpuLauncher
 from tinysweep.graph.model import ModelFile
+from tinysweep.measure.timing.peers import shortlist
 from tinysweep.measure.timing.source_peers import source_peers
 from tinysweep.measure.verify.outputs import ModelOutputs
 from tinysweep.peers.onnx_cuda import PROVIDER, bound_session
@@ -51,6 +53,13 @@ def test_openvino_runs_beside_onnx_runtime_in_float32_on_the_same_threads(lab):
     assert "f32, 1 threads" in rows["OpenVINO"].detail
     assert rows["OpenVINO"].error < 1e-5
     assert timing.peer.config in rows
+
+
+def test_a_runtime_with_a_slow_tryout_still_joins_the_final_rounds():
+    times = {"eager": 9, "compiled": 1, "provider": 5}
+    rows = [Measurement(config=name, code=name, status="ok", time_us=time_us) for name, time_us in times.items()]
+    rows.append(Measurement(config="failed", code="failed", status="wrong"))
+    assert shortlist(rows) == ["compiled", "provider", "eager"]
 
 
 def test_a_peer_that_computes_something_else_gets_no_time(lab):

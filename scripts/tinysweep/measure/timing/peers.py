@@ -42,10 +42,12 @@ class BuiltPeer:
 
 
 def shortlist(rows: Iterable[Measurement]) -> list[str]:
-    """The codes of the ways that join the final rounds. A brief tryout can misjudge, so a close runner-up does too."""
+    """The codes of the ways that join the final rounds. A brief tryout can misjudge, so a close runner-up does too.
+    So does every runtime on a whole model, whose code is its name: its tryout may have only four samples."""
     ranked = sorted((row for row in rows if row.status == "ok"), key=cost)
     close = [row for row in ranked[1:2] if row.config != ranked[0].config and cost(row) <= CLOSE * cost(ranked[0])]
-    return [row.code for row in (*ranked[:1], *close)]
+    runtimes = [row for row in ranked if row.code == row.config]
+    return list(dict.fromkeys(row.code for row in (*ranked[:1], *close, *runtimes)))
 
 
 def samplers_of(peers: Iterable[BuiltPeer]) -> dict[object, Sampler]:
