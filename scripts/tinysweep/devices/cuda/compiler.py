@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tinysweep.core.errors import UserError
 from tinysweep.devices import CompileError
+from tinysweep.devices.cache import cached
 
 TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr")
 
@@ -84,6 +85,11 @@ def run_nvrtc(source: str, arch: str, wanted: Sequence[str], extra: Sequence[str
 
 def compile_cuda(source: str, arch: str) -> bytes:
     return run_nvrtc(source, arch, ["CUBIN"])["CUBIN"]
+
+
+def kept_cubin(source: str, arch: str) -> bytes:
+    compiler = f"{nvrtc_version()} {find_nvrtc()} {find_toolkit()}"
+    return cached(lambda: compile_cuda(source, arch), source, compiler, arch)
 
 
 def nvrtc_for(arch: str, driver: tuple[int, int] | None = None) -> str:
