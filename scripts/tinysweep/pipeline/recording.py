@@ -10,7 +10,7 @@ from tinysweep.config.workloads import ThneedDef
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
 from tinysweep.core.program import Program
-from tinysweep.core.records import Run, Schedule, Timing
+from tinysweep.core.records import Region, Run, Schedule, Timing
 from tinysweep.deploy.winners import deployable
 from tinysweep.pipeline.direct import scheduled
 from tinysweep.pipeline.jobs.device import in_clean_process
@@ -30,11 +30,15 @@ def _device(settings: Settings, wanted: str | None) -> str:
 
 
 def _winners(paths: Paths, device: str, workload: str) -> dict[str, Program]:
-    """By the key of the kernel's mathematics, so that a winner never stands in for a kernel that has changed."""
+    """By the key of the kernel's mathematics, so that a winner never stands in for a kernel that has changed.
+
+    A recording has one program for each kernel, and no set-up.
+    """
     if not paths.timing(device, workload).exists():
         return {}
     schedule, timing = Schedule.load(paths.schedule(device, workload)), Timing.load(paths.timing(device, workload))
-    return {kernel.key: entry.program for kernel, entry, _ in deployable(schedule, timing)}
+    plain = deployable(schedule, timing, "plain")
+    return {kernel.key: entry.program for kernel, entry, _ in plain if not isinstance(kernel, Region)}
 
 
 def _settings(workload: str, files: Sequence[Path], changes: Mapping[str, object]) -> Settings:
