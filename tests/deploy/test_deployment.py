@@ -1,10 +1,12 @@
 import asyncio
+import json
 import os
 import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from tinygrad import Context, Tensor, TinyJit, Variable
 
 import tinysweep
 from harness import use_tinygrad_here
+from test_formats import holds
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Launch, Program
 from tinysweep.deploy.winners import DeviceWinners, Winner, Winners
@@ -158,12 +161,13 @@ def test_the_later_of_two_threads_keeps_its_compiler_and_leaves_no_patch(winners
         f"""if True:
         from concurrent.futures import ThreadPoolExecutor
         import tinysweep
-        from tinygrad import Tensor
-        from tinygrad.engine import jit, realize
+        from tinygrad import Tensor, schedule
+        from tinygrad.engine import jit
         from tinygrad.helpers import PARALLEL
         from tinygrad.runtime.support.compiler_cpu import ClangCompiler
         def state():
-            return realize.lower_and_compile, jit.CapturedJit.__call__, ClangCompiler.compile, PARALLEL.value
+            planners = schedule.memory_plan_rewrite, jit.memory_plan_rewrite
+            return planners, jit.CapturedJit.__call__, ClangCompiler.compile, PARALLEL.value
         before, first, other = state(), tinysweep.tuned({str(winners())!r}), ThreadPoolExecutor(1)
         other.submit(first.__enter__).result()
         with tinysweep.tuned({str(winners())!r}):
@@ -187,6 +191,47 @@ def test_winners_join_the_queues_of_hcq2(winners):
     """,
         HCQ2="1",
     )
+
+
+def test_what_a_tinyjit_prunes_has_its_winners_too(winners):
+    constant = given()
+    step = TinyJit(lambda x: x + double(constant), prune=True)
+    with tinysweep.tuned(winners()):
+        assert [mark(step(given()) - given()) for _ in range(3)] == [100] * 3
+
+
+def test_a_capture_inside_a_block_has_the_kernels_and_not_their_winners(winners):
+    with tinysweep.tuned(winners()):
+        assert marking("0").keys() == Winners.load(winners()).devices["cpu"].plain.keys()
+        assert tinysweep.capture(double, given()).arrays["outside/0"].tolist() == (2 * VALUES).tolist()
+
+
+def test_a_later_process_compiles_no_winner_again(winners, tmp_path):
+    script = f"""if True:
+        import tinysweep
+        from tinygrad import Tensor
+        from tinysweep.devices.cpu import compiler
+        compiler.compile_library = {{}}
+        with tinysweep.tuned({str(winners())!r}):
+            assert (Tensor([1.0] * 8).realize() * 2).tolist()[0] == 102
+    """
+    for compiler in ("compiler.compile_library", "None"):
+        run_as_user(script.format(compiler), XDG_CACHE_HOME=str(tmp_path / "cache"))
+
+
+def test_winners_of_version_1_open_whole_and_deploy(tmp_path):
+    """The sample is a real run's file. Its one winner is plain C, so any processor can stand in for its own."""
+    sample = Path(__file__).parent.parent / "samples/winners_v1.json"
+    stored = json.loads(sample.read_text())
+    assert stored["version"] == 1
+    assert holds(json.loads(Winners.load(sample).dumps()), stored | {"version": Winners.VERSION})
+    stored["devices"]["cpu"] |= {"hardware": host.processor(), "limits": host.limits(1).model_dump()}
+    (tmp_path / "winners.json").write_text(json.dumps(stored))
+    a, b = np.random.default_rng(0).standard_normal((2, 16, 16), np.float32)
+    with tinysweep.tuned(tmp_path) as applied:
+        found = (Tensor(a).realize() @ Tensor(b).realize()).relu().numpy()
+    assert (applied.hits, applied.misses) == (1, 0)
+    np.testing.assert_allclose(found, (a @ b).clip(0), atol=1e-5)
 
 
 def test_other_arithmetic_needs_opting_in(winners):
@@ -259,8 +304,8 @@ def test_a_file_of_another_version_or_an_empty_folder_is_refused(winners, tmp_pa
     with pytest.raises(UserError, match="holds no winners"), tinysweep.tuned(tmp_path):
         pass
     path = winners()
-    path.write_text(path.read_text().replace('"version":1', '"version":2'))
-    with pytest.raises(UserError, match="version 2"), tinysweep.tuned(path):
+    path.write_text(path.read_text().replace(f'"version":{Winners.VERSION}', '"version":99'))
+    with pytest.raises(UserError, match="version 99"), tinysweep.tuned(path):
         pass
 
 

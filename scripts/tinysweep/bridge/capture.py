@@ -19,6 +19,7 @@ from tinygrad.uop.ops import UOp
 
 from tinysweep.bridge.patches import compilers_mended
 from tinysweep.bridge.sources import following_sources
+from tinysweep.bridge.substitution.hooks import unsubstituted
 from tinysweep.bridge.tracing import Trace, contents, single_buffer, storable
 from tinysweep.core.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
@@ -87,7 +88,7 @@ def capture(function: Callable[..., Any], /, *inputs: Any, **named_inputs: Any) 
     with _one_at_a_time, compilers_mended(), _without_jits():
         _realised([value for value in given.values() if isinstance(value, Tensor | list | tuple | dict)])
         _realised(function(*inputs, **named_inputs))
-        with _recording(trace), following_sources():
+        with _recording(trace), following_sources(), unsubstituted():
             returned = get_parameters(_realised(function(*inputs, **named_inputs)))
             outputs = _realised(list(storable(returned).values()))
         model = trace.model(outputs, {name: value for name, value in given.items() if isinstance(value, Tensor)})

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tinysweep.bridge.patches import compilers_mended
-from tinysweep.bridge.substitution.calls import Miss, Substitution
+from tinysweep.bridge.substitution.blocks import Applied
+from tinysweep.bridge.substitution.calls import Substitution
 from tinysweep.bridge.substitution.choice import choose
-from tinysweep.bridge.substitution.hooks import Applied, substituting
+from tinysweep.bridge.substitution.hooks import substituting
+from tinysweep.bridge.substitution.misses import Miss
 from tinysweep.deploy.winners import load_winners
 
 
@@ -21,18 +23,21 @@ def _why_no_hits(missed: list[Miss]) -> str:
 
 
 @contextmanager
-def tuned(path: str | os.PathLike[str], *, device: str | None = None, relaxed: bool = False) -> Iterator[Applied]:
-    """Inside the block, each kernel that has a winner runs as that winner.
+def tuned(
+    path: str | os.PathLike[str], *, device: str | None = None, relaxed: bool = False, frozen: bool = False
+) -> Iterator[Applied]:
+    """Inside the block, each kernel or region that has a winner runs as that winner.
 
     `path` is a results folder or its winners.json. `device` names one of the run's devices; by default it is the
     one that suits tinygrad's default device. `relaxed` admits winners that round differently, such as Strassen's.
+    `frozen` promises that weights will not change, which admits winners that pack them once.
     Raises UserError if the winners are for other hardware or another tinygrad. Warns if no winner was used.
     """
     winners = load_winners(Path(path).expanduser())
     with compilers_mended():
         name, runtimes = choose(winners, device, path)
         chosen = winners.devices[name]
-        substitution = Substitution(chosen.plain | (chosen.relaxed if relaxed else {}), runtimes)
+        substitution = Substitution([chosen.relaxed if relaxed else {}, chosen.frozen, chosen.plain], runtimes, frozen)
         with substituting(substitution, Applied(name)) as block, runtimes.installed():
             yield block.applied
     if not (block.applied.hits or block.replayed_winners or block.reported):

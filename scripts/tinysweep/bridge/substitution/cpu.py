@@ -55,9 +55,8 @@ class CpuRuntimes(Runtimes):
             clang.command(cc)
         except UserError:  # the run's own clang was left behind on its machine
             cc = None
-        return native.compile_library(
-            clang.with_adapters(program) + POOL + "".join(sorted({*map(_whole, program.launches)})), cc
-        )
+        wholes = sorted({*map(_whole, (*program.setup, *program.launches))})
+        return native.kept_library(clang.with_adapters(program) + POOL + "".join(wholes), cc)
 
     def load(self, binary: bytes, launch: Launch) -> Runtime:
         library, threads = SharedLibrary(binary), min(self.winners.limits.units, host.all_threads())

@@ -1,4 +1,4 @@
-"""Winners on an NVIDIA GPU, in tinygrad's own context, stream and graphs."""
+"""Winners on an NVIDIA GPU, in tinygrad's own context, stream and graphs, where no launch starts early."""
 
 import ctypes
 from contextlib import AbstractContextManager
@@ -12,10 +12,10 @@ from tinygrad.runtime.ops_cuda import CUDAProgram, cu_time_execution
 from tinygrad.uop.ops import UOp
 
 from tinysweep.bridge.patches import shared
-from tinysweep.bridge.substitution.calls import is_winner
+from tinysweep.bridge.substitution.programs import is_winner
 from tinysweep.bridge.substitution.runtimes import Runtime, Runtimes
 from tinysweep.core.program import Launch, Program, TensorMap
-from tinysweep.devices.cuda.compiler import compile_cuda
+from tinysweep.devices.cuda.compiler import kept_cubin
 from tinysweep.devices.cuda.driver import Gpu, allow, argument, call
 
 
@@ -66,7 +66,7 @@ class CudaRuntimes(Runtimes):
         return _between_graphs()
 
     def compile(self, program: Program) -> bytes:
-        return compile_cuda(program.source, self.winners.limits.arch)
+        return kept_cubin(program.source, self.winners.limits.arch)
 
     def load(self, binary: bytes, launch: Launch) -> Runtime:
         program = CUDAProgram(self.device, self.elf(binary, launch), launch.shared_bytes)

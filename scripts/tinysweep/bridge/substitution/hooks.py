@@ -2,52 +2,41 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from unittest.mock import patch
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
-from tinygrad import Tensor
+from tinygrad import Tensor, schedule
 from tinygrad.engine import jit, realize
+from tinygrad.tensor import transform_to_call
 from tinygrad.uop.ops import Ops, UOp
 
 from tinysweep.bridge.patches import shared
-from tinysweep.bridge.substitution.calls import Miss, Substitution, is_winner, kernel_name
+from tinysweep.bridge.substitution.blocks import (
+    Applied,
+    Block,
+    Capture,
+    frozen_weights,
+    note_writes,
+    opened,
+    serving,
+    substitute,
+)
+from tinysweep.bridge.substitution.calls import Substitution
+from tinysweep.bridge.substitution.misses import Miss, kernel_name
+from tinysweep.bridge.substitution.programs import is_winner
+from tinysweep.bridge.substitution.schedules import still_needed
+from tinysweep.bridge.substitution.weights import run_setup
 
-_captured_inside: WeakKeyDictionary[UOp, bool] = WeakKeyDictionary()  # TinyJits' programs: whether they have winners
+T = TypeVar("T")
 CAPTURED_OUTSIDE = "its TinyJit was captured outside `tinysweep.tuned`, so it has no winners: call its `reset()`"
 
 
-@dataclass
-class Applied:
-    """Kernels, as tinygrad schedules them. Replaying a TinyJit schedules none."""
-
-    device: str
-    hits: int = 0
-    missed: list[Miss] = field(default_factory=list, repr=False)
-
-    @property
-    def misses(self) -> int:
-        return len(self.missed)
-
-
-@dataclass(eq=False)
-class Block:
-    substitution: Substitution
-    applied: Applied
-    reported: WeakSet[UOp] = field(default_factory=WeakSet)
-    replayed_winners: bool = False
-
-
-_open: list[Block] = []
-_entered: ContextVar[tuple[Block, ...]] = ContextVar("entered", default=())
-
-
-def _blocks() -> list[Block]:
-    """This thread's or task's own, the innermost first. One that has none, such as a worker, is served by all."""
-    return [block for block in _entered.get() if block in _open][::-1] or _open[::-1]
+_captured_inside: WeakKeyDictionary[UOp, Capture] = WeakKeyDictionary()  # by TinyJits' programs
+_capture: ContextVar[Capture | None] = ContextVar("capture", default=None)
+_paused, _only_looking = ContextVar("paused", default=False), ContextVar("only_looking", default=False)
 
 
 def _kernels(linear: UOp) -> list[UOp]:
@@ -55,36 +44,87 @@ def _kernels(linear: UOp) -> list[UOp]:
     return [call for call in calls if call.src[0].op is Ops.PROGRAM and not is_winner(call.src[0])]
 
 
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def unsubstituted() -> AbstractContextManager[None]:
+    """For code that reads schedules: they keep their kernels, and no block counts them."""
+    return _setting(_paused, True)
+
+
+def _schedule_of(tensor: Tensor) -> UOp:
+    """What `tensor.realize()` would run. The tensor stays as it is."""
+    with _setting(_only_looking, True):
+        linear: UOp = schedule.create_linear_with_vars(transform_to_call(UOp.sink(tensor.uop))[0])[0]
+    return linear
+
+
 @shared
 @contextmanager
 def _hooked() -> Iterator[None]:
-    """tinygrad has no hook between scheduling and lowering, where a kernel is still an AST."""
-    lower, lower_jit, replay = realize.lower_and_compile, jit.jit_lower, jit.CapturedJit.__call__
+    """Winners go in just before the memory planner, which lets buffers share memory that a region needs at once."""
+    plan, plan_jit, prune = schedule.memory_plan_rewrite, jit.memory_plan_rewrite, jit.prune_linear
+    lower_jit, replay = jit.jit_lower, jit.CapturedJit.__call__
+    take_inputs: Any = jit._prepare_jit_inputs
     read = Tensor._buffer
 
-    def lower_the_rest(linear: UOp) -> UOp:
-        for block in _blocks():
-            linear, hits, missed = block.substitution.apply(linear)
-            block.applied.hits += hits
-            block.applied.missed += missed
-        return lower(linear)
+    def substitute_and_plan(linear: UOp, held: set[UOp]) -> UOp:
+        if _only_looking.get():
+            return linear
+        note_writes(linear, repeats=False)
+        if _paused.get():
+            return plan(linear, held)
+        may_fuse = len(linear.src) > 1 and any(block.substitution.fuses for block in serving())
+        linear, own = substitute(linear, still_needed(held) if may_fuse else held)
+        return plan(linear, held | own)
+
+    def substitute_and_plan_jit(linear: UOp, held: set[UOp]) -> UOp:
+        note_writes(linear, repeats=True)
+        linear, own = substitute(linear, held, _capture.get())
+        return plan_jit(linear, held | own)
+
+    def prune_and_substitute(linear: UOp, needed: set[UOp]) -> tuple[UOp, UOp]:
+        """What `prune=True` takes out runs at once, and never meets the planner."""
+        kept, once = prune(linear, needed)
+        note_writes(once, repeats=False)
+        return kept, substitute(once, {uop for uop in once.toposort() if uop.op is Ops.BUFFER})[0]
+
+    def take_and_note_inputs(*arguments: Any) -> Any:
+        """A TinyJit's first call is eager, and there its inputs would pass for weights."""
+        taken = take_inputs(*arguments)
+        for weights in frozen_weights():
+            weights.note_changing(taken[0])
+        return taken
 
     def lower_and_note(*arguments: Any) -> UOp:
-        before = [(block.applied, block.applied.hits, block.applied.misses) for block in _blocks()]
-        linear: UOp = lower_jit(*arguments)
-        _captured_inside[linear] = any(applied.hits > hits for applied, hits, _ in before)
-        for miss in (miss for applied, _, misses in before for miss in applied.missed[misses:]):
-            miss.once = False
+        with _setting(_capture, capture := Capture()):
+            linear: UOp = lower_jit(*arguments)
+        _captured_inside[linear] = capture
+        for block in (block for block in serving() if block.substitution.frozen):
+            block.substitution.weights.note_jit(linear, capture.setup)
         return linear
 
     def check_and_replay(captured: jit.CapturedJit[Any], *arguments: Any) -> Any:
         """A TinyJit that was captured earlier has no ASTs left, and would run its old kernels without a word."""
-        for block in _blocks():
-            block.replayed_winners |= _captured_inside.get(linear := captured._linear, False)
-            if linear not in _captured_inside and linear not in block.reported:
+        capture, blocks = _captured_inside.get(linear := captured._linear), serving()
+        for block in blocks:
+            if capture:
+                block.replayed_winners |= capture.has_winners
+            elif linear not in block.reported:
                 block.reported.add(linear)
                 block.applied.missed += [Miss(kernel_name(call), CAPTURED_OUTSIDE) for call in _kernels(linear)]
                 warnings.warn(f"this call is not tuned: {CAPTURED_OUTSIDE}", stacklevel=4)
+        setup = capture.setup if capture else []
+        # A promise ends with its block, so a later one has the weights packed again.
+        vouching = [weights for weights in frozen_weights() if weights.note_jit(linear, setup)]
+        if setup and not any(block.substitution.weights in vouching for block in blocks):
+            run_setup(setup)
         return replay(captured, *arguments)
 
     def realize_and_read(tensor: Tensor) -> Any:
@@ -92,17 +132,18 @@ def _hooked() -> Iterator[None]:
         view, base = tensor.uop, tensor.uop.base
         lazy = view is not base and not (base.is_virtual or base.has_buffer_identity() or realize.capturing)
         # Reading a part computes only that part, which a winner for the whole would not beat.
-        if (
-            lazy
-            and view.max_numel() >= base.max_numel()
-            and any(b.substitution.ends_in_winner(tensor) for b in _blocks())
-        ):
-            tensor.realize()
+        if lazy and view.max_numel() >= base.max_numel():
+            linear = _schedule_of(tensor)
+            if any(block.substitution.ends_in_winner(linear) for block in serving()):
+                tensor.realize()
         return read(tensor)
 
     with (
         patch.object(Tensor, "_buffer", realize_and_read),
-        patch.object(realize, "lower_and_compile", lower_the_rest),
+        patch.object(schedule, "memory_plan_rewrite", substitute_and_plan),
+        patch.object(jit, "memory_plan_rewrite", substitute_and_plan_jit),
+        patch.object(jit, "prune_linear", prune_and_substitute),
+        patch.object(jit, "_prepare_jit_inputs", take_and_note_inputs),
         patch.object(jit, "jit_lower", lower_and_note),
         patch.object(jit.CapturedJit, "__call__", check_and_replay),
     ):
@@ -111,12 +152,5 @@ def _hooked() -> Iterator[None]:
 
 @contextmanager
 def substituting(substitution: Substitution, applied: Applied) -> Iterator[Block]:
-    block = Block(substitution, applied)
-    with _hooked():
-        _open.append(block)
-        _entered.set((*_entered.get(), block))
-        try:
-            yield block
-        finally:
-            _open.remove(block)
-            _entered.set(tuple(each for each in _entered.get() if each in _open))
+    with _hooked(), opened(Block(substitution, applied)) as block:
+        yield block

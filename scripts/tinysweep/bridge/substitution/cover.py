@@ -1,0 +1,109 @@
+"""Chooses the winners for a schedule: the fused regions that gain the most together, then each other kernel's own."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from tinygrad.uop.ops import Ops, UOp
+
+from tinysweep.bridge.substitution.schedules import ALIGNMENT, STORAGES, Argument, Call
+from tinysweep.bridge.substitution.weights import read_by_setup
+from tinysweep.core.plan import best_cover
+from tinysweep.core.winners import Winner
+from tinysweep.graph.ast import Ast, Buffer
+from tinysweep.graph.model import View
+from tinysweep.graph.regions import Found, Scheduled, Wiring, find_regions
+
+# A schedule without its buffers: each call's key, and the storage and offset of each of its views.
+Shape = tuple[tuple[str | None, tuple[tuple[int, int], ...]], ...]
+UNKNOWN = Buffer(0, "uint8")
+
+
+class Step(NamedTuple):
+    """A winner in a schedule. It runs where its last kernel stood."""
+
+    places: tuple[int, ...]
+    wiring: Wiring
+    winner: Winner
+    arguments: tuple[Argument, ...]
+
+
+def _is_plain(argument: Argument) -> bool:
+    """Whether its storage and offset say which bytes it is."""
+    return argument.offset is not None and [storage.device for storage in argument.storages] == [argument.uop.device]
+
+
+class Cover:
+    def __init__(self, winners: Mapping[str, Sequence[Winner]], is_weight: Callable[[Argument], bool]) -> None:
+        """Each key's winners come best first."""
+        self._winners, self._is_weight, self._asts = winners, is_weight, dict[str, Ast]()
+        fused = {winner.parts for each in winners.values() for winner in each if winner.parts}
+        self._beginnings = {parts[:count] for parts in fused for count in range(1, len(parts) + 1)}
+        self._ends = {parts[-1] for parts in fused}
+        self._regions = lru_cache(maxsize=256)(self._find)  # an eager model has the same schedule at every call
+        self.fuses = bool(fused)
+
+    def _best(self, wiring: Wiring, arguments: Sequence[Argument]) -> Winner | None:
+        if not all(argument.is_aligned for argument in arguments):
+            return None
+        for winner in self._winners.get(wiring.key, ()):
+            if all(_is_plain(each) and self._is_weight(each) for each in read_by_setup(winner.program, arguments)):
+                return winner
+        return None
+
+    def may_end_with(self, call: Call) -> bool:
+        return bool(call.wiring and (call.wiring.key in self._ends or self._best(call.wiring, call.arguments)))
+
+    def why_missed(self, call: Call) -> str:
+        if not call.wiring:
+            return call.obstacle
+        if call.wiring.key not in self._winners:
+            return "no swept kernel has its operations, shapes, dtypes and constants"
+        if not all(argument.is_aligned for argument in call.arguments):
+            return f"a buffer is a slice that is not aligned to {ALIGNMENT} bytes"
+        return "its only winner has a set-up, and that would read a buffer that may change"
+
+    def _find(self, shape: Shape, held: frozenset[int]) -> list[Found]:
+        calls = []
+        for key, places in shape:
+            ast = self._asts[key] if key else None
+            pairs = zip(places, ast.buffers if ast else [UNKNOWN] * len(places), strict=True)
+            calls.append(Scheduled(ast, [View(storage=s, offset=offset, buffer=b) for (s, offset), b in pairs]))
+        every = find_regions(calls, held, lambda found: tuple(shape[p][0] for p in found.places) in self._beginnings)
+        return [found for found in every if found.wiring.key in self._winners]
+
+    def _shape(self, calls: Sequence[Call], numbers: dict[UOp, int]) -> Shape:
+        """It fills in the storages' numbers."""
+        shape = []
+        for _, arguments, wiring, _ in calls:
+            key = None
+            if wiring and all(map(_is_plain, arguments)):
+                self._asts[key := wiring.key] = wiring.asts[0]
+            places = ((numbers.setdefault(s, len(numbers)), a.offset or 0) for a in arguments for s in a.storages)
+            shape.append((key, tuple(places)))
+        return tuple(shape)
+
+    def _fused(self, calls: Sequence[Call], held: Container[UOp]) -> list[Step]:
+        if not any(call.wiring and (call.wiring.key,) in self._beginnings for call in calls):
+            return []
+        shape = self._shape(calls, numbers := dict[UOp, int]())
+        # tinygrad does not count a buffer among the held ones if the schedule only takes a slice of it.
+        sliced = {s for call in calls for a in call.arguments if a.uop.op not in STORAGES for s in a.storages}
+        outliving = frozenset(n for s, n in numbers.items() if s.op is Ops.PARAM or s in held or s in sliced)
+        options = []
+        for places, wiring, _ in self._regions(shape, outliving):
+            pairs = (zip(slots, calls[p].arguments, strict=True) for p, slots in zip(places, wiring.slots, strict=True))
+            by_slot = {slot: argument for each in pairs for slot, argument in each}
+            arguments = tuple(by_slot[slot] for slot in range(len(wiring.buffers)))
+            if winner := self._best(wiring, arguments):
+                options.append(Step(places, wiring, winner, arguments))
+        return [options[number] for number in best_cover([(step.places, step.winner.gain_us) for step in options])]
+
+    def steps(self, calls: Sequence[Call], held: Container[UOp]) -> list[Step]:
+        """`held` are the buffers that outlive the schedule."""
+        steps = self._fused(calls, held)
+        taken = {place for step in steps for place in step.places}
+        for place, (_, arguments, wiring, _) in enumerate(calls):
+            if wiring and place not in taken and (winner := self._best(wiring, arguments)):
+                steps.append(Step((place,), wiring, winner, arguments))
+        return steps
