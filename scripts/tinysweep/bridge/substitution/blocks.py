@@ -36,7 +36,7 @@ class Block:
 
 
 @dataclass
-class Capture:
+class JitWinners:
     """What a TinyJit got from the blocks that it was captured in."""
 
     has_winners: bool = False
@@ -57,7 +57,7 @@ def frozen_weights() -> list[Weights]:
     return [block.substitution.weights for block in _open if block.substitution.frozen]
 
 
-def substitute(linear: UOp, held: set[UOp], capture: Capture | None = None) -> tuple[UOp, set[UOp]]:
+def substitute(linear: UOp, held: set[UOp], capture: JitWinners | None = None) -> tuple[UOp, set[UOp]]:
     """Through each block in turn. Also gives the buffers that they add."""
     own: set[UOp] = set()
     for block in serving():

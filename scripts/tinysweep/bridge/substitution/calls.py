@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tinygrad import dtypes
 from tinygrad.uop.ops import Ops, UOp
 
-from tinysweep.bridge.substitution.cover import Cover, Step
+from tinysweep.bridge.substitution.cover import Cover, Placement
 from tinysweep.bridge.substitution.misses import Miss, Misses
 from tinysweep.bridge.substitution.programs import Programs, calls_of, is_winner
 from tinysweep.bridge.substitution.runtimes import Runtimes
@@ -41,10 +41,10 @@ class Substitution:
         """Whether its last kernel has a winner, or ends a region that has one. Nothing is counted, compiled or run."""
         return any(self._cover.may_end_with(self._reader.read(call)) for call in linear.src[-1:])
 
-    def _shared_scratch(self, steps: Sequence[Step]) -> list[UOp]:
+    def _shared_scratch(self, steps: Sequence[Placement]) -> list[UOp]:
         """Steps run one after another, so they can share all that no set-up has prepared."""
 
-        def sizes(step: Step) -> list[int]:
+        def sizes(step: Placement) -> list[int]:
             program = step.winner.program
             return [size * (n not in program.prepared) for n, size in enumerate(program.scratch, len(step.arguments))]
 

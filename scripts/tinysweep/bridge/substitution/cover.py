@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tinygrad.uop.ops import Ops, UOp
 
-from tinysweep.bridge.substitution.schedules import ALIGNMENT, STORAGES, Argument, Call
+from tinysweep.bridge.substitution.schedules import ALIGNMENT, STORAGES, Argument, ReadCall
 from tinysweep.bridge.substitution.weights import read_by_setup
 from tinysweep.core.plan import best_cover
 from tinysweep.core.winners import Winner
@@ -19,7 +19,7 @@ Shape = tuple[tuple[str | None, tuple[tuple[int, int], ...]], ...]
 UNKNOWN = Buffer(0, "uint8")
 
 
-class Step(NamedTuple):
+class Placement(NamedTuple):
     """A winner in a schedule. It runs where its last kernel stood."""
 
     places: tuple[int, ...]
@@ -51,10 +51,10 @@ class Cover:
                 return winner
         return None
 
-    def may_end_with(self, call: Call) -> bool:
+    def may_end_with(self, call: ReadCall) -> bool:
         return bool(call.wiring and (call.wiring.key in self._ends or self._best(call.wiring, call.arguments)))
 
-    def why_missed(self, call: Call) -> str:
+    def why_missed(self, call: ReadCall) -> str:
         if not call.wiring:
             return call.obstacle
         if call.wiring.key not in self._winners:
@@ -72,7 +72,7 @@ class Cover:
         every = find_regions(calls, held, lambda found: tuple(shape[p][0] for p in found.places) in self._beginnings)
         return [found for found in every if found.wiring.key in self._winners]
 
-    def _shape(self, calls: Sequence[Call], numbers: dict[UOp, int]) -> Shape:
+    def _shape(self, calls: Sequence[ReadCall], numbers: dict[UOp, int]) -> Shape:
         """It fills in the storages' numbers."""
         shape = []
         for _, arguments, wiring, _ in calls:
@@ -83,7 +83,7 @@ class Cover:
             shape.append((key, tuple(places)))
         return tuple(shape)
 
-    def _fused(self, calls: Sequence[Call], held: Container[UOp]) -> list[Step]:
+    def _fused(self, calls: Sequence[ReadCall], held: Container[UOp]) -> list[Placement]:
         if not any(call.wiring and (call.wiring.key,) in self._beginnings for call in calls):
             return []
         shape = self._shape(calls, numbers := dict[UOp, int]())
@@ -96,14 +96,14 @@ class Cover:
             by_slot = {slot: argument for each in pairs for slot, argument in each}
             arguments = tuple(by_slot[slot] for slot in range(len(wiring.buffers)))
             if winner := self._best(wiring, arguments):
-                options.append(Step(places, wiring, winner, arguments))
+                options.append(Placement(places, wiring, winner, arguments))
         return [options[number] for number in best_cover([(step.places, step.winner.gain_us) for step in options])]
 
-    def steps(self, calls: Sequence[Call], held: Container[UOp]) -> list[Step]:
+    def steps(self, calls: Sequence[ReadCall], held: Container[UOp]) -> list[Placement]:
         """`held` are the buffers that outlive the schedule."""
         steps = self._fused(calls, held)
         taken = {place for step in steps for place in step.places}
         for place, (_, arguments, wiring, _) in enumerate(calls):
             if wiring and place not in taken and (winner := self._best(wiring, arguments)):
-                steps.append(Step((place,), wiring, winner, arguments))
+                steps.append(Placement((place,), wiring, winner, arguments))
         return steps

@@ -17,7 +17,7 @@ from tinysweep.bridge.patches import shared
 from tinysweep.bridge.substitution.blocks import (
     Applied,
     Block,
-    Capture,
+    JitWinners,
     frozen_weights,
     note_writes,
     opened,
@@ -34,8 +34,8 @@ T = TypeVar("T")
 CAPTURED_OUTSIDE = "its TinyJit was captured outside `tinysweep.tuned`, so it has no winners: call its `reset()`"
 
 
-_captured_inside: WeakKeyDictionary[UOp, Capture] = WeakKeyDictionary()  # by TinyJits' programs
-_capture: ContextVar[Capture | None] = ContextVar("capture", default=None)
+_captured_inside: WeakKeyDictionary[UOp, JitWinners] = WeakKeyDictionary()  # by TinyJits' programs
+_capture: ContextVar[JitWinners | None] = ContextVar("capture", default=None)
 _paused, _only_looking = ContextVar("paused", default=False), ContextVar("only_looking", default=False)
 
 
@@ -103,7 +103,7 @@ def _hooked() -> Iterator[None]:
         return taken
 
     def lower_and_note(*arguments: Any) -> UOp:
-        with _setting(_capture, capture := Capture()):
+        with _setting(_capture, capture := JitWinners()):
             linear: UOp = lower_jit(*arguments)
         _captured_inside[linear] = capture
         for block in (block for block in serving() if block.substitution.frozen):

@@ -36,7 +36,7 @@ def calls_of(programs: Iterable[UOp], buffers: Sequence[UOp]) -> tuple[UOp, ...]
     return tuple(program.call(*(buffers[number] for number in program.arg.launch.numbers)) for program in programs)
 
 
-class Loaded(NamedTuple):
+class WinnerPrograms(NamedTuple):
     setup: tuple[UOp, ...]
     launches: tuple[UOp, ...]
 
@@ -44,7 +44,7 @@ class Loaded(NamedTuple):
 class Programs:
     def __init__(self, runtimes: Runtimes) -> None:
         self._runtimes, self._device = runtimes, runtimes.device.device
-        self._loaded: dict[int, Loaded] = {}  # by the id of a winner, which the block keeps alive
+        self._loaded: dict[int, WinnerPrograms] = {}  # by the id of a winner, which the block keeps alive
 
     def _program(self, winner: Winner, wiring: Wiring, launch: Launch, place: int) -> UOp:
         """Set-up launches have the places below 0."""
@@ -69,10 +69,10 @@ class Programs:
         parts = (sink, UOp(Ops.LINEAR), UOp(Ops.SOURCE, arg=winner.program.source), UOp(Ops.BINARY, arg=b"\0"))
         return UOp(Ops.PROGRAM, src=parts, arg=info)
 
-    def _programs(self, winner: Winner, wiring: Wiring) -> Loaded:
+    def _programs(self, winner: Winner, wiring: Wiring) -> WinnerPrograms:
         setup, launches = winner.program.setup, winner.program.launches
         every = [self._program(winner, wiring, each, p) for p, each in enumerate((*setup, *launches), -len(setup))]
-        return Loaded(tuple(every[: len(setup)]), tuple(every[len(setup) :]))
+        return WinnerPrograms(tuple(every[: len(setup)]), tuple(every[len(setup) :]))
 
     def _compile(self, winner: Winner) -> bytes:
         try:
@@ -80,10 +80,10 @@ class Programs:
         except CompileError as error:
             raise UserError(f"the winner for {winner.name} does not compile here: {error}") from None
 
-    def _unloaded(self, loaded: Loaded) -> list[UOp]:
+    def _unloaded(self, loaded: WinnerPrograms) -> list[UOp]:
         return [each for each in (*loaded.setup, *loaded.launches) if (each.key, self._device) not in runtime_cache]
 
-    def load(self, wanted: Sequence[tuple[Winner, Wiring]]) -> list[Loaded]:
+    def load(self, wanted: Sequence[tuple[Winner, Wiring]]) -> list[WinnerPrograms]:
         """Runtimes stay in tinygrad's cache under keys of their own, so a later block compiles nothing again."""
         distinct = {id(winner): (winner, wiring) for winner, wiring in wanted if id(winner) not in self._loaded}
         new = {key: self._programs(*each) for key, each in distinct.items()}

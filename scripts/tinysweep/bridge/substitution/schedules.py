@@ -28,7 +28,7 @@ class Argument(NamedTuple):
         return self.offset is not None and self.offset % ALIGNMENT == 0
 
 
-class Call(NamedTuple):
+class ReadCall(NamedTuple):
     uop: UOp
     arguments: tuple[Argument, ...]
     wiring: Wiring | None  # of the kernel alone
@@ -108,7 +108,9 @@ class Reader:
             self._found[known] = self._export(call)
         return self._found[known]
 
-    def read(self, call: UOp) -> Call:
+    def read(self, call: UOp) -> ReadCall:
         found = self._find(call)
         arguments = tuple(_argument(uop, isinstance(found, Wiring)) for uop in get_call_arg_uops(call))
-        return Call(call, arguments, None, found) if isinstance(found, str) else Call(call, arguments, found, "")
+        return (
+            ReadCall(call, arguments, None, found) if isinstance(found, str) else ReadCall(call, arguments, found, "")
+        )
