@@ -73,7 +73,7 @@ class Graph:
         if after == "scaled":
             y = layer(2, after, y)
         elif after == "slice":
-            y = y.cat(x).contiguous()[place % 2 : place % 2 + 1].contiguous()
+            y = x.cat(y).contiguous()[1:].contiguous()
         elif after == "count":
             y = (y + self.counter.assign(self.counter + 1)).contiguous()
         elif after == "noise":

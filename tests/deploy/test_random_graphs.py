@@ -58,15 +58,17 @@ def tune(lab, device):
 def test_random_graphs_give_tinygrads_own_results(lab, device, monkeypatch):
     monkeypatch.setattr(library, "offers", few_offers)
     tune(lab, device)
-    drawn = {part for seed in SEEDS for stage in Graph.drawn(seed).stages for part in stage}
-    assert drawn == {*PAIRS, *BETWEEN, *AFTER}
+    stages = [stage for seed in SEEDS for stage in Graph.drawn(seed).stages]
+    assert {part for stage in stages for part in stage} == {*PAIRS, *BETWEEN, *AFTER}
     env = {**os.environ, "DEV": device.upper(), "CACHELEVEL": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, random_graphs.__file__, *map(str, SEEDS)]
     done = subprocess.run(command, env=env, cwd=lab.folder, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     used = json.loads(done.stdout)
+    # An undisturbed pair is as it was tuned, and every mode schedules it at least twice.
+    least = 2 * sum(not between for _, between, _ in stages)
     for jit in (False, True):
-        assert used[f"regions {jit=} frozen=False"] > 0
-        assert used[f"regions {jit=} frozen=True"] > 0
+        assert used[f"regions {jit=} frozen=False"] >= least
+        assert used[f"regions {jit=} frozen=True"] >= least
         assert used[f"set-ups {jit=} frozen=True"] > 0
         assert used[f"set-ups {jit=} frozen=False"] == 0
