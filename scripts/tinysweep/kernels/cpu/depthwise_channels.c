@@ -34,11 +34,11 @@ INLINE void gather(f32 *to, pointer from, const long count, const long step, con
 INLINE void stage_band(f32 *to, pointer image, long top, long rows, const int channels) {
   ROLLED for (long y = top - PAD_Y; y < top + rows - PAD_Y; y++, to += STAGED_ROW) {
     if (y < 0 || y >= IN_HEIGHT) {
-      for (long x = 0; x < STAGED_WIDTH; x++) write(to + x * LANES, 0);
+      for (long x = 0; x < STAGED_WIDTH; x++) write(to + x * LANES, ZEROS);
     } else {
-      for (long x = 0; x < LEFT; x++) write(to + x * LANES, 0);
+      for (long x = 0; x < LEFT; x++) write(to + x * LANES, ZEROS);
       gather(to + LEFT * LANES, advance(image, y * IMAGE_Y + CROPPED * IMAGE_X), INSIDE, IMAGE_X, IMAGE_G, channels);
-      for (long x = LEFT + INSIDE; x < STAGED_WIDTH; x++) write(to + x * LANES, 0);
+      for (long x = LEFT + INSIDE; x < STAGED_WIDTH; x++) write(to + x * LANES, ZEROS);
     }
   }
 }
@@ -46,7 +46,7 @@ INLINE void stage_band(f32 *to, pointer image, long top, long rows, const int ch
 INLINE void convolve_tile(output o, place at, const f32 *staged, const f32 *window, const int rows, const int columns,
                           const int channels) {
   vec acc[TILE_Y][TILE_X];
-  UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int x = 0; x < columns; x++) acc[r][x] = 0;
+  UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int x = 0; x < columns; x++) acc[r][x] = ZEROS;
   ROLLED for (long j = 0; j < WINDOW_X; j++) {
     vec weights[WINDOW_Y];
     UNROLLED for (long i = 0; i < WINDOW_Y; i++) weights[i] = read(window + (i * WINDOW_X + j) * LANES);

@@ -15,12 +15,12 @@ enum { Y_AXIS = 3, X_AXIS = 4, TILE_WIDTH = TILE_X * LANES, BANDS = CEIL_DIV(OUT
 INLINE void convolve_tile(output o, place at, const f32 *staged, pointer weight, const int rows, const int columns) {
   const int vectors = CEIL_DIV(columns, LANES);
   vec acc[TILE_Y][TILE_X];
-  UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) acc[r][v] = 0;
+  UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) acc[r][v] = ZEROS;
   ROLLED for (long c = 0; c < IN_CHANNELS; c++) {
     ROLLED for (unsigned long j = 0; j < WINDOW_X; j++) {
       vec weights[WINDOW_Y];
       UNROLLED for (long i = 0; i < WINDOW_Y; i++)
-        weights[i] = load_one(advance(weight, c * WEIGHT_C + i * WEIGHT_Y + j * WEIGHT_X));
+        weights[i] = splat(load_one(advance(weight, c * WEIGHT_C + i * WEIGHT_Y + j * WEIGHT_X)));
       const f32 *first = staged + c * BAND_FLOATS + j * DILATION_X % STRIDE_X * PITCH + j * DILATION_X / STRIDE_X;
       slide_column(acc, rows, vectors, weights, (column){WINDOW_Y, STRIDE_Y, DILATION_Y}, first, STAGED_ROW, LANES);
     }

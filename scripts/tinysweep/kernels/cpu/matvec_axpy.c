@@ -37,7 +37,7 @@ INLINE void add_rows(f32 *sums, pointer a, pointer b, const int streams, long le
 }
 
 INLINE void finish_vector(output o, f32 *scratch, long batch, long m, long n, int count) {
-  vec sum = 0;
+  vec sum = ZEROS;
   for (long part = 0; part < K_PARTS; part++) sum += read(sums_of(scratch, batch, part) + m * PITCH + n);
   finish(o, (place){batch / BATCH_Q, batch % BATCH_Q, m, n}, N_AXIS, count, sum);
 }
@@ -60,7 +60,7 @@ FULL_WIDTH void multiply(OUTPUT_PARAMETERS, const void *vectors, const void *mat
     const pointer a = advance(POINTER(A_TYPE, vectors), A_OFFSET + p * A_P + q * A_Q);
     const pointer b = advance(POINTER(B_TYPE, matrix), B_OFFSET + p * B_P + q * B_Q);
     f32 *const sums = sums_of(scratch, batch, part);
-    for (long m = 0; m < M; m++) for (long n = left; n < right; n += LANES) write(sums + m * PITCH + n, 0);
+    for (long m = 0; m < M; m++) for (long n = left; n < right; n += LANES) write(sums + m * PITCH + n, ZEROS);
     const long first = share(K, part, K_PARTS), last = share(K, part + 1, K_PARTS);
     ROLLED for (long k = first; k < first + RUN; k++)
       add_rows(sums, advance(a, k * A_K), advance(b, k * B_K), STREAMS, left, right);

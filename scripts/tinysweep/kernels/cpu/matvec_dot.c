@@ -21,7 +21,7 @@ INLINE void accumulate(vec acc[M][STREAMS][NV], int v, pointer a, pointer b, int
 INLINE void dot(f32 sums[M][GROUP], int at, pointer a, pointer b, const int streams) {
   vec acc[M][STREAMS][NV];
   UNROLLED for (int m = 0; m < M; m++) UNROLLED for (int s = 0; s < streams; s++)
-    UNROLLED for (int v = 0; v < NV; v++) acc[m][s][v] = 0;
+    UNROLLED for (int v = 0; v < NV; v++) acc[m][s][v] = ZEROS;
   ROLLED for (long k = 0; k + STEP <= K; k += STEP) {
     const long ahead = k + PREFETCH / b.size, wrapped = ahead < K ? ahead : ahead - K + (long)STREAMS * B_N;
     if (PREFETCH) UNROLLED for (long s = 0; s < streams; s++)

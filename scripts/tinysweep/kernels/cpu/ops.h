@@ -5,14 +5,13 @@
 #define OP_INFINITY __builtin_inff()
 #define LET(name, value) const vec name = value;
 
-INLINE vec op_const(f32 value) { return value; }
-INLINE vec truth(mask holds) { return holds ? op_const(1) : op_const(0); }
+INLINE vec op_const(f32 value) { return splat(value); }
+INLINE vec truth(mask holds) { return blend(holds, splat(1), ZEROS); }
 
 INLINE vec op_add(vec a, vec b) { return a + b; }
 INLINE vec op_mul(vec a, vec b) { return a * b; }
-INLINE vec op_max(vec a, vec b) { return a < b ? b : a; }
+INLINE vec op_max(vec a, vec b) { return blend(a < b, b, a); }
 INLINE vec op_reciprocal(vec a) { return 1.0f / a; }
-INLINE vec op_sqrt(vec a) { return __builtin_elementwise_sqrt(a); }
 INLINE vec op_half(vec a) { return __builtin_convertvector(__builtin_convertvector(a, half_vec), vec); }
 INLINE vec op_bfloat(vec a) { return widen_bfloats(narrow_bfloats(a)); }
 INLINE vec op_less(vec a, vec b) { return truth(a < b); }
@@ -20,22 +19,31 @@ INLINE vec op_unequal(vec a, vec b) { return truth(a != b); }
 INLINE vec op_not(vec a) { return truth(a == 0.0f); }
 INLINE vec op_and(vec a, vec b) { return truth((a != 0.0f) & (b != 0.0f)); }
 INLINE vec op_or(vec a, vec b) { return truth((a != 0.0f) | (b != 0.0f)); }
-INLINE vec op_where(vec condition, vec a, vec b) { return condition != 0.0f ? a : b; }
+INLINE vec op_where(vec condition, vec a, vec b) { return blend(condition != 0.0f, a, b); }
+
+INLINE vec op_sqrt(vec a) {
+#ifdef __clang__
+  return __builtin_elementwise_sqrt(a);
+#else
+  UNROLLED for (int l = 0; l < LANES; l++) a[l] = __builtin_sqrtf(a[l]);
+  return a;
+#endif
+}
 
 enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
 
-INLINE mask to_bits(vec a) { return __builtin_bit_cast(mask, a); }
-INLINE vec from_bits(mask a) { return __builtin_bit_cast(vec, a); }
+INLINE mask to_bits(vec a) { return (mask)a; }
+INLINE vec from_bits(mask a) { return (vec)a; }
 INLINE vec power_of_two(mask n) { return from_bits((n + EXPONENT_BIAS) << MANTISSA_BITS); }
 
 // 2^n * 2^f, with n the nearest integer and 2^f from its Taylor series. NaN passes through the clamp and the series.
 INLINE vec op_exp2(vec x) {
-  const vec limit = 160.0f, rounder = 0x1.8p23f;  // adding `rounder` leaves an integer in the low bits
-  x = x > limit ? limit : x;
-  x = x < -limit ? -limit : x;
+  const vec limit = splat(160), rounder = splat(0x1.8p23f);  // adding `rounder` leaves an integer in the low bits
+  x = blend(x > limit, limit, x);
+  x = blend(x < -limit, -limit, x);
   vec shifted = x + rounder, f = x - (shifted - rounder);
   mask n = to_bits(shifted) - to_bits(rounder);
-  vec series = 1.5252734e-5f;
+  vec series = splat(1.5252734e-5f);
   series = series * f + 1.5403530e-4f;
   series = series * f + 1.3333558e-3f;
   series = series * f + 9.6181291e-3f;
@@ -48,16 +56,16 @@ INLINE vec op_exp2(vec x) {
 
 // e + log2(m) with m in [sqrt(1/2), sqrt(2)), from ln(m) = 2 atanh(s) and s = (m - 1) / (m + 1).
 INLINE vec op_log2(vec x) {
-  const mask subnormal = x < 0x1p-126f, bits = to_bits(subnormal ? x * 0x1p24f : x);
+  const mask subnormal = x < 0x1p-126f, bits = to_bits(blend(subnormal, x * 0x1p24f, x));
   mask e = (bits - to_bits(op_const(0.70710678f))) >> MANTISSA_BITS;
   vec f = from_bits(bits - (e << MANTISSA_BITS)) - 1.0f, s = f / (f + 2.0f), z = s * s;
-  vec series = 2.0f / 9;
+  vec series = splat(2.0f / 9);
   series = series * z + 2.0f / 7;
   series = series * z + 2.0f / 5;
   series = series * z + 2.0f / 3;
   vec ln = f - s * (f - series * z);  // 2s = f - sf, which keeps the leading term exact
   vec result = ln * 1.44269504f + __builtin_convertvector(e - (subnormal & 24), vec);
-  result = x == 0.0f ? op_const(-OP_INFINITY) : result;
-  result = x < 0.0f ? op_const(__builtin_nanf("")) : result;
-  return x < OP_INFINITY ? result : x;
+  result = blend(x == 0.0f, splat(-OP_INFINITY), result);
+  result = blend(x < 0.0f, splat(__builtin_nanf("")), result);
+  return blend(x < OP_INFINITY, result, x);
 }

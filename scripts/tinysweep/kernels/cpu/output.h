@@ -53,6 +53,6 @@ INLINE void finish(output o, place at, int axis, long count, vec acc) {
 // Finishes min(width, 4) vectors that are neighbours along `across`.
 INLINE void finish_four(output o, place at, int axis, long count, int across, int width, const vec acc[4]) {
   vec done[4];
-  UNROLLED for (int j = 0; j < 4; j++) done[j] = j < width ? epilogue(o, moved(at, across, j), axis, count, acc[j]) : 0;
+  UNROLLED for (int j = 0; j < 4; j++) done[j] = j < width ? epilogue(o, moved(at, across, j), axis, count, acc[j]) : ZEROS;
   store_four(out_at(o, at), out_strides[axis], count, out_strides[across], width, done);
 }

@@ -80,7 +80,7 @@ INLINE void pack_lines(f32 *to, factor f, long i, region r) {
       pointer from = advance(channel, f.tap_offsets[tap]);
       vec v = load_vec(from);
       UNROLLED for (int s = 1; s < spans; s++)
-        v = along >= (int)(s * f.line) ? load_vec(advance(from, s * (f.pitch - f.line))) : v;
+        v = blend(along >= (int)(s * f.line), load_vec(advance(from, s * (f.pitch - f.line))), v);
       write(to + (k + tap) * r.width, v);
     }
   }

@@ -49,10 +49,10 @@ INLINE void convolve_tile(arguments given, const int n, band b, spot corner, con
   const int vectors = CEIL_DIV(columns, LANES);
   const f32 *const image = plane_row(given, n, b, corner.y - l.pad_y) + corner.x - l.pad_x;
   vec acc[TILE_Y][TILE_X];
-  UNROLLED for (int r = 0; r < TILE_Y; r++) UNROLLED for (int v = 0; v < vectors; v++) acc[r][v] = 0;
+  UNROLLED for (int r = 0; r < TILE_Y; r++) UNROLLED for (int v = 0; v < vectors; v++) acc[r][v] = ZEROS;
   ROLLED for (long j = 0; j < l.window_x; j++) {
     vec weights[TALLEST_WINDOW];
-    UNROLLED for (long i = 0; i < l.window_y; i++) weights[i] = load_one(find(l.weight, (spot){corner.channel, 0, i, j}));
+    UNROLLED for (long i = 0; i < l.window_y; i++) weights[i] = load(find(l.weight, (spot){corner.channel, 0, i, j}), 0, 1);
     slide_column(acc, TILE_Y, vectors, weights, (column){l.window_y, 1, 1}, image + j, PITCH, LANES);
   }
   UNROLLED for (int r = 0; r < TILE_Y; r++) UNROLLED for (int v = 0; v < vectors; v++) {
@@ -62,7 +62,7 @@ INLINE void convolve_tile(arguments given, const int n, band b, spot corner, con
     if (l.is_stored && (n == LAST_PLANE || BANDS == 1 || (at.y >= b.top && at.y < b.bottom)))
       store(find(l.out, at), l.out.strides[X_AXIS], count, value);
     if (n < LAST_PLANE) {
-      write(plane_row(given, n + 1, b, at.y) + at.x, lane_numbers() < count ? as_stored(l, value) : op_const(0));
+      write(plane_row(given, n + 1, b, at.y) + at.x, blend(lane_numbers() < count, as_stored(l, value), ZEROS));
     } else if (POINTWISE_LINKS) {
       f32 *const to = b.results + at.channel * BAND_FLOATS + (at.y - b.top) * WIDTH + at.x;
       store(POINTER(f32, to), 1, count, as_stored(l, value));
@@ -82,7 +82,7 @@ INLINE void convolve_plane(arguments given, const int n, band b, long channel) {
 
 NOINLINE void convolve_band(const arguments *shared, band b, long first, long end) {
   const arguments given = *shared;  // a copy, which the stores cannot alias
-  for (long i = 0; i < DEPTHWISE_LINKS * PLANE_FLOATS; i += LANES) write(b.planes + i, 0);
+  for (long i = 0; i < DEPTHWISE_LINKS * PLANE_FLOATS; i += LANES) write(b.planes + i, ZEROS);
   ROLLED for (long channel = first; channel < end; channel++) {
     fill_first_plane(given, b, channel);
     convolve_plane(given, 0, b, channel);

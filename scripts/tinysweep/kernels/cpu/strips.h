@@ -68,7 +68,7 @@ INLINE void multiply_rows(arguments given, const int n, strip s, long channel, c
       UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int x = 0; x < NR; x += LINE_FLOATS)
         __builtin_prefetch(find(l.out, (spot){s.batch, channel + r, 0, corner.x + x}).bytes, 1);
     vec acc[MR][NV];
-    UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = 0;
+    UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
     UNROLLED_BY(4) for (long k = 0; k < l.depth; k++, b += NR) {
       vec across[NV];
       UNROLLED for (int v = 0; v < NV; v++) across[v] = read(b + v * LANES);

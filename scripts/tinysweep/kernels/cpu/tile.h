@@ -117,7 +117,7 @@ INLINE void multiply_tile(const job *j, tile t, backlog *next, const int rows, c
     UNROLLED for (int i = 0; i < MR * NR; i += LINE_FLOATS) __builtin_prefetch((f32 *)t.sums + i, 1);
 
   vec acc[MR][NV];
-  UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = 0;
+  UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
   multiply_depths(j, t, next, acc, rows, columns);
 
   if (!first) UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)

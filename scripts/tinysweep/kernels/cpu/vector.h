@@ -2,6 +2,7 @@
 //
 // Every function is inlined, so types, strides and counts that are constants at the call cost nothing.
 // No load or store touches an element that it was not asked for.
+// Exports are built by gcc too, so these are GNU vectors: they have no `?:`, and no scalar converts to one.
 
 typedef float f32;
 typedef _Float16 f16;
@@ -17,24 +18,38 @@ typedef struct {
   u16 bits;
 } bf16;
 
-typedef f32 vec __attribute__((ext_vector_type(LANES)));
-typedef int mask __attribute__((ext_vector_type(LANES)));
-typedef f16 half_vec __attribute__((ext_vector_type(LANES)));
-typedef u32 bits_vec __attribute__((ext_vector_type(LANES)));
-typedef u16 bfloat_vec __attribute__((ext_vector_type(LANES)));
-typedef f32 quad __attribute__((ext_vector_type(4)));
-typedef f16 half_quad __attribute__((ext_vector_type(4)));
-typedef u32 bits_quad __attribute__((ext_vector_type(4)));
-typedef u16 bfloat_quad __attribute__((ext_vector_type(4)));
+typedef union {
+  f32 value;
+  u32 bits;
+} word;
 
-// Without the minimum width, clang splits 512-bit vectors in two.
-#define FULL_WIDTH __attribute__((min_vector_width(LANES * 32)))
+#define VECTOR(type, lanes) type __attribute__((vector_size(lanes * sizeof(type))))
+typedef VECTOR(f32, LANES) vec;
+typedef VECTOR(i32, LANES) mask;
+typedef VECTOR(f16, LANES) half_vec;
+typedef VECTOR(u32, LANES) bits_vec;
+typedef VECTOR(u16, LANES) bfloat_vec;
+typedef VECTOR(f32, 4) quad;
+typedef VECTOR(f16, 4) half_quad;
+typedef VECTOR(u32, 4) bits_quad;
+typedef VECTOR(u16, 4) bfloat_quad;
+
+#define ZEROS ((vec){0})
+
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define FULL_WIDTH __attribute__((min_vector_width(LANES * 32)))  // or clang splits 512-bit vectors in two
+#define UNROLLED PRAGMA(clang loop unroll(full))
+#define UNROLLED_BY(count) PRAGMA(clang loop unroll_count(count))
+#define ROLLED PRAGMA(clang loop unroll(disable) vectorize(disable))
+#else
+#define FULL_WIDTH
+#define UNROLLED PRAGMA(GCC unroll 64)
+#define UNROLLED_BY(count) PRAGMA(GCC unroll(count))
+#define ROLLED PRAGMA(GCC unroll 1)
+#endif
 #define INLINE static inline __attribute__((always_inline)) FULL_WIDTH
 #define NOINLINE static __attribute__((noinline)) FULL_WIDTH
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#define PRAGMA(text) _Pragma(#text)
-#define UNROLLED_BY(count) PRAGMA(clang loop unroll_count(count))
-#define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -67,29 +82,33 @@ INLINE pointer pointing(pointer p, const void *bytes) { return (pointer){(char *
 
 INLINE pointer advance(pointer p, long elements) { return pointing(p, p.bytes + elements * p.size); }
 
+INLINE vec splat(f32 value) { return value - ZEROS; }  // unlike a sum, this keeps the sign of a zero
+
+// `a` in the lanes where a comparison holds, and `b` in the others.
+INLINE vec blend(mask holds, vec a, vec b) { return (vec)(holds & (mask)a | ~holds & (mask)b); }
+
 INLINE mask lane_numbers(void) {
-  mask numbers = 0;
+  mask numbers = {0};
   UNROLLED for (int l = 0; l < LANES; l++) numbers[l] = l;
   return numbers;
 }
 
 // A bfloat16 is the top half of a float32. Rounding is to the nearest, and ties to even; a NaN must not carry over.
-#define ROUNDED_TOP(value, bits) \
-  ((value) != (value) ? (bits) >> 16 | 0x40 : ((bits) + 0x7fff + ((bits) >> 16 & 1)) >> 16)
+#define ROUNDED_TOP(bits, nan) ((((bits) | 0x400000) & (nan) | ((bits) + 0x7fff + ((bits) >> 16 & 1)) & ~(nan)) >> 16)
 
 INLINE bfloat_vec narrow_bfloats(vec v) {
-  return __builtin_convertvector(ROUNDED_TOP(v, __builtin_bit_cast(bits_vec, v)), bfloat_vec);
+  return __builtin_convertvector(ROUNDED_TOP((bits_vec)v, (bits_vec)(v != v)), bfloat_vec);
 }
 
-INLINE vec widen_bfloats(bfloat_vec v) { return __builtin_bit_cast(vec, __builtin_convertvector(v, bits_vec) << 16); }
+INLINE vec widen_bfloats(bfloat_vec v) { return (vec)(__builtin_convertvector(v, bits_vec) << 16); }
 
 INLINE f32 load_one(pointer p) {
-  if (p.encoding == BRAIN_FLOAT) return __builtin_bit_cast(f32, (u32)*(u16 *)p.bytes << 16);
+  if (p.encoding == BRAIN_FLOAT) return (word){.bits = (u32)*(u16 *)p.bytes << 16}.value;
   return p.size == sizeof(f16) ? *(f16 *)p.bytes : *(f32 *)p.bytes;
 }
 
 INLINE void store_one(pointer p, f32 value) {
-  if (p.encoding == BRAIN_FLOAT) *(u16 *)p.bytes = ROUNDED_TOP(value, __builtin_bit_cast(u32, value));
+  if (p.encoding == BRAIN_FLOAT) *(u16 *)p.bytes = ROUNDED_TOP((word){value}.bits, -(u32)(value != value));
   else if (p.size == sizeof(f16)) *(f16 *)p.bytes = value;
   else *(f32 *)p.bytes = value;
 }
@@ -122,7 +141,7 @@ INLINE void store_vec(pointer p, vec value) {
 INLINE void store_quad(pointer p, quad value, int count) {
   half_quad half = __builtin_convertvector(value, half_quad);
   if (p.encoding == BRAIN_FLOAT)
-    half = (half_quad)__builtin_convertvector(ROUNDED_TOP(value, (bits_quad)value), bfloat_quad);
+    half = (half_quad)__builtin_convertvector(ROUNDED_TOP((bits_quad)value, (bits_quad)(value != value)), bfloat_quad);
   const void *from = p.size == sizeof(f32) ? (void *)&value : (void *)&half;
   if (count >= 4) __builtin_memcpy(p.bytes, from, 4 * p.size);
   else if (count >= 2) __builtin_memcpy(p.bytes, from, 2 * p.size);
@@ -149,7 +168,7 @@ INLINE f32 load_integer(pointer p) {
 
 // The compiler makes one widening load of this, where the processor has one.
 INLINE vec load_integers(pointer p, long stride, long count) {
-  vec v = 0;
+  vec v = ZEROS;
   UNROLLED for (int l = 0; l < LANES; l++) if (l < count || !stride) v[l] = load_integer(advance(p, l * stride));
   return v;
 }
@@ -157,9 +176,9 @@ INLINE vec load_integers(pointer p, long stride, long count) {
 // `count` elements that are `stride` apart. Lanes beyond them are zero, unless the stride is 0.
 INLINE vec load(pointer p, long stride, long count) {
   if (p.encoding >= SIGNED_INTEGER) return load_integers(p, stride, count);
-  if (stride == 0) return load_one(p);
+  if (stride == 0) return splat(load_one(p));
   if (stride == 1 && count >= LANES) return load_vec(p);
-  vec v = 0;
+  vec v = ZEROS;
   if (stride == 2 && count >= LANES) {
     vec low = load_vec(p), high = load_vec(advance(p, LANES - 1));
     UNROLLED for (int l = 0; l < LANES / 2; l++) v[l] = low[2 * l], v[LANES / 2 + l] = high[2 * l + 1];
@@ -194,7 +213,7 @@ INLINE void transpose_quads(vec v[4]) {
 // v[j][l] = p[l * stride + j] for j < 4. Lanes from `count` on repeat the last one.
 INLINE void load_transposed(pointer p, long stride, long count, vec v[4]) {
   UNROLLED for (int j = 0; j < 4; j++) {
-    v[j] = 0;
+    v[j] = ZEROS;
     UNROLLED for (int l = 0; l < LANES; l += 4)
       v[j] = set_quad(v[j], l, load_quad(advance(p, MIN(l + j, count - 1) * stride)));
   }
