@@ -1284,8 +1284,8 @@ $defs:
         description: a built-in, in place of `path`
       dtype:
         anyOf:
-        - enum: [float32, float16]
-        - {pattern: '^([fF][lL][oO][aA][tT]32|[fF][lL][oO][aA][tT]16|[fF][pP]32|[fF]32|[fF][lL][oO][aA][tT]|[sS][iI][nN][gG][lL][eE]|[fF][pP]16|[fF]16|[hH][aA][lL][fF])$',
+        - enum: [float32, float16, bfloat16]
+        - {pattern: '^([fF][lL][oO][aA][tT]32|[fF][lL][oO][aA][tT]16|[bB][fF][lL][oO][aA][tT]16|[fF][pP]32|[fF]32|[fF][lL][oO][aA][tT]|[sS][iI][nN][gG][lL][eE]|[fF][pP]16|[fF]16|[hH][aA][lL][fF]|[bB][fF]16)$',
           type: string}
         - {type: 'null'}
         description: of a built-in

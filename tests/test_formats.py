@@ -28,7 +28,7 @@ RECORDS = {
 def holds(new, old):
     """Later releases may add fields, but must lose none."""
     if isinstance(old, dict):
-        return all(key in new and holds(new[key], value) for key, value in old.items())
+        return all(key in new and holds(new[key], value) for key, value in old.items() if key != "version")
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
     return new == old

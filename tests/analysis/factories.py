@@ -101,6 +101,7 @@ def _kernel_timing(index: int, tried: Tried) -> KernelTiming:
     plain = [i for _, i in ranked if entries[i].measurement.arithmetic == "plain"]
     fields = {
         "winner": plain[0] if plain else None,
+        "unfrozen_winner": plain[0] if plain else None,
         "relaxed_winner": ranked[0][1] if ranked else None,
         "peers": (tried.peer,) if tried.peer else (),
         "peer": tried.peer,

@@ -64,7 +64,7 @@ def test_one_instruction_fewer_beats_the_default(count, winner, ties):
         row = Measurement(config="", status="ok", instructions=instructions)
         return Entry(strategy=strategy, measurement=row, program=Program(source="", launches=()))
 
-    assert judge([entry("default", 10_000_000), entry("mine", count)], 0) == (winner, winner, ties)
+    assert judge([entry("default", 10_000_000), entry("mine", count)], 0) == (winner, winner, winner, ties)
 
 
 def test_every_check_holds_and_a_crash_or_a_hang_costs_one_row(lab):

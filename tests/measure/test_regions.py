@@ -79,7 +79,8 @@ def test_kernels_that_are_no_region_are_refused(lab, region, message):
 def test_what_a_set_up_prepared_lasts_through_every_run(lab, spoiling, status):
     lab.workload("x, w = normal(64), normal(64)\ninputs = {'x': x}\ndef build(): return x * (w * w)").schedule()
     source = "void pack(float *kept, float *w) { for (int i = 0; i < 64; i++) kept[i] = w[i] * w[i]; }"
-    source += f"void k(float *out, float *x, float *kept) {{ for (int i = 0; i < 64; i++) out[i] = x[i] * kept[i]; {spoiling} }}"
+    source += "void k(float *out, float *x, float *kept) { for (int i = 0; i < 64; i++) out[i] = x[i] * kept[i];"
+    source += spoiling + "}"
     setup, launch = Launch(entry="pack", args=(3, 2)), Launch(entry="k", args=(0, 1, 3))
     case = lab.paths.cases("cpu", "w") / "0"
     with workers_for(lab.jobs.inputs()[0], lab.jobs.settings.timing, 8000) as workers:

@@ -81,7 +81,7 @@ def entry(strategy, centre, spread=0.001, status="ok", arithmetic="plain"):
 
 def test_only_a_plain_ok_candidate_that_can_be_told_from_the_default_replaces_it():
     default = entry("default", 100)
-    assert judge([default, entry("a", 99), entry("b", 95, spread=0.5)], 0.02) == (0, 0, (1, 2))
-    assert judge([default, entry("a", 50), entry("b", 50.5)], 0.02) == (1, 1, (2,))
-    assert judge([default, entry("a", 1, status="wrong"), entry("b", 50, arithmetic="split")], 0.02) == (0, 2, ())
-    assert judge([entry("default", 1, status="timeout")], 0.02) == (None, None, ())
+    assert judge([default, entry("a", 99), entry("b", 95, spread=0.5)], 0.02) == (0, 0, 0, (1, 2))
+    assert judge([default, entry("a", 50), entry("b", 50.5)], 0.02) == (1, 1, 1, (2,))
+    assert judge([default, entry("a", 1, status="wrong"), entry("b", 50, arithmetic="split")], 0.02) == (0, 2, 0, ())
+    assert judge([entry("default", 1, status="timeout")], 0.02) == (None, None, None, ())

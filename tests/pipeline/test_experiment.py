@@ -8,7 +8,7 @@ from tinysweep.core.errors import UserError
 from tinysweep.pipeline import experiment, fingerprints
 from tinysweep.pipeline.memory import share_mb
 
-EVERYTHING = ["probe", "schedule", "peers", "timing", "default", "mine", "library"]
+EVERYTHING = ["probe", "schedule", "peers", "rounds", "timing", "regions", "default", "mine", "library"]
 
 
 @pytest.fixture
@@ -43,9 +43,9 @@ def test_an_edit_makes_stale_just_what_depends_on_it(lab, changed):
     lab.configure(strategy_defs={"library": {"seconds": 1}})
     assert changed() == ["library"]
     lab.configure(timing={"final_seconds": 7})
-    assert changed() == ["timing"]
+    assert changed() == ["rounds", "timing"]
     lab.configure(timing={"cache": "cold"})
-    assert changed() == EVERYTHING[2:]
+    assert changed() == ["peers", "rounds", "timing", "default", "mine", "library"]
     lab.write("layers.py", "SCALE = 3")
     assert changed() == ["schedule"]
     lab.configure(device_defs={"cpu": {"threads": 77}})
@@ -58,7 +58,7 @@ def test_an_edit_to_a_library_kernel_reruns_only_the_librarys_sweep(lab, changed
     (package / "analysis/tables.py").write_text("edited")
     assert changed() == []
     (package / "kernels/cpu/tile.h").write_text("edited")
-    assert changed() == ["library"]
+    assert changed() == ["regions", "library"]
     (package / "graph/evaluate.py").write_text("edited")
     assert changed() == EVERYTHING
     fingerprints.code_digest.cache_clear()

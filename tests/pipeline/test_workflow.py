@@ -112,13 +112,13 @@ def test_what_has_been_measured_is_measured_again_only_if_it_is_stale_or_damaged
 
     shutil.rmtree(lab.paths.work)
     lab.configure(timing={"final_seconds": 0.02, "memory_gb": 5})
-    assert remade("winners") == {"timing.json"}
+    assert remade("winners") == {"rounds.json", "timing.json", "plan.json"}
 
     sweep = lab.paths.sweep("cpu", "w", "mine")
     stamp = sweep.stat().st_mtime_ns
     sweep.write_bytes(sweep.read_bytes()[:300])
     os.utime(sweep, ns=(stamp, stamp))
-    assert remade("winners") == {"mine.json", "timing.json"}
+    assert remade("winners") == {"mine.json", "rounds.json", "timing.json", "plan.json"}
 
     lab.sources({"A": f"{RIGHT} /* edited */"})
     assert planned(lab) == {"Sweeping w on cpu with mine", "Timing the finalists of w on cpu"}

@@ -8,7 +8,7 @@ from tinysweep.core.program import Limits, Program
 from tinysweep.graph.model import Model, View
 
 
-class Choice(NamedTuple):
+class Placed(NamedTuple):
     """One region of a cover, and the code of its program."""
 
     region: int
@@ -21,7 +21,7 @@ def shares_memory(limits: Limits) -> bool:
     return limits.language in ("c", "cuda")
 
 
-def make_plan(model: Model, cover: Sequence[Choice], programs: Mapping[str, Program], shares: bool) -> Plan:
+def make_plan(model: Model, cover: Sequence[Placed], programs: Mapping[str, Program], shares: bool) -> Plan:
     """Without `shares`, there is no arena."""
     temporaries, lives = model.temporaries if shares else set(), dict[object, tuple[int, int, int]]()
     storages = {view.storage: model.storages[view.storage] for view in (*model.outputs, *model.inputs.values())}

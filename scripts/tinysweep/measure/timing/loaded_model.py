@@ -11,7 +11,7 @@ from tinysweep.devices.launcher import Launcher, Memory
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import ModelFile, View
-from tinysweep.graph.planning import Choice, make_plan, shares_memory
+from tinysweep.graph.planning import Placed, make_plan, shares_memory
 from tinysweep.measure.timing.finalists import own_stage
 from tinysweep.measure.timing.peers import Job
 from tinysweep.measure.verify.buffers import NAN_BYTES, KernelBuffers, Loaded
@@ -20,7 +20,7 @@ from tinysweep.measure.verify.outputs import ModelOutputs
 from tinysweep.peers.layers import Stage
 
 
-class Bound(NamedTuple):
+class BoundRegion(NamedTuple):
     """One region of a cover, with its memory."""
 
     loaded: Loaded
@@ -37,7 +37,7 @@ class Connected:
         self._unwritten: set[int] = set()
         self.state = {number: file.storage(number) for number in self._model.written - self._model.overwritten}
 
-    def bind(self, cover: Sequence[Choice], modules: Mapping[str, Loaded]) -> list[Bound]:
+    def bind(self, cover: Sequence[Placed], modules: Mapping[str, Loaded]) -> list[BoundRegion]:
         programs = {code: each.program for code, each in modules.items()}
         plan = make_plan(self._model, cover, programs, shares_memory(self.launcher.limits))
         own: dict[int, Memory] = {}
@@ -52,7 +52,7 @@ class Connected:
             memory = [storages[storage].view(offset, size) for storage, offset, size in step.spans]
             scratch = tuple(memory[len(choice.views) :])
             steps.append(
-                Bound(Loaded(programs[step.code], modules[step.code].module, scratch), memory[: len(choice.views)])
+                BoundRegion(Loaded(programs[step.code], modules[step.code].module, scratch), memory[: len(choice.views)])
             )
         return steps
 
@@ -102,9 +102,9 @@ class Apart:
         self._held = [KernelBuffers(launcher, cases / str(kernel.same_as)) for kernel in schedule.kernels]
         self.state = [held for held in self._held if held.in_place]
 
-    def bind(self, cover: Sequence[Choice], modules: Mapping[str, Loaded]) -> list[Bound]:
+    def bind(self, cover: Sequence[Placed], modules: Mapping[str, Loaded]) -> list[BoundRegion]:
         parts = ((modules[choice.code], held.buffers) for choice, held in zip(cover, self._held, strict=True))
-        return [Bound(each.with_scratch(self.launcher), buffers) for each, buffers in parts]
+        return [BoundRegion(each.with_scratch(self.launcher), buffers) for each, buffers in parts]
 
     def prepare(self) -> None:
         for held in self._held:

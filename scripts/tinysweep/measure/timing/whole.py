@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tinysweep.core.records import DEFAULT, Cache, Measurement, Peers, Schedule
 from tinysweep.devices.launcher import Launcher
-from tinysweep.graph.planning import Choice
+from tinysweep.graph.planning import Placed
 from tinysweep.measure.timing.checked import Watched, rejection
 from tinysweep.measure.timing.finalists import STOCK
-from tinysweep.measure.timing.loaded_model import Apart, Bound, Connected, load_model
+from tinysweep.measure.timing.loaded_model import Apart, BoundRegion, Connected, load_model
 from tinysweep.measure.timing.peers import BuiltPeer, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.timing.rounds import interleave
 from tinysweep.measure.timing.sampling import SLOW_US, Sampler, StoppingRule
@@ -24,7 +24,7 @@ from tinysweep.measure.workers.worker import announce, deadline
 from tinysweep.peers.library import Library
 
 TUNED, PEER = "tuned", "peer"
-LineUp = tuple[Choice, ...]
+LineUp = tuple[Placed, ...]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def whole_peers(
     return build_peers(loaded_model.launcher, libraries, replace(job, known=known), cache, lost, only)
 
 
-def _set_up(loaded_model: Connected | Apart, steps: Sequence[Bound]) -> dict[str, float]:
+def _set_up(loaded_model: Connected | Apart, steps: Sequence[BoundRegion]) -> dict[str, float]:
     """Runs the set-up launches, and gives their fields of a Measurement. Steps may share what is prepared."""
     loaded_model.prepare()
     distinct = {
@@ -66,7 +66,7 @@ def _set_up(loaded_model: Connected | Apart, steps: Sequence[Bound]) -> dict[str
     return {"setup_us": Watched(loaded_model.launcher.batch(calls), len(calls)).time(), "setup_bytes": sum(sizes)}
 
 
-def _check_each_region(model: Connected, line_up: LineUp, steps: Sequence[Bound], cases: Mapping[int, Path]) -> None:
+def _check_each_region(model: Connected, line_up: LineUp, steps: Sequence[BoundRegion], cases: Mapping[int, Path]) -> None:
     maths = {case: load_case(case).maths for case in {cases[choice.region] for choice in line_up}}
     bound = [
         BoundStep(region, views, buffers, loaded.calls(buffers), wiring)

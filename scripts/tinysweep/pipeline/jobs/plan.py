@@ -26,7 +26,7 @@ from tinysweep.core.records import (
 )
 from tinysweep.core.stats import is_faster
 from tinysweep.graph.model import Model, ModelFile, View
-from tinysweep.graph.planning import Choice, make_plan, shares_memory
+from tinysweep.graph.planning import Placed, make_plan, shares_memory
 from tinysweep.measure.timing.checked import spent
 from tinysweep.measure.timing.finalists import STOCK
 from tinysweep.measure.timing.verdict import cost
@@ -89,7 +89,7 @@ class Planner:
             if (place := pick(timing)) is None:
                 return None
             views = self._views(region) if region else self.model.calls[kernel.index].views
-            choices.append(Choice((region or kernel).index, timing.entries[place].measurement.code, views))
+            choices.append(Placed((region or kernel).index, timing.entries[place].measurement.code, views))
         return tuple(choices)
 
     def line_ups(self, strategies: Sequence[str]) -> dict[str, LineUp]:
