@@ -1,4 +1,4 @@
-# tinysweep: probe → build → schedule → regions → sweep, peers → time → plan → tables → figures, report, winners.
+# tinysweep: probe → build → schedule → regions → sweep, peers → time → plan → tables → figures, report; winners, export.
 #
 # Everything up to `plan` is per device. `tinysweep` turns the config into each rule's inputs and params.
 
@@ -38,6 +38,7 @@ rule all:
 include: "rules/prepare.smk"
 include: "rules/measure.smk"
 include: "rules/analyse.smk"
+include: "rules/deploy.smk"
 
 
 onstart:

@@ -34,26 +34,6 @@ rule tables:
         " --listing - <<< {params.listing:q}"
 
 
-rule winners:
-    """Adds this run's winners to the one file that `tinysweep.tuned` applies."""
-    input:
-        run=paths.run,
-        records=tinysweep.records,
-    output:
-        winners=update(paths.winners),
-    log:
-        paths.logs / "winners.log",
-    localrule: True
-    conda:
-        "../envs/jobs.yaml"
-    resources:
-        machine=1,
-    message:
-        "Gathering the winners"
-    shell:
-        "python3 -P -m tinysweep.pipeline.jobs winners --run {input.run:q} --winners {output.winners:q} --log {log:q}"
-
-
 rule figures:
     input:
         run=paths.run,

@@ -109,7 +109,8 @@ rule plan:
         files=tinysweep.workload_files,
     output:
         timing=paths.timing("{device}", "{workload}"),  # published figures come from here
-        plan=paths.plan("{device}", "{workload}"),
+        plan=paths.plan("{device}", "{workload}"),  # these two are all that `load` and `export` read
+        weights=paths.weights("{device}", "{workload}"),
     log:
         paths.logs / "{device}/{workload}/plan.log",
     conda:
@@ -127,7 +128,7 @@ rule plan:
         " --model {input.model:q} --cases {input.cases:q} --regions {input.regions:q}"
         " --region-cases {input.region_cases:q} --rounds {input.rounds:q} --peers {input.peers:q}"
         " --timing {params.timing:q} --key {params.key} --journal {params.journal:q} --mem-mb {resources.mem_mb}"
-        " --plan {output.plan:q} --output {output.timing:q} --log {log:q}"
+        " --plan {output.plan:q} --weights {output.weights:q} --output {output.timing:q} --log {log:q}"
 
 
 # `-F sweep_cpu` measures one device again. All its ancestors are that device's own, so no other is touched.

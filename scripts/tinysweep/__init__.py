@@ -9,14 +9,16 @@ if TYPE_CHECKING:
     from tinysweep.bridge.capture import capture
     from tinysweep.bridge.onnx.runner import load_onnx
     from tinysweep.config.files import SNAKEFILE
+    from tinysweep.deploy.load import load
     from tinysweep.deploy.tuned import tuned
 
 __version__ = "0.1.0"
-__all__ = ["SNAKEFILE", "UserError", "capture", "load_onnx", "tuned"]
+__all__ = ["SNAKEFILE", "UserError", "capture", "load", "load_onnx", "tuned"]
 
 # Imported on first use, since planning and analysis must not load tinygrad.
 _HOMES = {
     "capture": "bridge.capture",
+    "load": "deploy.load",
     "load_onnx": "bridge.onnx.runner",
     "tuned": "deploy.tuned",
     "SNAKEFILE": "config.files",

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import os
 import pickle
@@ -11,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from tinygrad import Context, Tensor, TinyJit, Variable
+from tinygrad.engine.realize import runtime_cache
 
 import tinysweep
 from harness import use_tinygrad_here
 from test_formats import holds
 from tinysweep.core.errors import UserError
-from tinysweep.core.program import Launch, Program
+from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.deploy.winners import DeviceWinners, Winner, Winners
 from tinysweep.devices import host
 
@@ -100,6 +102,34 @@ def test_an_exception_restores_tinygrad_too(winners):
 def test_parts_run_on_real_threads(winners):
     with tinysweep.tuned(winners("(who[0] != who[1])\n#define MEET")):
         assert mark(double(given())) == 1
+
+
+def test_one_thread_runs_every_part_where_that_is_asked_for(winners):
+    with tinysweep.tuned(winners("(who[0] == pthread_self() && who[1] == who[0])"), threads=1):
+        assert {mark(double(given())) for _ in range(20)} == {1}
+
+
+def test_winners_of_a_sibling_processor_are_used_with_one_warning(winners):
+    with pytest.warns(UserWarning, match="tuned on Sibling") as caught, tinysweep.tuned(winners(hardware="Sibling")):
+        assert [mark(double(given())) for _ in range(2)] == [100, 100]
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_tinyjits_winners_are_one_call_that_follows_its_buffers_and_is_freed_with_it(winners):
+    step = TinyJit(lambda x: double(double(x)))
+    with tinysweep.tuned(winners("0")):
+        x = given()
+        for _ in range(5):
+            x = step(x)  # its own output, so that tinygrad has to copy it
+        assert x.tolist() == (4**5 * VALUES).tolist()
+        step.captured.free_intermediates()
+        kept = [given(shift) for shift in range(3)]
+        assert [step(each).tolist() for each in kept] == [(4 * (VALUES + shift)).tolist() for shift in range(3)]
+    [call] = step.captured.linear.src
+    assert (key := (call.src[0].key, "CPU")) in runtime_cache
+    del call, step
+    gc.collect()
+    assert key not in runtime_cache
 
 
 def test_a_tinyjit_replays_winners_on_new_inputs_and_keeps_them(winners):
@@ -288,7 +318,8 @@ def test_a_block_that_only_replays_winners_does_not_warn(winners):
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"hardware": "Pentium"}, {}, "other hardware, Pentium, and this is"),
+        ({"hardware": "POWER9", "limits": Limits(language="c", arch="ppc64le")}, {}, "other hardware, POWER9, and"),
+        ({}, {"threads": 0}, "threads should be a whole number from 1"),
         ({"tinygrad": "0.9.0"}, {}, r"tinygrad 0\.9\.0, and this is tinygrad"),
         ({"definition": {"target": "CUDA"}}, {}, "default device is CPU"),
         ({"limits": host.limits(2).model_copy(update={"vector_bytes": 128})}, {}, "1024-bit vectors"),
@@ -336,7 +367,7 @@ def test_a_helper_that_does_not_run_does_not_hold_up_a_winner(winners):
         import ctypes, os, signal, time, tinysweep
         from tinygrad import Tensor
         from tinysweep.devices.cpu.compiler import compile_library
-        from tinysweep.devices.cpu.launcher import SharedLibrary
+        from tinysweep.devices.shared_library import SharedLibrary
         libc, own = ctypes.CDLL(None), SharedLibrary(compile_library({source!r}, None), keep=True).symbols
         with tinysweep.tuned({str(winners())!r}):
             x = Tensor([1.0] * 8).realize()

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from tinysweep.devices.cpu.compiler import compile_library
-from tinysweep.devices.cpu.launcher import SharedLibrary
+from tinysweep.devices.shared_library import SharedLibrary
 
 
 def test_a_library_loads_in_a_python_like_condas(monkeypatch):
@@ -16,7 +16,7 @@ def test_libraries_stay_apart_and_close_no_files_after_a_daemon_has_closed_its_d
     script = """if True:
         import os
         from tinysweep.devices.cpu.compiler import compile_library
-        from tinysweep.devices.cpu.launcher import SharedLibrary
+        from tinysweep.devices.shared_library import SharedLibrary
         libraries = []
         for number in range(3):
             libraries.append(SharedLibrary(compile_library(f"int answer(void) {{ return {number}; }}", None)))

@@ -20,7 +20,8 @@ void hold_the_caller(void **buffers, int part, int parts) {
 SCRIPT = f"""
 import ctypes, os, signal, time
 from tinysweep.devices.cpu.compiler import compile_library
-from tinysweep.devices.cpu.launcher import CpuLauncher, SharedLibrary, PoolStep
+from tinysweep.devices.cpu.launcher import CpuLauncher, PoolStep
+from tinysweep.devices.shared_library import SharedLibrary
 
 libc, own = ctypes.CDLL(None), SharedLibrary(compile_library({SOURCE!r}, None), keep=True).symbols
 before = set(os.listdir("/proc/self/task"))
@@ -52,6 +53,6 @@ assert list(runs) == [20000] * {parts} + [0] * (16 - {parts})
 def test_a_stopped_helpers_part_goes_to_a_thread_that_is_free(entry):
     run(f"""
 stop_the_first_helper()
-pool.pool_launch(own.{entry}, None, ctypes.c_long(3))
+pool.pool_launch(ctypes.byref(PoolStep(ctypes.cast(own.{entry}, ctypes.c_void_p), None, 3)), 1)
 assert runs[:4] == [1, 1, 1, 0]
 """)

@@ -47,8 +47,8 @@ SUMMARY = (
     *_names("speedup_vs_peer_relaxed relaxed_us beam beam_us gflops instructions default_instructions total_kernels"),
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
     *_names("image_launches bridge_us symbolic absent_peers"),
-    *_names("regions launches unfused_us setup_us setup_bytes"),
-    *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us unfused_us"),
+    *_names("regions launches call_us unfused_us unfrozen_us setup_us setup_bytes"),
+    *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us call_us unfused_us unfrozen_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )
 REGIONS = (
@@ -208,7 +208,8 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),
         **_estimates(speedup_vs_peer_relaxed=speedup(timing.peer, timing.relaxed or timing.tuned)),
         "absent_peers": _absent(timing.peers),
-        **_estimates(unfused_us=time_us(timing.unfused)),
+        **_estimates(unfused_us=time_us(timing.unfused), unfrozen_us=time_us(timing.unfrozen)),
+        **_estimates(call_us=time_us(timing.call)),
         "regions": len(workload.plan),
         "launches": (timing.tuned.launches or _lone_launches(workload)) if timing.tuned else None,
         "beam": beam_name,

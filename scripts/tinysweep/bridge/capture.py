@@ -14,7 +14,7 @@ import tinygrad.tensor
 from tinygrad import Context, Tensor
 from tinygrad.engine.jit import CapturedJit, _prepare_jit_inputs, _TinyJit
 from tinygrad.engine.realize import run_linear
-from tinygrad.nn.state import get_parameters
+from tinygrad.nn.state import get_parameters, get_state_dict
 from tinygrad.uop.ops import UOp
 
 from tinysweep.bridge.patches import compilers_mended
@@ -24,7 +24,7 @@ from tinysweep.bridge.tracing import Trace, contents, single_buffer, storable
 from tinysweep.core.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
-from tinysweep.graph.model import Model, save_model
+from tinysweep.graph.model import Model, output_names, save_model
 
 _one_at_a_time = threading.RLock()  # two captures' patches would undo each other out of order
 
@@ -86,12 +86,18 @@ def capture(function: Callable[..., Any], /, *inputs: Any, **named_inputs: Any) 
     trace = Trace(running=True)
     given = {f"input{place}": value for place, value in enumerate(inputs)} | named_inputs
     with _one_at_a_time, compilers_mended(), _without_jits():
-        _realised([value for value in given.values() if isinstance(value, Tensor | list | tuple | dict)])
+        tensors = _realised(
+            get_state_dict({k: v for k, v in given.items() if isinstance(v, Tensor | list | tuple | dict)})
+        )
         _realised(function(*inputs, **named_inputs))
         with _recording(trace), following_sources(), unsubstituted():
-            returned = get_parameters(_realised(function(*inputs, **named_inputs)))
-            outputs = _realised(list(storable(returned).values()))
-        model = trace.model(outputs, {name: value for name, value in given.items() if isinstance(value, Tensor)})
+            returned = get_state_dict(_realised(function(*inputs, **named_inputs)))
+            stored = storable(list(returned.values()))
+            outputs = _realised(list(stored.values()))
+        every = (stored.get(place, tensor) for place, tensor in enumerate(returned.values()))
+        model = trace.signed(
+            trace.model(outputs, tensors), tensors, dict(zip(output_names(returned), every, strict=True))
+        )
         if not model.calls:
             raise UserError("the function ran no kernels: it should return the Tensors that it computes")
         arrays = dict(trace.arrays())

@@ -1,11 +1,12 @@
 """Schedules Tensors and writes down what tinygrad would run, without running it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-from tinygrad import Context, Tensor
+from tinygrad import Context, Device, Tensor
 from tinygrad.codegen.simplify import pm_flatten_range
 from tinygrad.device import Buffer as DeviceBuffer
+from tinygrad.dtype import strong_dtype
 from tinygrad.engine.realize import get_call_arg_uops
 from tinygrad.helpers import IMAGE
 from tinygrad.schedule.rangeify import pm_mops
@@ -14,9 +15,10 @@ from tinygrad.uop.ops import Ops, UOp, graph_rewrite
 from tinysweep.bridge.sources import source_of
 from tinysweep.bridge.uops import dtype_name, export_ast
 from tinysweep.core.errors import UserError
+from tinysweep.core.plan import Port, Span
 from tinysweep.graph.ast import Ast, Buffer
 from tinysweep.graph.bounded import Array
-from tinysweep.graph.model import KernelCall, Model, View
+from tinysweep.graph.model import KernelCall, Model, Signature, View
 
 
 def plain_ast(call: UOp, variables: Mapping[str, int]) -> Ast:
@@ -119,6 +121,24 @@ class Trace:
         return Model(
             asts=asts, calls=tuple(self._calls), storages=sizes, outputs=views, inputs=named, symbolic=symbolic
         )
+
+    def _port(self, name: str, tensor: Tensor, fixed: bool = False) -> Port:
+        if tensor.uop.is_virtual:  # a constant, which no kernel writes
+            tensor = tensor.cast(strong_dtype(tensor.dtype)).clone(Device.DEFAULT).realize()
+        span = Span(0, 0, 0) if 0 in tensor.shape else self._view(tensor.uop).span
+        return Port(name=name, dtype=dtype_name(tensor.dtype), shape=tensor.max_shape, span=span, fixed=fixed)
+
+    def signed(
+        self, model: Model, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], fixed: Collection[str] = ()
+    ) -> Model:
+        """With its signature. `outputs` are all of them, each as `storable` gave it where it did."""
+        whole = {name: each for name, each in inputs.items() if each.uop.has_buffer_identity() or 0 in each.shape}
+        taken = tuple(self._port(name, tensor, name in fixed) for name, tensor in whole.items())
+        made = [port.name for port in taken if port.span.size and port.span.storage in model.overwritten]
+        unfit = (f"its input {name!r} is not a whole, realised Tensor" for name in (*(inputs.keys() - whole), *made))
+        given = tuple(self._port(name, tensor) for name, tensor in outputs.items())
+        signature = Signature(inputs=taken, outputs=given, unfit=min(unfit, default=""))
+        return model.model_copy(update={"signature": signature, "storages": tuple(b.nbytes for b in self._storages)})
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         for number, buffer in enumerate(self._storages):

@@ -14,6 +14,7 @@ COMMANDS = {
     "devices": "show what works here, and what to install for the rest",
     "kernels": "list a workload's kernels",
     "show": "show one kernel's ranking, and its winner's source and disassembly",
+    "export": "write a tuned model as a C library",
     "compare": "compare two results folders",
     "merge": "make one results folder of several machines'",
     "thneed": "save, run, tune or list a recorded OpenCL run",

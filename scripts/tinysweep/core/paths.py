@@ -8,7 +8,7 @@ class Paths:
         self.out, self.run, self.records = out, out / "run.json", out / "records"
         self.tables, self.figures, self.exports = out / "tables", out / "figures", out / "exports"
         self.report, self.winners, self.paper = out / "report.html", out / "winners.json", out / "paper"
-        self.logs, self.benchmarks = out / "logs", out / "benchmarks"
+        self.logs, self.benchmarks, self.programs = out / "logs", out / "benchmarks", out / "programs"
         self.work = out / "work"  # large files that can be made again: models, test data and journals
         self.journals, self.scratch = self.work / "journals", self.work / "scratch"
 
@@ -35,6 +35,12 @@ class Paths:
 
     def timing(self, device: str, workload: str) -> Path:
         return self.records / device / workload / "timing.json"
+
+    def weights(self, device: str, workload: str) -> Path:
+        return self.out / "weights" / device / f"{workload}.bin"
+
+    def program(self, device: str, workload: str) -> Path:
+        return self.programs / device / workload
 
     def model(self, device: str, workload: str) -> Path:
         return self.work / device / workload / "model.zip"

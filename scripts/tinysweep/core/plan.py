@@ -4,7 +4,7 @@ from bisect import insort
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tinysweep.core.program import Frozen, Program
+from tinysweep.core.program import Frozen, Limits, Program
 from tinysweep.core.records import Record
 
 ARENA, PREPARED = -1, -2  # the storages for what is dead between runs, and for what set-up launches fill
@@ -15,6 +15,34 @@ class Span(NamedTuple):
     storage: int  # the model's own number for it, or ARENA or PREPARED
     offset: int
     size: int  # bytes
+
+
+class Port(Frozen):
+    """One of a model's inputs or outputs, as its caller sees it."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...] | None  # None where only its size is known
+    span: Span
+    fixed: bool = False  # an input whose values were used as the model was built, so that no others will do
+    direct: bool = False  # launches may use the caller's own array in its place
+
+
+class Recorded(NamedTuple):
+    """What an output should be, on the inputs that the weights file holds."""
+
+    offset: int
+    tolerance: float
+    strays: int  # elements that may lie outside it
+
+
+class WeightsIndex(Frozen):
+    """Describes a weights file."""
+
+    identity: str = ""  # a hash of its arrays and of their places
+    size: int = 0
+    offsets: dict[int, int] = {}  # of the storages that do not start as zeros
+    recorded: tuple[Recorded, ...] = ()  # one for each output
 
 
 class PlanStep(Frozen):
@@ -28,9 +56,20 @@ class Plan(Record):
 
     FORMAT = "tinysweep.plan"
 
-    steps: tuple[PlanStep, ...] = ()  # none where the workload was not run whole
+    device: str = ""
+    workload: str = ""
+    hardware: str = ""
+    limits: Limits = Limits(language="other")
+    cc: str | None = None  # these two are the device's own
+    index: int = 0
+    steps: tuple[PlanStep, ...] = ()
     programs: dict[str, Program] = {}
     storages: dict[int, int] = {}  # sizes in bytes
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
+    weights: WeightsIndex = WeightsIndex()
+    unfit: str = ""  # why it cannot be loaded or exported
+    relaxed: "Plan | None" = None  # where other arithmetic was faster still
 
 
 def best_cover(options: Sequence[tuple[Sequence[int], float]]) -> list[int]:

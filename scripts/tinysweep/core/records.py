@@ -319,6 +319,8 @@ class Timing(Record):
     tuned: Measurement | None = None
     unfused: Measurement | None = None  # each kernel's own winner, where regions won
     relaxed: Measurement | None = None
+    unfrozen: Measurement | None = None  # the winners that have no set-up, where others won
+    call: Measurement | None = None  # the tuned plan through `tinysweep.load`, by the wall clock
     default: Measurement | None = None
     stock: Measurement | None = None  # CPUs only: the default kernels on one thread, as tinygrad runs them
     peer: Measurement | None = None

@@ -13,6 +13,7 @@ from tinysweep.bridge.substitution.choice import choose
 from tinysweep.bridge.substitution.hooks import substituting
 from tinysweep.bridge.substitution.misses import Miss
 from tinysweep.deploy.winners import load_winners
+from tinysweep.devices import host
 
 
 def _why_no_hits(missed: list[Miss]) -> str:
@@ -24,19 +25,26 @@ def _why_no_hits(missed: list[Miss]) -> str:
 
 @contextmanager
 def tuned(
-    path: str | os.PathLike[str], *, device: str | None = None, relaxed: bool = False, frozen: bool = False
+    path: str | os.PathLike[str],
+    *,
+    device: str | None = None,
+    relaxed: bool = False,
+    frozen: bool = False,
+    threads: int | None = None,
 ) -> Iterator[Applied]:
     """Inside the block, each kernel or region that has a winner runs as that winner.
 
     `path` is a results folder or its winners.json. `device` names one of the run's devices; by default it is the
     one that suits tinygrad's default device. `relaxed` admits winners that round differently, such as Strassen's.
     `frozen` promises that weights will not change, which admits winners that pack them once.
-    Raises UserError if the winners are for other hardware or another tinygrad. Warns if no winner was used.
+    `threads` limits the CPU's.
+    Raises UserError if the winners are for another instruction set or tinygrad. Warns if no winner was used.
     """
     winners = load_winners(Path(path).expanduser())
     with compilers_mended():
-        name, runtimes = choose(winners, device, path)
+        name, runtimes = choose(winners, device, host.checked_threads(threads), path)
         chosen = winners.devices[name]
+        host.warn_of_sibling(path, chosen.hardware, runtimes.hardware(), stacklevel=3)
         substitution = Substitution([chosen.relaxed if relaxed else {}, chosen.frozen, chosen.plain], runtimes, frozen)
         with substituting(substitution, Applied(name)) as block, runtimes.installed():
             yield block.applied

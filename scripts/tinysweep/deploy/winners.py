@@ -28,8 +28,8 @@ def _offer(winners: dict[str, Winner], kernel: Kernel, entry: Entry, **fields: A
 def why_withheld(timing: Timing) -> str | None:
     """Why none of a workload's winners may be deployed, though each passed its own checks."""
     tuned, usual = timing.tuned, timing.baseline
-    if tuned and tuned.status != "ok":
-        return f"together they are {tuned.status} ({tuned.detail})"
+    if failed := next((row for row in (tuned, timing.unfrozen) if row and row.status != "ok"), None):
+        return f"together they are {failed.status} ({failed.detail})"
     if not (tuned and usual and tuned.time_us and usual.time_us):
         return None
     if tuned.time_us > usual.time_us + LOSS_US and is_faster(usual.samples_us, tuned.samples_us, LOSS):

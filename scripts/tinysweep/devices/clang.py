@@ -40,6 +40,14 @@ def command(cc: str | None) -> list[str]:
     return words
 
 
+def if_present(cc: str | None) -> str | None:
+    """A run's own clang may have been left behind on its machine."""
+    try:
+        return cc if command(cc) else None
+    except UserError:
+        return None
+
+
 def fingerprint(cc: str | None) -> str:
     """Changes when the compiler's file does: a wrapper script can add -O0 and still print the same version."""
     file = Path(shutil.which(command(cc)[0]) or "").stat()

@@ -2,11 +2,14 @@
 
 import os
 import platform
+import warnings
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import psutil
 
+from tinysweep.core.errors import UserError
 from tinysweep.core.program import Limits
 
 SIZE_SUFFIXES = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -20,6 +23,7 @@ def _read(path: str | Path) -> str:
         return ""
 
 
+@cache
 def _cpuinfo() -> dict[str, str]:
     pairs = (line.partition(":") for line in _read("/proc/cpuinfo").split("\n\n")[0].splitlines())
     return {key.strip(): value.strip() for key, _, value in pairs}
@@ -74,6 +78,19 @@ def all_threads() -> int:
         quota, _, period = both.partition(" ")
         count = min(count, max(1, int(quota) // int(period))) if quota.isdigit() else count
     return count
+
+
+def checked_threads(threads: int | None) -> int:
+    """A user's `threads=`, where None is all."""
+    if threads is not None and (not isinstance(threads, int) or isinstance(threads, bool) or threads < 1):
+        raise UserError(f"threads should be a whole number from 1, and is {threads!r}")
+    return threads or all_threads()
+
+
+def warn_of_sibling(path: object, tuned_on: str, here: str, stacklevel: int) -> None:
+    if here != tuned_on:
+        message = f"{path} was tuned on {tuned_on}, and this is {here}: a run here may find faster winners"
+        warnings.warn(message, stacklevel=stacklevel + 1)
 
 
 def memory_bytes() -> int:

@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import model_validator
 
 from tinysweep.core.errors import UserError
+from tinysweep.core.plan import Port, Span
 from tinysweep.core.program import Frozen, Program
 from tinysweep.core.records import Record, replacing
 from tinysweep.graph.ast import Ast, Buffer, numpy_dtype
@@ -27,6 +28,10 @@ class View(Frozen):
     storage: int
     offset: int  # bytes
     buffer: Buffer
+
+    @property
+    def span(self) -> Span:
+        return Span(self.storage, self.offset, self.buffer.bytes)
 
     def of(self, storage: Array) -> Array:
         return storage[self.offset : self.offset + self.buffer.bytes].view(numpy_dtype(self.buffer.dtype))
@@ -57,6 +62,14 @@ class OnnxSource(Frozen):
     packed: tuple[str, ...] = ()  # then it lies in the model's own file: `path`, and any files of weights beside it
 
 
+class Signature(Frozen):
+    """What a caller gives and gets, with the inputs that no kernel reads and the outputs that none writes."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    unfit: str = ""  # why it cannot be called with other inputs
+
+
 class Model(Record):
     FORMAT = "tinysweep.model"
     VERSION = 2
@@ -69,15 +82,17 @@ class Model(Record):
     replayed: tuple[Replayed, ...] = ()  # of a pickled TinyJit or a thneed file: one for each AST
     symbolic: tuple[int, ...] = ()  # the ASTs that come only from kernels with variables, at the values that they had
     onnx: OnnxSource | None = None  # the file that it came from, for the peer
+    signature: Signature | None = None  # a first version's capture has none
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for call in self.calls:
             if not 0 <= call.ast < len(self.asts) or self.asts[call.ast].buffers != tuple(v.buffer for v in call.views):
                 raise ValueError("a call does not fit its kernel")
-        for view in (*self.outputs, *self.inputs.values(), *(view for call in self.calls for view in call.views)):
-            known = 0 <= view.storage < len(self.storages)
-            if not known or not 0 <= view.offset <= self.storages[view.storage] - view.buffer.bytes:
+        views = (*self.outputs, *self.inputs.values(), *(view for call in self.calls for view in call.views))
+        ports = (*self.signature.inputs, *self.signature.outputs) if self.signature else ()
+        for storage, offset, size in (each.span for each in (*views, *ports) if each.span.size):
+            if not 0 <= storage < len(self.storages) or not 0 <= offset <= self.storages[storage] - size:
                 raise ValueError("a buffer lies outside its storage")
         return self
 
@@ -96,8 +111,8 @@ class Model(Record):
         return {call.views[slot].storage for call in self.calls for slot in self.asts[call.ast].outputs}
 
     @cached_property
-    def temporaries(self) -> set[int]:
-        """The storages that a run fills before it reads them, and that nobody needs afterwards."""
+    def filled(self) -> set[int]:
+        """The storages that a run fills before it reads them."""
         is_filled: dict[int, bool] = {}
         for call in self.calls:
             ast = self.asts[call.ast]
@@ -105,8 +120,12 @@ class Model(Record):
                 (slot, call.views[slot]) for slot in ast.outputs if call.views[slot].storage not in is_filled
             ):
                 is_filled[view.storage] = view.buffer.bytes == self.storages[view.storage] and ast.fills(slot)
-        named = {view.storage for view in (*self.outputs, *self.inputs.values())}
-        return {storage for storage in self.overwritten - named if is_filled[storage]}
+        return {storage for storage in self.overwritten if is_filled[storage]}
+
+    @cached_property
+    def temporaries(self) -> set[int]:
+        """Those of them that nobody needs afterwards."""
+        return self.filled - {view.storage for view in (*self.outputs, *self.inputs.values())}
 
     @cached_property
     def constants(self) -> set[int]:
@@ -118,6 +137,11 @@ class Model(Record):
         """Of a kernel or a region, in all the places where it stands."""
         by_slot = enumerate(zip(*places, strict=True))
         return [slot for slot, views in by_slot if all(view.storage in self.constants for view in views)]
+
+
+def output_names(keys: Iterable[str]) -> list[str]:
+    """From each one's place in what a function returned, such as "logits" or "0.1": a list's go by their number."""
+    return [key if key and not key[0].isdigit() else f"output{place}" for place, key in enumerate(keys)]
 
 
 class ModelWriter:
@@ -179,9 +203,11 @@ class ModelFile:
     def arrays(self) -> Iterator[tuple[str, Array]]:
         return ((name, self.array(name)) for name in self._names)
 
+    def has_data(self, number: int) -> bool:
+        return f"storage/{number}" in self._names
+
     def storage(self, number: int) -> Array:
-        name = f"storage/{number}"
-        return self.array(name) if name in self._names else np.zeros(self.model.storages[number], np.uint8)
+        return self.array(f"storage/{number}") if self.has_data(number) else np.zeros(self.model.storages[number], "u1")
 
     def outside(self, output: int) -> Array | None:
         name = f"outside/{output}"

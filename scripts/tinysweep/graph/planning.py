@@ -1,11 +1,12 @@
 """Lays a model's buffers out for a cover of it by regions."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tinysweep.core.plan import ARENA, PREPARED, Plan, PlanStep, Span, aligned_size, arena_offsets
+from tinysweep.core.plan import ARENA, PREPARED, Plan, PlanStep, Port, Span, aligned_size, arena_offsets
 from tinysweep.core.program import Limits, Program
-from tinysweep.graph.model import Model, View
+from tinysweep.graph.model import Model, Signature, View, output_names
 
 
 class Placed(NamedTuple):
@@ -24,7 +25,9 @@ def shares_memory(limits: Limits) -> bool:
 def make_plan(model: Model, cover: Sequence[Placed], programs: Mapping[str, Program], shares: bool) -> Plan:
     """Without `shares`, there is no arena."""
     temporaries, lives = model.temporaries if shares else set(), dict[object, tuple[int, int, int]]()
-    storages = {view.storage: model.storages[view.storage] for view in (*model.outputs, *model.inputs.values())}
+    signature = signature_of(model)
+    spans = (*(view.span for view in model.outputs), *(port.span for port in (*signature.inputs, *signature.outputs)))
+    storages = {storage: model.storages[storage] for storage, _, size in spans if size}
     prepared: dict[object, Span] = {}
 
     def scratch(place: int, number: int, size: int) -> object:
@@ -51,7 +54,7 @@ def make_plan(model: Model, cover: Sequence[Placed], programs: Mapping[str, Prog
                 storages[storage] = model.storages[storage]
         sizes = enumerate(programs[code].scratch, len(views))
         own = [(scratch(place, number, size), 0, size) for number, size in sizes]
-        wanted.append([*((view.storage, view.offset, view.buffer.bytes) for view in views), *own])
+        wanted.append([*(view.span for view in views), *own])
     offsets = arena_offsets(lives)
     if lives:
         storages[ARENA] = max(offsets[name] + size for name, (_, _, size) in lives.items())
@@ -65,4 +68,30 @@ def make_plan(model: Model, cover: Sequence[Placed], programs: Mapping[str, Prog
         PlanStep(region=region, code=code, spans=tuple(span(*each) for each in needs))
         for (region, code, _), needs in zip(cover, wanted, strict=True)
     )
-    return Plan(steps=tuple(steps), programs={code: programs[code] for _, code, _ in cover}, storages=storages)
+    used = {code: programs[code] for _, code, _ in cover}
+    return Plan(steps=tuple(steps), programs=used, storages=storages, **dict(signature))
+
+
+def signature_of(model: Model) -> Signature:
+    """Each port says whether it is direct. Outputs that were not returned, as a training step's, go by their number."""
+
+    def flat(views: Iterable[tuple[str, View]]) -> tuple[Port, ...]:
+        return tuple(Port(name=name, dtype=view.buffer.dtype, shape=None, span=view.span) for name, view in views)
+
+    known = model.signature or Signature(inputs=flat(model.inputs.items()), outputs=())
+    outputs = known.outputs or flat(zip(output_names([""] * len(model.outputs)), model.outputs, strict=True))
+    sharers = Counter(port.span.storage for port in (*known.inputs, *outputs) if port.span.size)
+
+    def marked(ports: Iterable[Port], fit: Container[int]) -> Iterator[Port]:
+        for port in ports:
+            storage, _, size = port.span
+            is_alone = sharers[storage] == 1 and size == model.storages[storage]
+            yield port.model_copy(update={"direct": is_alone and storage in fit and not port.fixed})
+
+    unfit = known.unfit or ("" if known.inputs else "it has no named inputs")
+    if model.symbolic:
+        unfit = "it has kernels with symbolic sizes, which were tuned at one value"
+    only_read = set(range(len(model.storages))) - model.written
+    return Signature(
+        inputs=tuple(marked(known.inputs, only_read)), outputs=tuple(marked(outputs, model.filled)), unfit=unfit
+    )

@@ -75,9 +75,9 @@ class Jobs:
         given = *self.inputs(), *self.files()
         tried = self._timed(peers.peers, self.paths.peers(*self.names), *given)
         sweeps = self._sweeps(self.experiment.sweeps[self.device][self.workload])
-        found, planned = self._regions(), self.paths.plan(*self.names)
+        found, planned = self._regions(), (self.paths.plan(*self.names), self.paths.weights(*self.names))
         rounds = self._timed(time.time, self.paths.rounds(*self.names), *given[:2], given[3], *found, sweeps, tried)
-        return self._timed(plan.plan, self.paths.timing(*self.names), *given, *found, rounds, tried, planned)
+        return self._timed(plan.plan, self.paths.timing(*self.names), *given, *found, rounds, tried, *planned)
 
 
 @contextmanager

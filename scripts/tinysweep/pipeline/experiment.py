@@ -183,6 +183,7 @@ class Experiment:
         else:
             parts += [self.timing(job), code_digest("peers"), json.dumps(versions(PEER_PACKAGES))]
             parts += self.sweeps[device][workload] if job == "time" else ()
+            parts += [code_digest("deploy", "pipeline/planner.py")] if job == "plan" else ()
         return digest(*parts)
 
     def records(self, device: str, paths: Paths) -> Iterator[tuple[type[Record], Path, str]]:

@@ -25,6 +25,7 @@ from tinysweep.pipeline.stored import stored_run
 
 WHOLE_MACHINE = 1000  # of the `machine` resource: timed jobs take all of it, and the others their share of the memory
 DRAWS = re.compile(r"(?<!sweep_)(figures|paper)$")  # a module may put more before these names
+RUNNABLE = ("CPU", "CPU:CLANG", "CUDA")
 Wildcards = Mapping[str, str]
 
 
@@ -167,6 +168,16 @@ class Workflow:
     def timings_of(self, device: str) -> Callable[[Wildcards], list[Path]]:
         return lambda _: [self.paths.timing(device, workload) for workload in self._experiment(device).sweeps[device]]
 
+    def programs(self, wildcards: Wildcards) -> list[Path]:
+        """Of every workload on a device that has a runtime."""
+        defined = self.settings.device_defs
+        return [
+            self.paths.program(device, workload)
+            for device, workloads in self.run.sweeps.items()
+            if defined[device].target.upper() in RUNNABLE and not defined[device].compile_only
+            for workload in workloads
+        ]
+
     def records(self, wildcards: Wildcards) -> list[Path]:
         paths, found = self.paths, []
         for device, workloads in self.run.sweeps.items():
@@ -210,6 +221,9 @@ class Workflow:
 
     def analysis_code(self, wildcards: Wildcards) -> str:
         return code_digest("analysis", "core/digits.py", "core/stats.py", "core/text.py", "deploy/winners.py")
+
+    def export_code(self, wildcards: Wildcards) -> str:
+        return code_digest("deploy", "devices")
 
     def resources(self, timed: bool) -> dict[str, Any]:
         """Here a timed job takes the whole `machine`. On a cluster it takes a whole node instead."""

@@ -1,6 +1,6 @@
 """What a workload's `build` returns, and the seeded inputs that the built-in kinds share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,8 @@ class Built:
     onnx: Path | None = None  # the file that the peer should run
     onnx_inputs: Mapping[str, Array] = field(default_factory=dict)
     torch: TorchDef | None = None  # what `onnx` was exported from, into a temporary folder of its own
+    names: Sequence[str] = ()  # of the outputs, where they have any
+    fixed: Collection[str] = ()  # the inputs whose values have been used already
 
 
 class Inputs:

@@ -11,6 +11,7 @@ from tinygrad import Tensor
 
 from tinysweep.bridge.onnx.graph import described, tensor_of
 from tinysweep.bridge.onnx.runner import OnnxModel, load_onnx
+from tinysweep.bridge.uses import noting_uses
 from tinysweep.config.model_files import read_onnx
 from tinysweep.config.section import nearest
 from tinysweep.config.workloads import OnnxDef
@@ -159,7 +160,8 @@ def build(definition: OnnxDef, examples: Mapping[str, Array] | None = None) -> B
         runner({name: tensor_of(values) for name, values in inputs.items()})  # for the shapes of the tables
         inputs |= {n: _drawn(rng, shapes[n], declared[n].dtype, _index_limit(runner, n)) for n in integers}
     tensors = {name: tensor_of(values) for name, values in inputs.items()}
-    outputs = runner(tensors)
+    with noting_uses() as uses:
+        outputs = runner(tensors)
     for name, output in outputs.items():
         if not isinstance(output, Tensor):
             place = described(read_onnx(path).graph, name)
@@ -174,4 +176,5 @@ def build(definition: OnnxDef, examples: Mapping[str, Array] | None = None) -> B
             print(f"  {path.name} is checked against its own kernels' mathematics alone: {reason}", file=sys.stderr)
             return []
 
-    return Built(list(outputs.values()), reference, tensors, None if runner.is_random else path, inputs)
+    source = None if runner.is_random else path
+    return Built(list(outputs.values()), reference, tensors, source, inputs, None, list(outputs), uses.among(tensors))

@@ -13,7 +13,7 @@ from tinysweep.core.winners import DeviceWinners, Winners
 MODULES = {"CPU": "cpu", "CPU:CLANG": "cpu", "CUDA": "cuda", "DSP": "dsp"}
 
 
-def _runtimes(winners: DeviceWinners) -> Runtimes:
+def _runtimes(winners: DeviceWinners, threads: int) -> Runtimes:
     """Raises UserError where they do not suit this machine."""
     if winners.tinygrad != (version := metadata.version("tinygrad")):
         raise UserError(f"were found with tinygrad {winners.tinygrad}, and this is tinygrad {version}")
@@ -24,16 +24,19 @@ def _runtimes(winners: DeviceWinners) -> Runtimes:
     except Exception as error:
         raise UserError(f"need {family}, which tinygrad cannot open here ({error})") from None
     module = import_module(f"{__package__}.{MODULES.get(definition.target.upper(), 'runtimes')}")
+    if winners.limits.language == "c":
+        limits = winners.limits.model_copy(update={"units": min(winners.limits.units, threads)})
+        winners = winners.model_copy(update={"limits": limits})
     runtimes: Runtimes = module.RUNTIMES(device, winners)
-    if (hardware := runtimes.hardware()) != winners.hardware:
+    if (hardware := runtimes.hardware()) != winners.hardware and not runtimes.is_sibling():
         raise UserError(f"were found on other hardware, {winners.hardware}, and this is {hardware}")
     if mismatch := runtimes.mismatch():
         raise UserError(mismatch)
     return runtimes
 
 
-def choose(winners: Winners, name: str | None, origin: object) -> tuple[str, Runtimes]:
-    """Of several devices that suit, the one with the most threads or units is taken."""
+def choose(winners: Winners, name: str | None, threads: int, origin: object) -> tuple[str, Runtimes]:
+    """Of several devices that suit, one of this very hardware is taken, and then the one with the most units."""
     if not winners.devices:
         raise UserError(f"{origin} has no winners: no kernel was timed on a real device")
     if name is not None and name not in winners.devices:
@@ -49,10 +52,12 @@ def choose(winners: Winners, name: str | None, origin: object) -> tuple[str, Run
         raise UserError(
             f"{origin} has winners for {found}, and tinygrad's default device is {family}: set DEV, or pass `device=`"
         )
-    reasons = []
+    suited, reasons = [], []
     for candidate in sorted(names, key=lambda key: -winners.devices[key].limits.units):
         try:
-            return candidate, _runtimes(winners.devices[candidate])
+            suited.append((candidate, _runtimes(winners.devices[candidate], threads)))
         except UserError as reason:
             reasons.append(f"the winners for {candidate} {reason}")
-    raise UserError(f"{origin}: {'; '.join(reasons)}")
+    if not suited:
+        raise UserError(f"{origin}: {'; '.join(reasons)}")
+    return min(suited, key=lambda pair: pair[1].hardware() != pair[1].winners.hardware)

@@ -27,6 +27,7 @@ from tinysweep.bridge.substitution.blocks import (
 from tinysweep.bridge.substitution.calls import Substitution
 from tinysweep.bridge.substitution.misses import Miss, kernel_name
 from tinysweep.bridge.substitution.programs import is_winner
+from tinysweep.bridge.substitution.runs import with_runs_joined
 from tinysweep.bridge.substitution.schedules import still_needed
 from tinysweep.bridge.substitution.weights import run_setup
 
@@ -87,7 +88,7 @@ def _hooked() -> Iterator[None]:
     def substitute_and_plan_jit(linear: UOp, held: set[UOp]) -> UOp:
         note_writes(linear, repeats=True)
         linear, own = substitute(linear, held, _capture.get())
-        return plan_jit(linear, held | own)
+        return with_runs_joined(plan_jit(linear, held | own))
 
     def prune_and_substitute(linear: UOp, needed: set[UOp]) -> tuple[UOp, UOp]:
         """What `prune=True` takes out runs at once, and never meets the planner."""

@@ -19,8 +19,9 @@ from tinysweep.graph.regions import Wiring
 
 
 @dataclass(frozen=True)
-class _WinnerInfo(ProgramInfo):
-    launch: Launch | None = field(default=None, repr=False)
+class WinnerInfo(ProgramInfo):
+    launch: Launch | None = field(default=None, repr=False)  # None for several that run as one
+    runtimes: Runtimes | None = field(default=None, repr=False, compare=False)
     code: str = ""  # tinygrad finds a runtime by a hash of this object's text
 
     def __reduce__(self) -> NoReturn:
@@ -28,7 +29,14 @@ class _WinnerInfo(ProgramInfo):
 
 
 def is_winner(program: UOp) -> bool:
-    return isinstance(program.arg, _WinnerInfo)
+    return isinstance(program.arg, WinnerInfo)
+
+
+def program_of(info: WinnerInfo, estimates: Estimates, source: str) -> UOp:
+    sink = UOp(Ops.SINK, arg=KernelInfo(info.name, estimates=estimates))
+    return UOp(
+        Ops.PROGRAM, src=(sink, UOp(Ops.LINEAR), UOp(Ops.SOURCE, arg=source), UOp(Ops.BINARY, arg=b"\0")), arg=info
+    )
 
 
 def calls_of(programs: Iterable[UOp], buffers: Sequence[UOp]) -> tuple[UOp, ...]:
@@ -52,7 +60,7 @@ class Programs:
         # What a launch is said to write, `free_intermediates` may free: so only the set-up writes what it prepares.
         kept = winner.program.prepared if place >= 0 else set()
         scratch = {number for number in numbers if number >= len(outline.buffers)}
-        info = _WinnerInfo(
+        info = WinnerInfo(
             name=name + "_setup" * (place < 0),
             global_size=launch.global_size,
             local_size=launch.local_size or (1, 1, 1),  # with none, tinygrad would search for one
@@ -61,13 +69,12 @@ class Programs:
             ins=tuple(p for p, number in enumerate(numbers) if number in outline.inputs or number in kept),
             target=self._runtimes.device.renderer.target,
             launch=launch,
+            runtimes=self._runtimes,
             code=hashlib.sha256(f"{place} {self._runtimes.winners.limits} {winner.program}".encode()).hexdigest(),
         )
         traffic = outline.bytes if len(wiring.asts) == 1 else sum(buffer.bytes for buffer in wiring.buffers)
         estimates = Estimates() if place else Estimates(sum(ast.flops for ast in wiring.asts), traffic, traffic)
-        sink = UOp(Ops.SINK, arg=KernelInfo(info.name, estimates=estimates))
-        parts = (sink, UOp(Ops.LINEAR), UOp(Ops.SOURCE, arg=winner.program.source), UOp(Ops.BINARY, arg=b"\0"))
-        return UOp(Ops.PROGRAM, src=parts, arg=info)
+        return program_of(info, estimates, winner.program.source)
 
     def _programs(self, winner: Winner, wiring: Wiring) -> WinnerPrograms:
         setup, launches = winner.program.setup, winner.program.launches

@@ -1,9 +1,12 @@
 """A winner's launches, as objects that tinygrad can call in place of its own programs."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from tinygrad import dtypes
 from tinygrad.device import Compiled, TinyELF
 from tinygrad.helpers import getenv
@@ -15,10 +18,24 @@ from tinysweep.devices import host
 
 # It takes the launch's buffers, and tinygrad's keywords. With `wait`, it gives the seconds that it took.
 Runtime = Callable[..., float | None]
+Addresses = NDArray[np.uint64]
+
+
+class Replay(ABC):
+    """Several launches in one native call, or in one graph."""
+
+    @abstractmethod
+    def bind(self, addresses: Addresses) -> None:
+        """Takes each launch's buffers in turn."""
+
+    @abstractmethod
+    def run(self, wait: bool) -> float | None: ...
 
 
 class Runtimes:
     """With tinygrad's own compiler and runtime, which serve any target that tinysweep launches no differently."""
+
+    address: Callable[[Any], int]  # of one of tinygrad's buffers, where there is a `replay`
 
     def __init__(self, device: Compiled, winners: DeviceWinners) -> None:
         self.device: Any = device
@@ -32,6 +49,10 @@ class Runtimes:
         return (
             host.processor() if family in ("CPU", "PYTHON") else f"{family} {self.device.renderer.target.arch}".strip()
         )
+
+    def is_sibling(self) -> bool:
+        """Whether this hardware has the instruction set of the one that they were found on."""
+        return False
 
     def mismatch(self) -> str | None:
         """What else keeps the winners from running here."""
@@ -62,6 +83,10 @@ class Runtimes:
             return own  # type: ignore[no-any-return]  # tinygrad's graphs reach into it
         given = {"local_size": launch.local_size, "vals": (0,) * (launch.call == "thread")}
         return lambda *buffers, **options: own(*buffers, **options | given)
+
+    def replay(self, steps: Sequence[tuple[Launch, Runtime]], is_all: bool) -> Replay | None:
+        """None leaves the launches to tinygrad. `is_all` says that their TinyJit has no others."""
+        return None
 
 
 RUNTIMES = Runtimes

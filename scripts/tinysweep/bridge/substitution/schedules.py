@@ -48,7 +48,7 @@ def _storages(uop: UOp) -> Iterator[UOp]:
             yield from _storages(source)
 
 
-def _argument(uop: UOp, with_offset: bool) -> Argument:
+def argument_of(uop: UOp, with_offset: bool) -> Argument:
     if uop.op in STORAGES:
         return Argument(uop, (uop,), 0)
     view = uop.contiguous_view() if with_offset else None
@@ -110,7 +110,7 @@ class Reader:
 
     def read(self, call: UOp) -> ReadCall:
         found = self._find(call)
-        arguments = tuple(_argument(uop, isinstance(found, Wiring)) for uop in get_call_arg_uops(call))
+        arguments = tuple(argument_of(uop, isinstance(found, Wiring)) for uop in get_call_arg_uops(call))
         return (
             ReadCall(call, arguments, None, found) if isinstance(found, str) else ReadCall(call, arguments, found, "")
         )

@@ -1,47 +1,27 @@
 """The CPU, with real threads. tinygrad itself runs the parts of a THREAD axis one after another."""
 
-import _ctypes
 import ctypes
 import os
 import time
-import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import count, cycle
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 from tinysweep.core.program import Program
-from tinysweep.devices import CompileError, host
+from tinysweep.devices import host
 from tinysweep.devices.clang import adapter_name
 from tinysweep.devices.cpu.compiler import kept_library
 from tinysweep.devices.launcher import GUARD, Batch, Bytes, Call, Launcher, Memory
-from tinysweep.devices.memory_file import memory_file
+from tinysweep.devices.shared_library import SharedLibrary
+from tinysweep.kernels.family import specialise
 
 EVICTION_FACTOR = 3  # times the last cache, whose replacement is not strictly oldest-first
 SETTLE_STEP_S, SETTLE_LIMIT_S = 0.002, 1.0
-
-
-class SharedLibrary:
-    """A shared library loaded from memory, so that no folder has to be writable and executable."""
-
-    _numbers = count()
-
-    def __init__(self, binary: bytes, keep: bool = False) -> None:
-        # The loader knows libraries by path, and descriptors are reused, so each spells its path in its own way.
-        detour = "".join("./" if bit == "1" else "/" for bit in f"{next(self._numbers):b}")
-        with open(memory_file("kernel"), "wb") as file:
-            file.write(binary)
-            file.flush()
-            try:
-                self.symbols = ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
-            except OSError as error:
-                raise CompileError(str(error).partition(": ")[2]) from None
-        if not keep:
-            weakref.finalize(self, _ctypes.dlclose, self.symbols._handle)
 
 
 class PoolStep(ctypes.Structure):
@@ -50,15 +30,13 @@ class PoolStep(ctypes.Structure):
 
 class CpuLauncher(Launcher):
     def __init__(self, threads: int, cc: str | None = None) -> None:
-        for helpers in ("libm.so.6", "libgcc_s.so.1"):  # the compiler may call these on its own
-            with suppress(OSError):
-                ctypes.CDLL(helpers, ctypes.RTLD_GLOBAL)
         self.limits = host.limits(threads)
         self._cpus = host.cpus()
-        source = Path(__file__).with_name("pool.c").read_text("utf-8")
+        source = specialise(Path(__file__).with_name("pool.c"), {})
         self.pool = SharedLibrary(kept_library(source, cc), keep=True).symbols
         self.pool.pool_run.restype = ctypes.c_long
         self.pool.pool_run.argtypes = (ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_int)
+        self.pool.pool_launch.argtypes = (ctypes.c_void_p, ctypes.c_long)
         self.pool.pool_evict.argtypes = (ctypes.c_void_p, ctypes.c_long)
         places = [self._cpus[thread % len(self._cpus)] for thread in range(threads)]
         if self.pool.pool_start(threads, (ctypes.c_int * threads)(*places)) != threads:

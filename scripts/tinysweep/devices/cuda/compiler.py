@@ -87,9 +87,10 @@ def compile_cuda(source: str, arch: str) -> bytes:
     return run_nvrtc(source, arch, ["CUBIN"])["CUBIN"]
 
 
-def kept_cubin(source: str, arch: str) -> bytes:
+def kept_cubin(source: str, arch: str, made: bytes = b"") -> bytes:
+    """`made` is the cubin, where the caller has it already."""
     compiler = f"{nvrtc_version()} {find_nvrtc()} {find_toolkit()}"
-    return cached(lambda: compile_cuda(source, arch), source, compiler, arch)
+    return cached(lambda: made or compile_cuda(source, arch), source, compiler, arch)
 
 
 def nvrtc_for(arch: str, driver: tuple[int, int] | None = None) -> str:

@@ -59,6 +59,19 @@ class Owned:
         weakref.finalize(self, release, handle).atexit = False
 
 
+def captured(stream: object, enqueue: Callable[[], object]) -> tuple[Owned, Owned]:
+    """The graph of what is enqueued on the stream, and the same ready to launch."""
+    call(driver.cuStreamBeginCapture, stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    try:
+        enqueue()
+    except BaseException:
+        with suppress(CudaError):  # a refused launch spoils the capture, and the refusal is the news
+            call(driver.cuStreamEndCapture, stream)
+        raise
+    graph = Owned(call(driver.cuStreamEndCapture, stream), driver.cuGraphDestroy)
+    return graph, Owned(call(driver.cuGraphInstantiate, graph.handle, 0), driver.cuGraphExecDestroy)
+
+
 class Gpu:
     """One card. Asking about it makes no context."""
 

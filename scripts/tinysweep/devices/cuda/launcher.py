@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from ctypes import c_uint32, c_void_p
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from cuda.bindings import driver
 from tinysweep.core.program import Launch, Program
 from tinysweep.devices import CompileError
 from tinysweep.devices.cuda.compiler import compile_cuda, generation
-from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, allow, argument, call, launch_config
+from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, allow, argument, call, captured, launch_config
 from tinysweep.devices.launcher import Batch, Bytes, Call, Launcher, LaunchError, Memory
 
 EVICTION_FACTOR = 3  # times L2
@@ -104,16 +103,7 @@ class CudaLauncher(Launcher):
         return Graphs(self, enqueue_all, self.capture)
 
     def capture(self, enqueue: Replay) -> Replay:
-        call(driver.cuStreamBeginCapture, self.stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-        try:
-            enqueue()
-        except BaseException:
-            with suppress(CudaError):  # a refused launch spoils the capture, and the refusal is the news
-                call(driver.cuStreamEndCapture, self.stream)
-            raise
-        graph = call(driver.cuStreamEndCapture, self.stream)
-        ready = Owned(call(driver.cuGraphInstantiate, graph, 0), driver.cuGraphExecDestroy)
-        call(driver.cuGraphDestroy, graph)
+        _, ready = captured(self.stream, enqueue)
         call(driver.cuGraphUpload, ready.handle, self.stream)
         return lambda: call(driver.cuGraphLaunch, ready.handle, self.stream)
 

@@ -52,7 +52,9 @@ class Connected:
             memory = [storages[storage].view(offset, size) for storage, offset, size in step.spans]
             scratch = tuple(memory[len(choice.views) :])
             steps.append(
-                BoundRegion(Loaded(programs[step.code], modules[step.code].module, scratch), memory[: len(choice.views)])
+                BoundRegion(
+                    Loaded(programs[step.code], modules[step.code].module, scratch), memory[: len(choice.views)]
+                )
             )
         return steps
 

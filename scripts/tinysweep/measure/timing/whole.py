@@ -1,11 +1,11 @@
 """A workload run whole: each line-up of programs in order on the model's own buffers, checked and interleaved."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tinysweep.core.records import DEFAULT, Cache, Measurement, Peers, Schedule
-from tinysweep.devices.launcher import Launcher
+from tinysweep.devices.launcher import Batch, Launcher
 from tinysweep.graph.planning import Placed
 from tinysweep.measure.timing.checked import Watched, rejection
 from tinysweep.measure.timing.finalists import STOCK
@@ -23,7 +23,7 @@ from tinysweep.measure.workers.builder import Binary
 from tinysweep.measure.workers.worker import announce, deadline
 from tinysweep.peers.library import Library
 
-TUNED, PEER = "tuned", "peer"
+TUNED, PEER, CALL = "tuned", "peer", "call"
 LineUp = tuple[Placed, ...]
 
 
@@ -35,6 +35,7 @@ class LineUps:
     cases: Mapping[int, Path]  # by region
     peers: Peers
     lost: Mapping[object, Measurement]
+    calls: Callable[[Mapping[str, bytes]], Batch] | None = None  # loads the tuned plan, from these binaries
 
 
 def whole_peers(
@@ -66,7 +67,9 @@ def _set_up(loaded_model: Connected | Apart, steps: Sequence[BoundRegion]) -> di
     return {"setup_us": Watched(loaded_model.launcher.batch(calls), len(calls)).time(), "setup_bytes": sum(sizes)}
 
 
-def _check_each_region(model: Connected, line_up: LineUp, steps: Sequence[BoundRegion], cases: Mapping[int, Path]) -> None:
+def _check_each_region(
+    model: Connected, line_up: LineUp, steps: Sequence[BoundRegion], cases: Mapping[int, Path]
+) -> None:
     maths = {case: load_case(case).maths for case in {cases[choice.region] for choice in line_up}}
     bound = [
         BoundStep(region, views, buffers, loaded.calls(buffers), wiring)
@@ -87,7 +90,7 @@ def run_whole(
     cache: Cache,
     rule: StoppingRule,
 ) -> dict[str, Measurement]:
-    """By the line-ups' names, and STOCK and PEER. Equal line-ups are timed once."""
+    """By the line-ups' names, and STOCK, CALL and PEER. Equal line-ups are timed once."""
     loaded_model = load_model(launcher, orders.schedule, model, cases)
     modules: dict[str, Loaded] = {}
     rows: dict[object, Measurement] = dict(orders.lost)
@@ -119,11 +122,20 @@ def run_whole(
         if line_up == orders.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
             rows[STOCK] = Measurement(config=STOCK, status="ok")
+    if orders.calls and CALL not in rows and (TUNED in contenders or not orders.line_ups):
+        announce(CALL)
+        try:
+            with deadline("loading", len(orders.binaries)):
+                calls_batch = orders.calls({code: built.binary for code, built in orders.binaries.items()})
+            contenders[CALL] = Sampler(Watched(calls_batch, len(orders.schedule.kernels)), "warm")
+            rows[CALL] = Measurement(config=CALL, status="ok")
+        except Wrong as wrong:
+            rows[CALL] = rejection(CALL, wrong)
     ways = shortlist(orders.peers.whole)
     peers = list(whole_peers(loaded_model, libraries, orders.peers, cache, orders.lost, ways) if ways else ())
     throttled = interleave(launcher, contenders | samplers_of(peers), rule)
     for key, sampler in contenders.items():
         rows[key] = rows[key].model_copy(update=sampler.fields(throttled, 0))
     results = {name: rows[firsts[each]].model_copy(update={"config": name}) for name, each in orders.line_ups.items()}
-    found = {STOCK: rows.get(STOCK), PEER: fastest(peers, throttled)}
+    found = {STOCK: rows.get(STOCK), CALL: rows.get(CALL), PEER: fastest(peers, throttled)}
     return results | {name: row for name, row in found.items() if row}

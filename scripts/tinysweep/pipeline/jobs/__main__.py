@@ -21,7 +21,7 @@ from tinysweep.pipeline import interruption, locks
 
 TIMED = ("probe", "peers", "sweep", "time", "plan")
 ON_A_DEVICE = (*TIMED, "build", "schedule", "regions")
-DRAWING = ("tables", "figures", "report", "winners", "paper")
+DRAWING = ("tables", "figures", "report", "winners", "export", "paper")
 SEARCHES = re.compile(r'"kind": ?"(opts|rules|beam|search|local_sizes)"')
 log = logging.getLogger("tinysweep")
 

@@ -12,7 +12,7 @@ from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import WorkloadDef
 from tinysweep.core.errors import UserError
 from tinysweep.core.records import Probe
-from tinysweep.graph.model import ModelWriter, OnnxSource, writing_model
+from tinysweep.graph.model import ModelWriter, OnnxSource, output_names, writing_model
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ def _save(built: "Built", path: Path) -> None:
         raise UserError(
             "it computes nothing" if built.onnx else "it has no kernels: return Tensors that have not been realised yet"
         )
+    every = [outputs.get(place, tensor) for place, tensor in enumerate(built.outputs)]
+    names = built.names or output_names([""] * len(every))
+    model = trace.signed(model, built.inputs, dict(zip(names, every, strict=True)), built.fixed)
     references = built.reference() if built.reference else []
     if references and len(references) != len(built.outputs):
         raise UserError(f"it has {len(built.outputs)} outputs, and its reference has {len(references)}")

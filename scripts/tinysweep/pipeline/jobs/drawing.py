@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tinysweep.config.figures import FigureSettings
 from tinysweep.core.paths import Paths
+from tinysweep.core.plan import Plan
 from tinysweep.core.records import Run
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,13 @@ def winners(run: Path, winners: Path) -> None:
 
     for note in update_winners(run.parent, winners):
         log.warning("tinysweep: %s", note)
+
+
+def export(plan: Plan, weights: Path, folder: Path) -> None:
+    from tinysweep.deploy.export import export
+    from tinysweep.deploy.plans import chosen
+
+    export(chosen(plan, relaxed=False), weights, folder)
 
 
 def paper(published: Path, style: FigureSettings, paper: Path) -> None:
