@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ class Calls(Batch):
     def __init__(self, plan: Plan, weights: Path, model: Path, cases: Path, binaries: Mapping[str, bytes]) -> None:
         """It checks the first call's outputs, and raises Wrong."""
         self._model, file = TunedModel(plan, weights, plan.limits.units, binaries), ModelFile(model)
-        self._inputs = [
+        self._inputs: list[Any] = [
             np.ndarray(slot.shape, slot.dtype, file.storage(port.span.storage), port.span.offset).copy()
             for port, slot in zip(plan.inputs, self._model.inputs.values(), strict=True)
         ]

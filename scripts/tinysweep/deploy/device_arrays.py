@@ -29,7 +29,7 @@ class Borrowed(NamedTuple):
     address: int
     shape: tuple[int, ...]
     dtype: str
-    index: int  # of its GPU
+    gpu: int
     is_dense: bool
     owner: object
 
@@ -79,8 +79,8 @@ class GpuMemory:
             lent = _borrow(array)
         except (BufferError, RuntimeError) as error:
             raise UserError(f"{title} cannot be read: {error}") from None
-        if lent.index != self.index:
-            raise UserError(f"{title} is on GPU {lent.index}, and the model is on GPU {self.index}")
+        if lent.gpu != self.index:
+            raise UserError(f"{title} is on GPU {lent.gpu}, and the model is on GPU {self.index}")
         if not lent.is_dense:
             raise UserError(f"{title} is on the GPU, and there it has to be contiguous")
         return lent

@@ -115,9 +115,12 @@ class TunedModel:
                 if not _is_on_device(array) and not (isinstance(array, np.ndarray) and array.flags.carray):
                     raise UserError(f"the array for {slot.title} should be a writable, contiguous NumPy array")
                 addresses.append(self._address(slot, array, alive))
+            elif gpu:
+                results[name] = on_card = gpu.empty(slot.shape, slot.dtype, slot.dtype_name)
+                addresses.append(on_card.address)
             else:
-                results[name] = array = gpu.empty(slot.shape, slot.dtype, slot.dtype_name) if gpu else slot.empty()
-                addresses.append(array.address if gpu else array.ctypes.data)
+                results[name] = array = slot.empty()
+                addresses.append(array.ctypes.data)
         native = self._native
         # Only our own arrays know that they have to wait for the default stream.
         if error := (native.start if gpu and not out else native.run)(native.handle, taken, self._given(*addresses)):

@@ -91,7 +91,7 @@ class Model(Record):
                 raise ValueError("a call does not fit its kernel")
         views = (*self.outputs, *self.inputs.values(), *(view for call in self.calls for view in call.views))
         ports = (*self.signature.inputs, *self.signature.outputs) if self.signature else ()
-        for storage, offset, size in (each.span for each in (*views, *ports) if each.span.size):
+        for storage, offset, size in (*(view.span for view in views), *(port.span for port in ports)):
             if not 0 <= storage < len(self.storages) or not 0 <= offset <= self.storages[storage] - size:
                 raise ValueError("a buffer lies outside its storage")
         return self

@@ -56,7 +56,7 @@ class _Launches(Replay):
         self._runtimes, self._pointers = [runtime for _, runtime in steps], np.zeros(starts[-1], np.uint64)
         self._steps = (PoolStep * len(steps))(
             *(
-                (runtime.entry, self._pointers[start:].ctypes.data, launch.global_size[0])
+                PoolStep(runtime.entry, self._pointers[start:].ctypes.data, launch.global_size[0])
                 for (launch, runtime), start in zip(steps, starts, strict=False)
             )
         )

@@ -15,6 +15,7 @@ from tinygrad.uop.ops import Ops, UOp
 from tinysweep.bridge.substitution.programs import WinnerInfo, is_winner, program_of
 from tinysweep.bridge.substitution.runtimes import Replay, Runtimes
 from tinysweep.bridge.substitution.schedules import Argument, argument_of, written
+from tinysweep.bridge.tracing import single_buffer
 
 
 class _Run:
@@ -23,9 +24,9 @@ class _Run:
     def __init__(
         self, runtimes: Runtimes, replay: Replay, arguments: Sequence[Argument], moving: Sequence[UOp]
     ) -> None:
-        self._address, self._replay, self._last = runtimes.address, replay, None
+        self._address, self._replay, self._last = runtimes.address, replay, list[int]()
         numbers, storages = {storage: n for n, storage in enumerate(moving)}, [each.storages[0] for each in arguments]
-        self._weights = {s: s.buffer.ensure_allocated() for s in storages if s not in numbers}
+        self._weights = {s: single_buffer(s).ensure_allocated() for s in storages if s not in numbers}
         starts = [0 if s in numbers else runtimes.address(self._weights[s]._buf) for s in storages]
         self._offsets = np.array(
             [start + (a.offset or 0) for start, a in zip(starts, arguments, strict=True)], np.uint64

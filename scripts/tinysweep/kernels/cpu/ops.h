@@ -22,7 +22,7 @@ INLINE vec op_or(vec a, vec b) { return truth((a != 0.0f) | (b != 0.0f)); }
 INLINE vec op_where(vec condition, vec a, vec b) { return blend(condition != 0.0f, a, b); }
 
 INLINE vec op_sqrt(vec a) {
-#ifdef __clang__
+#if __has_builtin(__builtin_elementwise_sqrt)
   return __builtin_elementwise_sqrt(a);
 #else
   UNROLLED for (int l = 0; l < LANES; l++) a[l] = __builtin_sqrtf(a[l]);
