@@ -22,8 +22,8 @@ BOTH = """
 #include "one/model.h"
 #include "two/model.h"
 int main(void) {
-  one_model *a;
-  two_model *b;
+  one_instance *a;
+  two_instance *b;
   if (one_create(&a, "one/weights.bin", 0) || two_create(&b, "two/weights.bin", 0)) return 1;
   if (one_run(a, 0, 0) != ONE_NO_ARRAY || two_outputs[0].bytes != 96 * 32 * 4) return 2;
   one_destroy(a), two_destroy(b);

@@ -1,5 +1,6 @@
 """What is decided for NVIDIA cards that are not here."""
 
+import ctypes
 import re
 from types import SimpleNamespace
 
@@ -12,8 +13,10 @@ from tinysweep.bridge.patches import mended
 from tinysweep.bridge.targets import target_of
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.errors import UserError
-from tinysweep.core.program import Launch, Limits
+from tinysweep.core.program import Launch, Limits, TensorMap
+from tinysweep.deploy.tables import MAP_DTYPES
 from tinysweep.devices.ceilings import ceilings
+from tinysweep.devices.cuda import driver
 from tinysweep.devices.cuda import target as cuda
 from tinysweep.devices.cuda.compiler import find_nvrtc, nvrtc_version, run_nvrtc
 from tinysweep.devices.inspection import occupancy
@@ -29,6 +32,19 @@ def identify(monkeypatch, arch, version):
     limits = Limits(language="cuda", arch=arch)
     monkeypatch.setattr(cuda, "Gpu", lambda _: SimpleNamespace(name="", driver="", cuda_version=version, limits=limits))
     return target_of(DeviceDef(target="CUDA")).identify()
+
+
+def test_every_name_that_the_driver_is_given_is_one_of_the_bindings(monkeypatch):
+    asked = []
+    monkeypatch.setattr(driver, "call", lambda _, *given: asked.append(given) or 9)
+    monkeypatch.setattr(driver.Gpu, "_text", lambda *_: "")
+    monkeypatch.setattr(driver, "_library", lambda: SimpleNamespace(cuTensorMapEncodeTiled=lambda *a: asked.append(a)))
+    assert driver.Gpu(0).limits.arch == "sm_99"
+    driver.allow(0, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+    assert int(asked[-1][1]) == 14
+    for dtype, number in MAP_DTYPES.items():
+        encoded = driver.argument(TensorMap(buffer=0, dtype=dtype, sizes=(8, 8), strides=(32,), box=(8, 8)), 0)
+        assert (asked[-1][1], ctypes.addressof(encoded) % 128) == (number, 0)
 
 
 @needs_nvrtc_13

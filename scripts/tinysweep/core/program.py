@@ -9,6 +9,7 @@ from tinysweep.core.dtypes import FloatName
 Size = tuple[int, int, int]
 Arithmetic = Literal["plain", "strassen", "split"]
 Language = Literal["c", "cuda", "opencl", "hexagon", "amdgpu", "other"]
+SWIZZLES = (0, 32, 64, 128)  # in the order that the CUDA driver numbers them
 
 
 class Frozen(BaseModel):

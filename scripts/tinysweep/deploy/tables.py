@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinysweep.core.plan import Plan, Span, aligned_size
-from tinysweep.core.program import Launch, TensorMap
+from tinysweep.core.program import SWIZZLES, Launch, TensorMap
 from tinysweep.kernels.family import specialise
 
 WEIGHTS, BLOCK, FIRST_PORT = range(3)
 MAP_DTYPES = {"float16": 6, "float32": 7, "bfloat16": 9}  # the driver's own numbers
-MAP_SWIZZLES = (0, 32, 64, 128)
 RUNTIMES = {"c": "on_cpu.h", "cuda": "on_cuda.h"}
 Row = tuple["int | Row", ...]
 
@@ -41,7 +40,7 @@ def _map_row(each: TensorMap) -> Row:
     def padded(numbers: Sequence[int], length: int) -> Row:
         return (*numbers, *[0] * (length - len(numbers)))
 
-    kind = MAP_DTYPES[each.dtype], MAP_SWIZZLES.index(each.swizzle), len(each.sizes)
+    kind = MAP_DTYPES[each.dtype], SWIZZLES.index(each.swizzle), len(each.sizes)
     return (*kind, padded(each.sizes, 5), padded(each.strides, 4), padded(each.box, 5))
 
 

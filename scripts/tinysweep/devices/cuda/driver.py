@@ -4,15 +4,16 @@ import ctypes
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import pynvml
 from cuda.bindings import driver
 
 from tinysweep.core.errors import UserError
-from tinysweep.core.program import Launch, Limits, TensorMap
+from tinysweep.core.program import SWIZZLES, Launch, Limits, TensorMap
 
+MAP_BYTES = 128
 THROTTLE_REASONS = (
     pynvml.nvmlClocksThrottleReasonSwPowerCap
     | pynvml.nvmlClocksThrottleReasonHwSlowdown
@@ -36,7 +37,8 @@ def call(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def allow(function: object, attribute: str, value: int) -> None:
-    call(driver.cuFuncSetAttribute, function, driver.CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{attribute}"], value)
+    which = getattr(driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{attribute}")
+    call(driver.cuFuncSetAttribute, function, which, value)
 
 
 def launch_config(launch: Launch, stream: object, early: bool) -> Any:
@@ -88,7 +90,7 @@ class Gpu:
         self.cuda_version = version // 1000, version % 1000 // 10
 
     def _attribute(self, name: str) -> int:
-        which = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+        which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(call(driver.cuDeviceGetAttribute, which, self.handle))
 
     def _text(self, function: Callable[..., Any]) -> str:
@@ -126,20 +128,30 @@ class Gpu:
         return False
 
 
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
 def argument(arg: int | TensorMap, address: int) -> Any:
     """A kernel's argument for the buffer at this address, as a ctypes value."""
     if not isinstance(arg, TensorMap):
         return ctypes.c_void_p(address)
-    encoded = call(
-        driver.cuTensorMapEncodeTiled,
-        driver.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{arg.dtype.upper()}"],
-        len(arg.sizes),
-        address,
-        *(list(map(driver.cuuint64_t, each)) for each in (arg.sizes, arg.strides)),
-        *(list(map(driver.cuuint32_t, each)) for each in (arg.box, [1] * len(arg.sizes))),
-        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        driver.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{f'{arg.swizzle}B' if arg.swizzle else 'NONE'}"],
-        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,  # elements out of bounds read as zero
+    # The bindings' own CUtensorMap lacks the alignment that the driver asks for.
+    block, rank = ctypes.create_string_buffer(2 * MAP_BYTES), len(arg.sizes)
+    encoded = (ctypes.c_char * MAP_BYTES).from_buffer(block, -ctypes.addressof(block) % MAP_BYTES)
+    status = _library().cuTensorMapEncodeTiled(
+        encoded,
+        int(getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{arg.dtype.upper()}")),
+        rank,
+        ctypes.c_void_p(address),
+        *((ctypes.c_uint64 * rank)(*each) for each in (arg.sizes, arg.strides)),
+        *((ctypes.c_uint32 * rank)(*each) for each in (arg.box, [1] * rank)),
+        int(driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE),
+        SWIZZLES.index(arg.swizzle),
+        int(driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B),
+        int(driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),  # elements out of bounds read as zero
     )
-    return (ctypes.c_char * 128).from_buffer_copy(ctypes.string_at(encoded.getPtr(), 128))
+    if status:
+        raise CudaError(f"cuTensorMapEncodeTiled: CUDA error {status}")
+    return encoded
