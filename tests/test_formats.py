@@ -3,18 +3,23 @@
 import csv
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
 
+import tinysweep
 from tinysweep.analysis.tables import write_tables
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import Measurement, Peers, Probe, Run, Schedule, Sweep, Timing
+from tinysweep.core.plan import Plan
+from tinysweep.core.records import Measurement, Peers, Probe, Regions, Rounds, Run, Schedule, Sweep, Timing
+from tinysweep.core.winners import Winners
+from tinysweep.graph.model import ModelFile
 from tinysweep.measure.journal import Journal
 
 SAMPLES = Path(__file__).parent / "samples"
-V1 = Paths(SAMPLES / "results_v1")
+V1, V2 = Paths(SAMPLES / "results_v1"), Paths(SAMPLES / "results_v2")
 RECORDS = {
     Run: V1.run,
     Probe: V1.probe("cpu"),
@@ -22,6 +27,15 @@ RECORDS = {
     Sweep: V1.sweep("cpu", "mm", "tiles"),
     Peers: SAMPLES / "peers_v1.json",  # results_v1 is older than this record
     Timing: V1.timing("cpu", "mm"),
+}
+LATER = {
+    Schedule: V2.schedule("cpu", "w"),
+    Regions: V2.regions("cpu", "w"),
+    Sweep: V2.sweep("cpu", "w", "mine"),
+    Rounds: V2.rounds("cpu", "w"),
+    Timing: V2.timing("cpu", "w"),
+    Plan: V2.plan("cpu", "w"),
+    Winners: V2.winners,
 }
 
 
@@ -34,9 +48,21 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("kind", RECORDS)
-def test_a_version_1_record_opens_whole(kind):
-    assert holds(json.loads(kind.load(RECORDS[kind]).dumps()), json.loads(RECORDS[kind].read_text()))
+@pytest.mark.parametrize(
+    ("kind", "path"), [*RECORDS.items(), *LATER.items()], ids=lambda each: getattr(each, "stem", "")
+)
+def test_a_stored_record_opens_whole(kind, path):
+    assert holds(json.loads(kind.load(path).dumps()), json.loads(path.read_text()))
+
+
+def test_a_version_2_model_opens_whole():
+    path = V2.model("cpu", "w")
+    assert holds(json.loads(ModelFile(path).model.dumps()), json.loads(zipfile.Path(path, "model.json").read_bytes()))
+
+
+@pytest.mark.filterwarnings("ignore:.*was tuned on")
+def test_a_stored_plan_and_its_weights_still_run():
+    assert tinysweep.load(V2.out)(list(range(64)))["output0"].tolist() == [(x + 5) / 2 for x in range(64)]
 
 
 def test_version_1_results_still_give_their_tables(tmp_path):

@@ -1,7 +1,10 @@
 """Runs an AST in NumPy: the reference that every candidate is held against. It shares nothing with a compiler."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -12,6 +15,7 @@ from tinysweep.graph.ast import INVALID, Ast, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array, Bounded
 
 BLOCK = 1 << 22  # the most elements that an intermediate should have
+SIDE_BY_SIDE = min(6, -(-len(os.sched_getaffinity(0)) // 3))  # blocks; BLAS needs cores too, and each block memory
 MASKED = np.int64(-(2**62))
 
 
@@ -167,18 +171,21 @@ def evaluate(
         assert not isinstance(start, Bounded)
         expected = start.astype(np.float64 if is_float(dtype) else numpy_dtype(dtype))
         outputs[slot] = Output(expected, np.zeros(size), np.zeros(size, bool))
-    for store in ast.find("STORE"):
+
+    def block(store: int, ranges: Mapping[int, Array]) -> Sequence[Array]:
         target, source = ast.nodes[store].src
-        output, dtype = outputs[ast.slot(target)], ast.nodes[target].dtype
-        for ranges in _blocks(ast, store):
-            values = kind(ast, buffers, ranges)
-            result = values(source)
-            if ast.nodes[source].dtype != dtype or ast.nodes[source].op == "CONST":
-                with np.errstate(all="ignore"):
-                    result = bounded.convert(result, dtype, values.rounding)
-            error = np.zeros(()) if result.error is None else result.error
-            index, value, error = np.broadcast_arrays(values(ast.nodes[target].src[1]).value, result.value, error)
-            if index.min() < 0:
-                index, value, error = index[index >= 0], value[index >= 0], error[index >= 0]
-            output.expected[index], output.error[index], output.written[index] = value, error, True
+        values, dtype = kind(ast, buffers, ranges), ast.nodes[target].dtype
+        result = values(source)
+        if ast.nodes[source].dtype != dtype or ast.nodes[source].op == "CONST":
+            with np.errstate(all="ignore"):
+                result = bounded.convert(result, dtype, values.rounding)
+        error = np.zeros(()) if result.error is None else result.error
+        index, value, error = np.broadcast_arrays(values(ast.nodes[target].src[1]).value, result.value, error)
+        return (index[index >= 0], value[index >= 0], error[index >= 0]) if index.min() < 0 else (index, value, error)
+
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        for store in ast.find("STORE"):
+            output, blocks = outputs[ast.slot(ast.nodes[store].src[0])], list(_blocks(ast, store))
+            for index, value, error in (pool.map if len(blocks) > 1 else map)(partial(block, store), blocks):
+                output.expected[index], output.error[index], output.written[index] = value, error, True
     return outputs
