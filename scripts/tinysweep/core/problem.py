@@ -10,6 +10,7 @@ from tinysweep.core.program import Frozen
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
 StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where"] | RoundingOp | MaskOp
+RowOp = Literal["sum", "largest"]  # over a row, and only in `Rows`
 COMPUTED = -1  # in place of a buffer's number
 
 
@@ -33,7 +34,7 @@ class Step(Frozen):
     `half` rounds to float16 and `bfloat` to bfloat16, and so they give infinity beyond those ranges.
     """
 
-    op: StepOp
+    op: StepOp | RowOp
     args: tuple[str | float, ...]
 
     @field_validator("args")
@@ -43,8 +44,15 @@ class Step(Frozen):
         return tuple(float(arg) if arg in ("Infinity", "-Infinity") else arg for arg in args)
 
 
+class Position(Frozen):
+    """A whole number that follows from an element's place, as an address does."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
 class Expression(Frozen):
-    """An elementwise function of `loads` (`e0`, ...), which have the axes of `shape`.
+    """An elementwise function of `loads` (`e0`, ...) and `positions` (`p0`, ...), which have the axes of `shape`.
 
     Its value is the last step's, or with no steps `e0`, rounded to the type of the operand that views it.
     """
@@ -52,6 +60,7 @@ class Expression(Frozen):
     shape: tuple[int, ...]
     loads: tuple[Operand, ...]
     steps: tuple[Step, ...] = ()
+    positions: tuple[Position, ...] = ()
 
     @property
     def size(self) -> int:

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO, ClassVar, Literal, Self
 from pydantic import ValidationError
 
 from tinysweep.core.errors import Damaged, UserError
-from tinysweep.core.problem import Chain, Problem
+from tinysweep.core.fused import FusedProblem
+from tinysweep.core.problem import Problem
 from tinysweep.core.program import Arithmetic, Frozen, Limits, Program
 
 Status = Literal["ok", "invalid", "compile_error", "wrong", "crashed", "timeout", "too_slow", "duplicate", "compiled"]
@@ -162,6 +163,7 @@ class Kernel(Frozen):
     bytes: int  # each element read or written, once
     problem: Problem | None = None
     unmatched: str = ""  # why there is no problem
+    fused: FusedProblem | None = None  # what the library computes where there is none, as for a region
     symbolic: bool = False  # it was swept at one value of its variables, so its winner cannot be deployed
     source: str = ""  # the model's own node, or file:line, that it came from
 
@@ -195,7 +197,6 @@ class Region(Kernel):
 
     kernels: tuple[int, ...]
     slots: tuple[tuple[int, ...], ...]  # for each kernel's buffers: one of the region's, or an internal from -1 down
-    fused: Chain | None = None
 
 
 class Regions(Record):

@@ -61,11 +61,15 @@ class SampledAxes:
     def strides(self, index: int) -> tuple[list[int], int]:
         """An INDEX's stride on each axis and its offset, which hold wherever it is not masked."""
         addresses = self.at(self._ast.nodes[index].src[1], self.points)
-        known = addresses >= 0
-        terms = np.column_stack([self.points[known], np.ones(known.sum(), np.int64)])
-        fit = np.rint(np.linalg.lstsq(terms.astype(float), addresses[known].astype(float))[0]).astype(np.int64)
-        if not known.any() or (terms @ fit != addresses[known]).any():
-            raise Unmatched("an operand is not a strided view")
-        if (fit[:-1] < 0).any():
+        strides, offset = self.fit(addresses, addresses >= 0)
+        if min(strides, default=0) < 0:
             raise Unmatched("an operand is flipped")
+        return strides, offset
+
+    def fit(self, values: Array, known: Array | slice = slice(None)) -> tuple[list[int], int]:
+        """The strides and the offset that give these values, at the points where they are known."""
+        terms = np.column_stack([self.points, np.ones(SAMPLES, np.int64)])[known]
+        fit = np.rint(np.linalg.lstsq(terms.astype(float), values[known].astype(float))[0]).astype(np.int64)
+        if not len(terms) or (terms @ fit != values[known]).any():
+            raise Unmatched("an operand is not a strided view")
         return fit[:-1].tolist(), int(fit[-1])

@@ -116,6 +116,11 @@ def _compare(function: Callable[[Array, Array], Array], a: Bounded, b: Bounded) 
     return Bounded(function(a.value, b.value), error)
 
 
+def is_nan(x: Bounded) -> Bounded:
+    """However far off a value is, it equals itself."""
+    return Bounded(x.value != x.value, None if x.error is None else np.isinf(x.error).astype(np.float64))
+
+
 def _where(condition: Bounded, a: Bounded, b: Bounded) -> Bounded:
     error = None
     if a.error is not None or b.error is not None:

@@ -75,6 +75,8 @@ class Evaluation:
             case "WHERE":
                 operands = [self._known[node.src[0]], *(self._as(source, node.dtype) for source in node.src[1:])]
                 return bounded.apply(node.op, node.dtype, operands)
+            case "CMPNE" if node.src[0] == node.src[1]:
+                return bounded.is_nan(self._known[node.src[0]])
         dtype = node.dtype
         if node.op in bounded.COMPARISONS:
             types = [self._ast.nodes[source].dtype for source in node.src]

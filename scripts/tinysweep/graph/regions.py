@@ -1,7 +1,7 @@
 """Finds the kernels that one program may replace together. Tuning and deployment share it, and it needs no device."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -40,6 +40,15 @@ class Wiring(Frozen):
     def internals(self) -> dict[int, Buffer]:
         pairs = (zip(slots, ast.buffers, strict=True) for ast, slots in zip(self.asts, self.slots, strict=True))
         return {slot: buffer for each in pairs for slot, buffer in each if slot < 0}
+
+    @property
+    def bytes(self) -> int:
+        """The least traffic. Of a table, only the rows that are looked up count."""
+        touched = Counter[int]()
+        for ast, slots in zip(self.asts, self.slots, strict=True):
+            for index in ast.find("INDEX"):
+                touched[slots[ast.slot(index)]] += ast.points(ast.ranges[index])
+        return sum(each._replace(size=min(touched[slot], each.size)).bytes for slot, each in enumerate(self.buffers))
 
     @cached_property
     def outline(self) -> Ast:

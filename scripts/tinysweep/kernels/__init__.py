@@ -3,7 +3,8 @@
 from importlib import import_module
 from itertools import zip_longest
 
-from tinysweep.core.problem import Chain, Conv, Matmul
+from tinysweep.core.fused import FusedProblem
+from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Language, Limits
 from tinysweep.kernels.computed import with_computed_factors
 from tinysweep.kernels.family import Declined, Family, Params
@@ -11,20 +12,22 @@ from tinysweep.kernels.family import Declined, Family, Params
 PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl"}
 
 
-def families(language: Language, fused: bool = False) -> tuple[Family, ...]:
+def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
+    """For a kind of problem."""
     if language not in PACKAGES:
         return ()
     package = import_module(f"{__name__}.{PACKAGES[language]}")
-    if fused:
-        return getattr(package, "FUSED", ())
+    own = package.FAMILIES if kind in ("matmul", "conv") else getattr(package, "FUSED", {}).get(kind, ())
+    if kind in ("chain", "rows"):  # these have no factors
+        return tuple(own)
     computer = import_module(f"{package.__name__}.compute").COMPUTER
-    return tuple(with_computed_factors(family, computer) for family in package.FAMILIES)
+    return tuple(with_computed_factors(family, computer) for family in own)
 
 
-def offers(problem: Matmul | Conv | Chain, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:
+def offers(problem: Matmul | Conv | FusedProblem, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:
     """The families take turns, so that a short budget still sees the best of each. Also gives why the rest decline."""
     spaces, reasons = [], []
-    for family in families(limits.language, isinstance(problem, Chain)):
+    for family in families(limits.language, problem.kind):
         try:
             spaces.append([(family, params) for params in family.space(problem, limits)])
         except Declined as reason:

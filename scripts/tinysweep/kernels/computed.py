@@ -6,9 +6,9 @@ from itertools import zip_longest
 from pathlib import Path
 
 from tinysweep.core.dtypes import DTYPES
-from tinysweep.core.problem import Conv, Expression, Matmul, Operand
+from tinysweep.core.problem import Expression, Fused, Operand
 from tinysweep.core.program import Launch, Limits, Program
-from tinysweep.kernels.family import Defines, Family, Params, body_of, loads_of, specialise
+from tinysweep.kernels.family import Defines, Family, Params, body_of, loads_of, positions_of, specialise
 
 ONCE = "COMPUTE_ONCE"  # 1 packs the factors that are computed from constants alone in set-up launches
 
@@ -23,11 +23,11 @@ class Computer:
     check: Callable[[Expression], None] = lambda _: None  # raises Declined
 
 
-def _computed(problem: Matmul | Conv) -> list[tuple[str, Operand, Expression]]:
+def _computed(problem: Fused) -> list[tuple[str, Operand, Expression]]:
     return [(name, factor, factor.computed) for name, factor in problem.factors.items() if factor.computed]
 
 
-def _plain(problem: Matmul | Conv, once: int, buffers: int) -> Matmul | Conv:
+def _plain(problem: Fused, once: int, buffers: int) -> Fused:
     """As the family sees it. What is packed anew in every run is no constant to it."""
     packed = {
         name: factor.model_copy(update={"buffer": buffer, "constant": factor.constant and once > 0, "computed": None})
@@ -43,6 +43,7 @@ def _source(computer: Computer, entry: str, factor: Operand, expression: Express
         "COMPUTE_AXES": len(expression.shape),
         "COMPUTE_SHAPE": ", ".join(map(str, expression.shape)),
         "COMPUTE_LOADS(X)": loads_of(expression.loads),
+        "COMPUTE_POSITIONS(X)": positions_of(expression.positions),
         "COMPUTE_STEPS": body_of(expression.steps, "e0", "result ="),
         **own,
     }
@@ -51,7 +52,7 @@ def _source(computer: Computer, entry: str, factor: Operand, expression: Express
 
 
 def with_computed_factors(family: Family, computer: Computer) -> Family:
-    def space(problem: Matmul | Conv, limits: Limits) -> Iterable[Params]:
+    def space(problem: Fused, limits: Limits) -> Iterable[Params]:
         if problem.is_plain:
             return family.space(problem, limits)
         spaces = [family.space(_plain(problem, 0, 0), limits)]
@@ -61,7 +62,7 @@ def with_computed_factors(family: Family, computer: Computer) -> Family:
             computer.check(expression)
         return [params for turn in zip_longest(*spaces) for params in turn if params is not None]
 
-    def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+    def build(problem: Fused, limits: Limits, params: Params, buffers: int) -> Program:
         if problem.is_plain:
             return family.build(problem, limits, params, buffers)
         computed, once = _computed(problem), params.get(ONCE, 0)

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tinysweep.core.dtypes import DTYPES
-from tinysweep.core.problem import Chain, Conv, Fused, Matmul, Operand, Step
+from tinysweep.core.fused import FusedProblem
+from tinysweep.core.problem import Conv, Fused, Operand, Position, Step
 from tinysweep.core.program import Limits, Program
 
 Params = Mapping[str, int]
 Defines = dict[str, int | str]
-P = TypeVar("P", bound=Matmul | Conv | Chain)
+P = TypeVar("P", bound=Fused | FusedProblem)
 LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 ELEMENT_TYPES = {name: dtype.element for name, dtype in DTYPES.items()}
 
@@ -39,7 +40,7 @@ class Family:
         self._space: Callable[[Any, Limits], Iterable[Params]] = space
         self.build: Callable[[Any, Limits, Params, int], Program] = build
 
-    def space(self, problem: Matmul | Conv | Chain, limits: Limits) -> Iterable[Params]:
+    def space(self, problem: Fused | FusedProblem, limits: Limits) -> Iterable[Params]:
         if self._only and not isinstance(problem, self._only):
             raise Declined("not a convolution" if self._only is Conv else "not a matrix product")
         return self._space(problem, limits)
@@ -113,9 +114,17 @@ def loads_of(operands: Iterable[Operand]) -> str:
     )
 
 
+def positions_of(positions: Iterable[Position]) -> str:
+    return " ".join(f"X(p{i}, {', '.join(map(str, (each.offset, *each.strides)))})" for i, each in enumerate(positions))
+
+
+def let_step(name: str, step: Step) -> str:
+    return f"LET({name}, op_{step.op}({', '.join(map(_argument, step.args))}))"
+
+
 def body_of(steps: Iterable[Step], start: str, ending: str) -> str:
     """The steps as statements, then `ending` with the last one's value, or with `start` if there are none."""
-    lets = [f"LET(t{i}, op_{step.op}({', '.join(map(_argument, step.args))}))" for i, step in enumerate(steps)]
+    lets = [let_step(f"t{i}", step) for i, step in enumerate(steps)]
     return " ".join([*lets, f"{ending} {f't{len(lets) - 1}' if lets else start};"])
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from tinysweep.config.strategies import LibraryDef
 from tinysweep.core.candidate import Candidate
-from tinysweep.core.records import Region
 from tinysweep.kernels import offers
 from tinysweep.measure.sweeper import Sweeper
 from tinysweep.measure.verify.cases import load_case
@@ -12,7 +11,7 @@ from tinysweep.measure.verify.cases import load_case
 
 def _candidates(sweeper: Sweeper) -> Iterator[Candidate]:
     kernel = sweeper.kernel
-    if (problem := kernel.fused if isinstance(kernel, Region) else kernel.problem) is None:
+    if (problem := kernel.problem or kernel.fused) is None:
         sweeper.notes.append(f"no family matches it: {kernel.unmatched}")
         return
     offered, reasons = offers(problem, sweeper.limits)

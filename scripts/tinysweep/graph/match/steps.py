@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from tinysweep.core.dtypes import DTYPES, FLOATS
-from tinysweep.core.problem import Step, StepOp
+from tinysweep.core.problem import RowOp, Step, StepOp
 from tinysweep.graph.ast import Ast, is_float, numpy_dtype
 from tinysweep.graph.axes import Unmatched
 
@@ -46,7 +46,7 @@ class Translation:
         self.names: dict[int, Value] = {}
         self._spans: dict[int, tuple[int, int]] = {}  # the least and greatest values of integer nodes
 
-    def emit(self, op: StepOp, *args: Value) -> str:
+    def emit(self, op: StepOp | RowOp, *args: Value) -> str:
         self.steps.append(Step(op=op, args=args))
         return f"t{len(self.steps) - 1}"
 

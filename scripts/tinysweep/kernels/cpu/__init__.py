@@ -1,6 +1,6 @@
 """The CPU's families: freestanding C over the compiler's portable vectors. Specialists come before generalists."""
 
-from tinysweep.kernels.cpu import chain, conv, depthwise, matmul, matvec, strassen
+from tinysweep.kernels.cpu import attention, chain, conv, depthwise, matmul, matvec, rows, strassen
 
 FAMILIES = (matvec.FAMILY, matmul.FAMILY, depthwise.FAMILY, conv.FAMILY, strassen.FAMILY)
-FUSED = (chain.FAMILY,)
+FUSED = {"chain": (chain.FAMILY,), "rows": (rows.FAMILY,), "attention": (attention.FAMILY,)}

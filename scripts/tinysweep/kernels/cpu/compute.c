@@ -6,6 +6,7 @@
 //   COMPUTE_ENTRY, COMPUTE_TYPE   the function's name, and the type that it stores
 //   COMPUTE_AXES, COMPUTE_SHAPE   the number of axes, and their sizes
 //   COMPUTE_LOADS(X)              calls X(name, type, offset, strides...) for each load
+//   COMPUTE_POSITIONS(X)          and X(name, offset, strides...) for each position
 //   COMPUTE_STEPS                 sets `result` from those names
 //   COMPUTE_RUN                   elements in a task, a multiple of LANES
 
@@ -20,11 +21,18 @@
 #define COMPUTE_LOAD(name, ...) \
   LET(name, load(advance(name##_row, i * name##_strides[last]), name##_strides[last], count))
 
+#define COMPUTE_POSITION(name, offset, ...)                                                     \
+  static const long name##_strides[] = {__VA_ARGS__};                                           \
+  long name##_first = offset + i * name##_strides[last];                                        \
+  UNROLLED for (int axis = 0; axis < last; axis++) name##_first += index[axis] * name##_strides[axis]; \
+  LET(name, positions(name##_first, name##_strides[last]))
+
 #define COMPUTE_VECTOR(elements)                                                       \
   {                                                                                    \
     const long count = elements;                                                       \
     vec result;                                                                        \
     COMPUTE_LOADS(COMPUTE_LOAD)                                                        \
+    COMPUTE_POSITIONS(COMPUTE_POSITION)                                                \
     COMPUTE_STEPS                                                                      \
     store(advance(POINTER(COMPUTE_TYPE, packed), row * length + i), 1, count, result); \
   }

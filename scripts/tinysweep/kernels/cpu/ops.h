@@ -7,10 +7,12 @@
 
 INLINE vec op_const(f32 value) { return splat(value); }
 INLINE vec truth(mask holds) { return blend(holds, splat(1), ZEROS); }
+INLINE vec positions(long first, long step) { return __builtin_convertvector(lane_numbers() * (int)step + (int)first, vec); }
 
 INLINE vec op_add(vec a, vec b) { return a + b; }
 INLINE vec op_mul(vec a, vec b) { return a * b; }
 INLINE vec op_max(vec a, vec b) { return blend(a < b, b, a); }
+INLINE vec op_min(vec a, vec b) { return blend(b < a, b, a); }
 INLINE vec op_reciprocal(vec a) { return 1.0f / a; }
 INLINE vec op_half(vec a) { return __builtin_convertvector(__builtin_convertvector(a, half_vec), vec); }
 INLINE vec op_bfloat(vec a) { return widen_bfloats(narrow_bfloats(a)); }
@@ -34,24 +36,29 @@ enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
 
 INLINE mask to_bits(vec a) { return (mask)a; }
 INLINE vec from_bits(mask a) { return (vec)a; }
-INLINE vec power_of_two(mask n) { return from_bits((n + EXPONENT_BIAS) << MANTISSA_BITS); }
 
-// 2^n * 2^f, with n the nearest integer and 2^f from its Taylor series. NaN passes through the clamp and the series.
+// 2^f for f from -1/2 to 1/2: the polynomial with the least relative error, 9e-08, that gives 1 at 0.
+INLINE vec exp2_near_zero(vec f) {
+  vec series = splat(1.32647272e-03f);
+  series = series * f + 9.67151281e-03f;
+  series = series * f + 5.55073374e-02f;
+  series = series * f + 2.40222421e-01f;
+  series = series * f + 6.93146978e-01f;
+  return series * f + 1.0f;
+}
+
+// 2^n * 2^f, with n the nearest integer. A subnormal result is only some number that small.
 INLINE vec op_exp2(vec x) {
-  const vec limit = splat(160), rounder = splat(0x1.8p23f);  // adding `rounder` leaves an integer in the low bits
-  x = blend(x > limit, limit, x);
-  x = blend(x < -limit, -limit, x);
-  vec shifted = x + rounder, f = x - (shifted - rounder);
-  mask n = to_bits(shifted) - to_bits(rounder);
-  vec series = splat(1.5252734e-5f);
-  series = series * f + 1.5403530e-4f;
-  series = series * f + 1.3333558e-3f;
-  series = series * f + 9.6181291e-3f;
-  series = series * f + 5.5504109e-2f;
-  series = series * f + 2.4022651e-1f;
-  series = series * f + 6.9314718e-1f;
-  series = series * f + 1.0f;
-  return series * power_of_two(n >> 1) * power_of_two(n - (n >> 1));  // two steps reach subnormals and infinity
+  const vec within = op_min(op_max(x, splat(-EXPONENT_BIAS)), splat(EXPONENT_BIAS + 1)), rounded = within + 0x1.8p23f;
+  const bits_vec series = (bits_vec)exp2_near_zero(within - (rounded - 0x1.8p23f));
+  return (vec)(series + ((bits_vec)rounded << MANTISSA_BITS) | (bits_vec)(x != x));
+}
+
+// e^x where x is at most 0 or NaN, as in a softmax.
+INLINE vec exp_of_negative(vec x) {
+  const f32 rounder = 0x1.8p23f + EXPONENT_BIAS;  // adding it leaves the exponent field of 2^n in the low bits
+  const vec power = op_max(x * 1.44269504f, splat(-EXPONENT_BIAS)), rounded = power + rounder;
+  return exp2_near_zero(power - (rounded - rounder)) * (vec)((bits_vec)rounded << MANTISSA_BITS);
 }
 
 // e + log2(m) with m in [sqrt(1/2), sqrt(2)), from ln(m) = 2 atanh(s) and s = (m - 1) / (m + 1).

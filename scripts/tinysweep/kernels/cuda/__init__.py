@@ -4,4 +4,4 @@ from tinysweep.kernels.cuda import direct, matvec, mma, planes, split, strips, t
 
 # The specialists come first: where one applies it usually wins, and `tiled` takes everything.
 FAMILIES = (matvec.FAMILY, direct.FAMILY, wgmma.FAMILY, mma.FAMILY, tiled.FAMILY, split.FAMILY)
-FUSED = (planes.FAMILY, strips.FAMILY)
+FUSED = {"chain": (planes.FAMILY, strips.FAMILY)}

@@ -33,7 +33,7 @@ def _jumps(ast: Ast) -> bool:
     from_floats = [node for node in ast.nodes if node.src and is_float(ast.nodes[node.src[0]].dtype)]
     rounds = any(n.op == "TRUNC" or (n.op == "CAST" and not is_float(n.dtype)) for n in from_floats)
     # Two values are compared to find a maximum's place. A test against a constant is only erf's or abs's sign.
-    tests = [node for node in from_floats if node.op in ("CMPNE", "CMPEQ", "CMPLT")]
+    tests = [node for node in from_floats if node.op in ("CMPNE", "CMPEQ", "CMPLT") and len(set(node.src)) > 1]
     finds = any(node.op != "CMPLT" and all(ast.constant(source) is None for source in node.src) for node in tests)
     return rounds or finds or (bool(tests) and not all(is_float(ast.buffers[slot].dtype) for slot in ast.outputs))
 

@@ -1,16 +1,18 @@
 """Finds the kernels that a fused family, or a user's own kernel, may replace together, and makes their data."""
 
 import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import inf
 from pathlib import Path
 
 from tinysweep.core.errors import UserError
-from tinysweep.core.problem import Chain
+from tinysweep.core.fused import Attention, FusedProblem
 from tinysweep.core.program import Limits
 from tinysweep.core.records import Kernel, Probe, Region, Regions, Schedule
-from tinysweep.graph.match.chain import match_chain
+from tinysweep.graph.ast import Ast
+from tinysweep.graph.match.fused import FusedMatch, match_fused
 from tinysweep.graph.model import Model, ModelFile
 from tinysweep.graph.regions import REACH, Found, Scheduled, find_regions
 from tinysweep.kernels import offers
@@ -21,16 +23,22 @@ from tinysweep.pipeline.jobs.device import device_of, in_clean_process
 Places = tuple[int, ...]
 
 
-def _found(model: Model, kernels: Sequence[Kernel], limits: Limits | None, named: Sequence[Places]) -> list[Found]:
-    """With `limits`, the chains that the library takes there. A region that is named counts wherever it recurs."""
+def _found(
+    model: Model, maths: Sequence[Ast], kernels: Sequence[Kernel], limits: Limits | None, named: Sequence[Places]
+) -> list[tuple[Found, FusedProblem | None]]:
+    """With `limits`, the regions that the library takes there. A region that is named counts wherever it recurs."""
 
     def keys(places: Places) -> tuple[str, ...]:
         return tuple(kernels[place].key for place in places)
 
     starts = {keys(places[:count]) for places in named for count in range(len(places) + 1)}
+    matches: dict[str, FusedMatch] = {}
 
     def is_wanted(found: Found) -> bool:
-        return keys(found.places) in starts or bool(limits and _chain(found, kernels))
+        if (key := found.wiring.key) not in matches:
+            asts, problems = zip(*((maths[p], kernels[p].problem) for p in found.places), strict=True)
+            matches[key] = match_fused(asts, problems, found.wiring.slots)
+        return keys(found.places) in starts or bool(limits and matches[key].may_grow)
 
     calls = [Scheduled(model.asts[call.ast], call.views) for call in model.calls]
     every = list(find_regions(calls, set(range(len(model.storages))) - model.temporaries, is_wanted))
@@ -39,19 +47,27 @@ def _found(model: Model, kernels: Sequence[Kernel], limits: Limits | None, named
             f"the kernels {list(places)} are no region: each must share a buffer with an earlier one, within {REACH} "
             "places, none may work in place, and no kernel between them may depend on one or overwrite its inputs"
         )
-    taken = {found.wiring.key for found in every if found.places in named}
-    for found in {found.wiring.key: found for found in every}.values():
-        if limits and (chain := _chain(found, kernels)) and offers(chain, limits)[0]:
-            taken.add(found.wiring.key)
-    return [found for found in every if found.wiring.key in taken]
+    offered = {key: fused for key, (fused, _) in matches.items() if limits and fused and offers(fused, limits)[0]}
+    taken = {found.wiring.key for found in every if found.places in named} | _worth_sweeping(every, offered)
+    return [(found, matches[found.wiring.key].problem) for found in every if found.wiring.key in taken]
 
 
-def _chain(found: Found, kernels: Sequence[Kernel]) -> Chain | None:
-    return match_chain([kernels[place].problem for place in found.places], found.wiring.slots)
+def _worth_sweeping(every: Sequence[Found], offered: Mapping[str, FusedProblem]) -> set[str]:
+    """Every stretch of a chain, but of the others only those that somewhere are no part of a larger one."""
+    others = [found for found in every if (fused := offered.get(found.wiring.key)) and fused.kind != "chain"]
+    holding = defaultdict[int, list[set[int]]](list)
+    for found in others:
+        for place in found.places:
+            holding[place].append(set(found.places))
+    largest = (found for found in others if not any(set(found.places) < each for each in holding[found.places[0]]))
+    return {key for key, fused in offered.items() if fused.kind == "chain"} | {found.wiring.key for found in largest}
 
 
-def _describe(found: Found, index: int, same_as: int, kernels: Sequence[Kernel]) -> Region:
-    parts, chain = [kernels[place] for place in found.places], _chain(found, kernels)
+def _describe(
+    found: Found, fused: FusedProblem | None, index: int, same_as: int, kernels: Sequence[Kernel], maths: Sequence[Ast]
+) -> Region:
+    parts = [kernels[place] for place in found.places]
+    wiring = found.wiring.model_copy(update={"asts": tuple(maths[place] for place in found.places)})
     return Region(
         index=index,
         name="+".join(part.name for part in parts),
@@ -61,14 +77,14 @@ def _describe(found: Found, index: int, same_as: int, kernels: Sequence[Kernel])
         axis_types=(),
         operations=tuple(dict.fromkeys(name for part in parts for name in part.operations)),
         dtype=parts[0].dtype,
-        flops=sum(part.flops for part in parts),
-        bytes=sum(buffer.bytes for buffer in found.wiring.buffers),
-        unmatched="" if chain else "it is no chain of depthwise and pointwise layers",
+        flops=fused.flops if isinstance(fused, Attention) else sum(part.flops for part in parts),
+        bytes=wiring.bytes,
+        unmatched="" if fused else "it is no chain of layers, no attention, and does not work row by row",
         symbolic=any(part.symbolic for part in parts),
         source="; ".join(dict.fromkeys(part.source for part in parts if part.source)),
         kernels=found.places,
         slots=found.wiring.slots,
-        fused=chain,
+        fused=fused,
     )
 
 
@@ -78,11 +94,14 @@ def _regions(
     from tinysweep.bridge.lowering import without_gathers
 
     file, firsts = ModelFile(path), dict[str, int]()
-    numbered = dict(enumerate(_found(file.model, kernels, limits, named), len(kernels)))
-    regions = [_describe(f, index, firsts.setdefault(f.wiring.key, index), kernels) for index, f in numbered.items()]
+    maths = [without_gathers(ast) for ast in file.model.asts]
+    placed = [maths[call.ast] for call in file.model.calls]
+    numbered = dict(enumerate(_found(file.model, placed, kernels, limits, named), len(kernels)))
+    regions = [
+        _describe(f, p, n, firsts.setdefault(f.wiring.key, n), kernels, placed) for n, (f, p) in numbered.items()
+    ]
     if regions:
-        maths = [without_gathers(ast) for ast in file.model.asts]
-        save_regions(file, maths, {cases / str(index): numbered[index] for index in firsts.values()})
+        save_regions(file, maths, {cases / str(index): numbered[index][0] for index in firsts.values()})
     return regions
 
 
@@ -104,7 +123,7 @@ def regions(
         span = f"its kernels are 0 to {len(kernels) - 1}" if is_whole else "it has only the `kernels` that it selects"
         raise UserError(f"a strategy's `region` is {list(places)}, and {span}")
     found = []
-    if is_whole and (named or sum(bool(kernel.problem) for kernel in kernels) > 1):
+    if is_whole and (named or sum(bool(kernel.problem or kernel.fused) for kernel in kernels) > 1):
         work = partial(_regions, model, kernels, probe.limits if for_library else None, named, cases)
         found = in_clean_process(device_of(probe, timed=False), mem_mb, work)
     return Regions(spec=spec_of(key, probe, schedule), regions=tuple(found))

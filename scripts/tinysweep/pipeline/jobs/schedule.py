@@ -16,6 +16,7 @@ from tinysweep.core.records import Kernel, Probe, Schedule
 from tinysweep.graph.ast import STRUCTURE, Ast
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match import match
+from tinysweep.graph.match.fused import match_rows
 from tinysweep.graph.model import ModelFile
 from tinysweep.measure.verify.replayed import schedule_replayed
 from tinysweep.measure.verify.walk import walk
@@ -42,6 +43,7 @@ def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants:
         problem = match(maths, constants)
     except Unmatched as reason:
         unmatched = str(reason)
+    fused = None if problem else match_rows([maths], [range(len(maths.buffers))])
     products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
     return Kernel(
         index=index,
@@ -56,6 +58,7 @@ def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants:
         bytes=maths.bytes,
         problem=problem,
         unmatched=unmatched,
+        fused=fused,
     )
 
 

@@ -1,0 +1,170 @@
+// Attention with an online softmax. kernels/scores.py gives the problem's macros.
+//
+// The lanes run along the queries, so the softmax never crosses lanes, and keys and values are only broadcast.
+// A task is one tile of NV vectors of queries:
+//
+//   for each BLOCK of the keys
+//     for each MR keys                     their scores, and each query's largest so far
+//     for each key                         the weights, and their total
+//     for each MR elements of a value      the weighted sums, with the earlier ones scaled to the new largest score
+//
+//   PACK   0 reads the keys and values in place, and 1 copies a head's to float32 rows first
+
+#include "outer.h"
+#include "output.h"
+#include "pack.h"
+
+enum { QUERY_AXIS = 3, LAST_AXIS = 4, NR = NV * LANES, TILES = CEIL_DIV(QUERIES, NR) };
+enum { KEY_PITCH = ROUND_UP(DEPTH, LANES), VALUE_PITCH = ROUND_UP(WIDTH, LANES) };
+
+typedef struct {
+  vec queries[DEPTH][NV], weights[BLOCK][NV], sums[WIDTH][NV];
+  vec largest[NV], total[NV], fading[NV];
+  f32 keys[PACK * KEYS * KEY_PITCH], values[PACK * KEYS * VALUE_PITCH];
+} workspace;
+
+_Static_assert(sizeof(workspace) <= WORKSPACE_BYTES, "attention.py sizes it");
+
+#define AS_MASK_FIELD(name, ...) const void *mask_##name;
+#define AS_MASK_PARAMETER(name, ...) const void *mask_##name,
+#define AS_MASK_ARGUMENT(name, ...) mask_##name,
+
+typedef struct {
+  output o;
+  const f32 *keys, *values;
+  place at;  // of the first query
+  MASKS(AS_MASK_FIELD)
+} job;
+
+#define HEAD(X, base, at) \
+  advance(POINTER(X##_TYPE, base), X##_OFFSET + at.index[0] * X##_P + at.index[1] * X##_Q + at.index[2] * X##_R)
+#define MATRIX(X, base, at) ((factor){HEAD(X, base, at), X##_I, X##_K, .taps = 1})
+
+INLINE long offset_at(const long strides[AXES], place at) {
+  long offset = 0;
+  UNROLLED for (int axis = 0; axis < AXES; axis++) offset += at.index[axis] * strides[axis];
+  return offset;
+}
+
+INLINE vec score(const job *j, place at, long count, vec acc) {
+#define LOAD_MASK(name, type, offset, ...)                   \
+  static const long name##_strides[AXES] = {__VA_ARGS__};    \
+  LET(name, load(advance(POINTER(type, j->mask_##name), offset + offset_at(name##_strides, at)), name##_strides[QUERY_AXIS], count))
+#define LOAD_POSITION(name, offset, ...)                  \
+  static const long name##_strides[AXES] = {__VA_ARGS__}; \
+  LET(name, positions(offset + offset_at(name##_strides, at), name##_strides[QUERY_AXIS]))
+  MASKS(LOAD_MASK)
+  POSITIONS(LOAD_POSITION)
+  SCORE
+}
+
+// acc[r] += the sum over k of a[r * step + k * depth_step] * b[k]
+INLINE void multiply(vec acc[MR][NV], const f32 *a, long step, long depth_step, const vec (*b)[NV], long depth,
+                     const int rows, const int vectors) {
+  const f32 *starts[MR];
+  UNROLLED for (int r = 0; r < rows; r++) starts[r] = a + r * step;
+  UNROLLED_BY(4) for (long k = 0; k < depth; k++) add_outer_product(acc, starts, k * depth_step, b[k], rows, vectors);
+}
+
+INLINE void score_keys(const job *j, workspace *restrict w, long key, const int rows, const int count) {
+  const int vectors = CEIL_DIV(count, LANES);
+  const long step = PACK ? KEY_PITCH : KEY_I, hidden = key - j->at.index[QUERY_AXIS] - REACH;
+  vec acc[MR][NV];
+  UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
+  multiply(acc, j->keys + key * step, step, PACK ? 1 : KEY_K, w->queries, DEPTH, rows, vectors);
+  UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
+    acc[r][v] = score(j, moved(moved(j->at, QUERY_AXIS, v * LANES), LAST_AXIS, key + r), count - v * LANES, acc[r][v]);
+  if (REACH < KEYS - 1 && hidden + rows > 1)  // the first `hidden` queries do not see the first key
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
+      acc[r][v] = blend(lane_numbers() < (int)(hidden + r - v * LANES), splat(-OP_INFINITY), acc[r][v]);
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    vec largest = w->largest[v];
+    UNROLLED for (int r = 0; r < rows; r++) largest = op_max(largest, w->weights[key % BLOCK + r][v] = acc[r][v]);
+    w->largest[v] = largest;
+  }
+}
+
+// Turns a block's scores into weights. `before` are the largest scores of the earlier blocks.
+INLINE void weigh(workspace *restrict w, const vec before[NV], long keys, const int vectors) {
+  vec base[NV], total[NV];
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    base[v] = blend(w->largest[v] == -OP_INFINITY, ZEROS, w->largest[v]);  // so that a masked score weighs 0
+    w->fading[v] = exp_of_negative(before[v] - base[v]), total[v] = ZEROS;
+  }
+  ROLLED for (long key = 0; key < keys; key++)
+    UNROLLED for (int v = 0; v < vectors; v++) total[v] += w->weights[key][v] = exp_of_negative(w->weights[key][v] - base[v]);
+  UNROLLED for (int v = 0; v < vectors; v++) w->total[v] = w->total[v] * w->fading[v] + total[v];
+}
+
+INLINE void add_values(const job *j, workspace *restrict w, long first, long keys, long e, const int rows, const int vectors) {
+  const long step = PACK ? 1 : VALUE_K, key_step = PACK ? VALUE_PITCH : VALUE_I;
+  vec acc[MR][NV];
+  UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
+  multiply(acc, j->values + first * key_step + e * step, step, key_step, w->weights, keys, rows, vectors);
+  if (KEYS > BLOCK && first)
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) acc[r][v] += w->sums[e + r][v] * w->fading[v];
+  UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) w->sums[e + r][v] = acc[r][v];
+}
+
+INLINE void emit(const job *j, const workspace *w, int v, long e, const int width, const int count) {
+  const vec total = w->total[v], share = 1.0f / total;
+  vec four[4];
+  UNROLLED for (int r = 0; r < 4; r++) {
+    four[r] = w->sums[e + MIN(r, width - 1)][v] * share;
+    if (ZERO_IF_MASKED) four[r] = blend(total > 0.0f, four[r], ZEROS);
+  }
+  finish_four(j->o, moved(moved(j->at, QUERY_AXIS, v * LANES), LAST_AXIS, e), QUERY_AXIS, count, LAST_AXIS, width, four);
+}
+
+INLINE void attend(job j, workspace *restrict w, const int count) {
+  const int vectors = CEIL_DIV(count, LANES);
+  const long reached = MAX(j.at.index[QUERY_AXIS] + count + REACH, 1);
+  const long seen = REACH < KEYS - 1 ? MIN(ROUND_UP(reached, MR), KEYS) : KEYS;
+  UNROLLED for (int v = 0; v < vectors; v++) w->largest[v] = splat(-OP_INFINITY), w->total[v] = ZEROS;
+  ROLLED for (long first = 0; first < seen; first += BLOCK) {
+    const long keys = MIN(BLOCK, seen - first);
+    vec before[NV];
+    UNROLLED for (int v = 0; v < vectors; v++) before[v] = w->largest[v];
+    ROLLED for (long key = first; key + MR <= first + keys; key += MR) score_keys(&j, w, key, MR, count);
+    if (KEYS % MR && first + keys == KEYS) score_keys(&j, w, KEYS - KEYS % MR, KEYS % MR, count);
+    weigh(w, before, keys, vectors);
+    ROLLED for (long e = 0; e + MR <= WIDTH; e += MR) add_values(&j, w, first, keys, e, MR, vectors);
+    if (WIDTH % MR) add_values(&j, w, first, keys, WIDTH - WIDTH % MR, WIDTH % MR, vectors);
+  }
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    ROLLED for (long e = 0; e + 4 <= WIDTH; e += 4) emit(&j, w, v, e, 4, count - v * LANES);
+    if (WIDTH % 4) emit(&j, w, v, WIDTH - WIDTH % 4, WIDTH % 4, count - v * LANES);
+  }
+}
+
+NOINLINE void attend_full_tile(const job *j, workspace *w) { attend(*j, w, NR); }
+NOINLINE void attend_last_tile(const job *j, workspace *w) { attend(*j, w, QUERIES % NR); }
+
+INLINE void copy_rows(f32 *to, factor from, const long length, const long pitch) {
+  ROLLED for (long key = 0; key < KEYS; key++)
+    UNROLLED for (long k = 0; k < length; k += LANES)
+      write(to + key * pitch + k, load(element(from, key, k), from.depth_step, length - k));
+}
+
+FULL_WIDTH void attention(OUTPUT_PARAMETERS, const void *query, const void *key, const void *value,
+                          MASKS(AS_MASK_PARAMETER) char *workspaces, int thread, int threads) {
+  workspace *const w = (workspace *)(workspaces + (long)thread * WORKSPACE_BYTES);
+  const long tasks = (long)BATCH_P * BATCH_Q * BATCH_R * TILES, end = share(tasks, thread + 1, threads);
+  const char *packed_keys = 0, *packed_values = 0;  // grouped heads share them
+  ROLLED for (long task = share(tasks, thread, threads); task < end; task++) {
+    const unsigned long head = task / TILES, turn = task % TILES;
+    const long tile = turn % 2 ? TILES - 1 - turn / 2 : turn / 2;  // early and late in turn, for equal causal shares
+    const place at = {{head / BATCH_R / BATCH_Q, head / BATCH_R % BATCH_Q, head % BATCH_R, tile * NR}};
+    const factor keys = MATRIX(KEY, key, at), values = MATRIX(VALUE, value, at);
+    if (PACK && keys.data.bytes != packed_keys) copy_rows(w->keys, keys, DEPTH, KEY_PITCH);
+    if (PACK && values.data.bytes != packed_values) copy_rows(w->values, values, WIDTH, VALUE_PITCH);
+    packed_keys = keys.data.bytes, packed_values = values.data.bytes;
+
+    const long count = MIN(NR, QUERIES - tile * NR);
+    pack_panels((f32 *)w->queries, MATRIX(QUERY, query, at), (region){tile * NR, count, 0, DEPTH, NR});
+    const job j = {OUTPUT, PACK ? w->keys : (f32 *)packed_keys, PACK ? w->values : (f32 *)packed_values, at,
+                   MASKS(AS_MASK_ARGUMENT)};
+    if (QUERIES >= NR && count == NR) attend_full_tile(&j, w);
+    else if (QUERIES % NR) attend_last_tile(&j, w);
+  }
+}
