@@ -49,6 +49,8 @@ KERNELS = {
     ),
     "cast after padding": ("f(1, 5, 8, 9).pad((1, 1, 1, 1)).half().conv2d(h(5, 1, 3, 3), groups=5)", "float16"),
     "channels last": ("(u8(1, 9, 8, 3) * f(3)).permute(0, 3, 1, 2).conv2d(f(6, 3, 3, 3), dilation=2)", "float32"),
+    "joined heads": ("h(2, 3, 9, 8).transpose(1, 2).reshape(2, 9, 24) @ h(16, 24).T", "float16"),
+    "gated joined heads": ("(f(3, 9, 5).transpose(0, 1).reshape(9, 15) * f(9, 15)) @ f(15, 7)", "float32"),
     "constant scale": ("(h(9, 19) * 0.3) @ h(19, 6)", ""),
     "long mask": ("f(9, 19) @ f(19, 21) + (1 - i64(21).float()) * 3", ""),
     "compared mask": ("(i32(9, 1) < 0).where(f(9, 19) @ f(19, 21), i16(9, 21).float())", ""),

@@ -2,15 +2,33 @@
 
 from tinysweep.core.problem import Matmul
 from tinysweep.graph.axes import Unmatched
-from tinysweep.graph.match.reading import OUT, SIDES, Reading, merged, seen_along
+from tinysweep.graph.match.reading import OUT, SIDES, Loop, Reading, merged, seen_along
+
+
+def _joined_heads(reading: Reading, side: int) -> list[int]:
+    """A layout with the summed axes innermost, for a factor that lies as [head][row][element], as attention leaves it.
+
+    A copy makes it a matrix, which costs less than reading it as a convolution's image does. Other factors get none.
+    """
+    loops = [loop for loop in reading.loops if loop.strides[side]]
+    summed = sorted((loop for loop in loops if loop.summed), key=lambda loop: loop.strides[1 - side])
+    walks = merged([Loop(loop.size, (loop.strides[side],)) for loop in loops])
+    if len(summed) != 2 or len(walks) > 1 or any(loop.strides[1 - side] for loop in loops if not loop.summed):
+        return []
+    (inner, outer), is_reused = summed, len(loops) < len(reading.loops)
+    is_matrix = outer.strides[1 - side] == inner.strides[1 - side] * inner.size
+    if not (is_reused and is_matrix and outer.strides[side] > inner.strides[side] * inner.size):
+        return []
+    ranks = {inner: 1, outer: 2}
+    return [ranks.get(loop, 3 * loop.strides[side]) for loop in reading.loops]
 
 
 def as_matmul(reading: Reading) -> Matmul | None:
     """None if it has padding or sums along several axes, as a convolution may."""
     if any(reading.padded):
         return None
-    first, loops = reading.packed(0, reading.loops)
-    second, loops = reading.packed(1, loops)
+    first, loops = reading.packed(0, reading.loops, _joined_heads(reading, 0))
+    second, loops = reading.packed(1, loops, _joined_heads(reading, 1))
     factors, loops, absent = (first, second), merged(loops), reading.absent
     if sum(loop.summed for loop in loops) != 1:
         return None

@@ -157,13 +157,16 @@ class Reading:
         dtype, constant = self.factors[side].dtype, all(load.constant for load in loads)
         return Operand(buffer=COMPUTED, dtype=dtype, strides=tuple(strides), constant=constant, computed=expression)
 
-    def packed(self, side: int, loops: Sequence[Loop]) -> tuple[Operand, list[Loop]]:
-        """A factor along `loops`, and those loops as a product then sees them: its loads no longer keep them apart."""
+    def packed(self, side: int, loops: Sequence[Loop], layout: Sequence[int] = ()) -> tuple[Operand, list[Loop]]:
+        """A factor along `loops`, and those loops as a product then sees them: its loads no longer keep them apart.
+
+        With `layout`, even a loaded factor is packed, in the order of those strides.
+        """
         operand, loads = self.along(side, loops), self.loads[side]
-        if not loads:
+        if not loads and not layout:
             return operand, list(loops)
-        sizes = [loop.size for loop in loops]
-        operand = self.computed(side, sizes, operand.strides, [self.along(access, loops) for access in loads])
+        sizes, views = [loop.size for loop in loops], [self.along(access, loops) for access in loads]
+        operand = self.computed(side, sizes, layout or operand.strides, views or [operand])
 
         def walking(loop: Loop, stride: int) -> Loop:
             strides = [0 if access in loads else each for access, each in enumerate(loop.strides)]
