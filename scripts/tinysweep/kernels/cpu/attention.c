@@ -33,6 +33,8 @@ typedef struct {
   output o;
   const f32 *keys, *values;
   place at;  // of the first query
+  const void *query, *key, *value;
+  place next, head;  // of the next task, and of the next head
   MASKS(AS_MASK_FIELD)
 } job;
 
@@ -64,6 +66,27 @@ INLINE void multiply(vec acc[MR][NV], const f32 *a, long step, long depth_step, 
   const f32 *starts[MR];
   UNROLLED for (int r = 0; r < rows; r++) starts[r] = a + r * step;
   UNROLLED_BY(4) for (long k = 0; k < depth; k++) add_outer_product(acc, starts, k * depth_step, b[k], rows, vectors);
+}
+
+INLINE void prefetch_row(factor f, long row, const long length) {
+  if (f.depth_step == 1) UNROLLED for (long k = 0; k < length; k += LINE_BYTES / f.data.size)
+    __builtin_prefetch(element(f, row, k).bytes, 0, 2);
+}
+
+// Another core has just written the operands, and last read the output's lines. A tile fetches its own output, the next
+// tile's queries and its share of the next head's keys and values, a row of each in each `turn` of its scoring.
+INLINE void prefetch_rows(const job *j, long turn) {
+  const long turns = MAX(KEYS / MR, 1), rows = CEIL_DIV(NR, turns), keys = CEIL_DIV(KEYS, turns * TILES);
+  if (turn * rows < NR) UNROLLED for (long r = turn * rows; r < turn * rows + rows; r++) {
+    prefetch_row(MATRIX(QUERY, j->query, j->next), j->next.index[QUERY_AXIS] + r, DEPTH);
+    if (out_strides[LAST_AXIS] == 1) UNROLLED for (long e = 0; e < WIDTH; e += LINE_BYTES / sizeof(OUT_TYPE))
+      __builtin_prefetch(out_at(j->o, moved(moved(j->at, QUERY_AXIS, r), LAST_AXIS, e)).bytes, 1);
+  }
+  const long first = (turn * TILES + j->at.index[QUERY_AXIS] / NR) * keys;
+  if (first < KEYS) UNROLLED for (long key = first; key < first + keys; key++) {
+    prefetch_row(MATRIX(KEY, j->key, j->head), key, DEPTH);
+    prefetch_row(MATRIX(VALUE, j->value, j->head), key, WIDTH);
+  }
 }
 
 INLINE void score_keys(const job *j, workspace *restrict w, long key, const int rows, const int count) {
@@ -125,7 +148,10 @@ INLINE void attend(job j, workspace *restrict w, const int count) {
     const long keys = MIN(BLOCK, seen - first);
     vec before[NV];
     UNROLLED for (int v = 0; v < vectors; v++) before[v] = w->largest[v];
-    ROLLED for (long key = first; key + MR <= first + keys; key += MR) score_keys(&j, w, key, MR, count);
+    ROLLED for (long key = first; key + MR <= first + keys; key += MR) {
+      prefetch_rows(&j, key / MR);
+      score_keys(&j, w, key, MR, count);
+    }
     if (KEYS % MR && first + keys == KEYS) score_keys(&j, w, KEYS - KEYS % MR, KEYS % MR, count);
     weigh(w, before, keys, vectors);
     ROLLED for (long e = 0; e + MR <= WIDTH; e += MR) add_values(&j, w, first, keys, e, MR, vectors);
@@ -146,24 +172,28 @@ INLINE void copy_rows(f32 *to, factor from, const long length, const long pitch)
       write(to + key * pitch + k, load(element(from, key, k), from.depth_step, length - k));
 }
 
+// Early and late tiles take turns, so that threads get equal shares of a causal head.
+INLINE place place_of(unsigned long task) {
+  const unsigned long head = task / TILES, turn = task % TILES, tile = turn % 2 ? TILES - 1 - turn / 2 : turn / 2;
+  return (place){{head / BATCH_R / BATCH_Q, head / BATCH_R % BATCH_Q, head % BATCH_R, tile * NR}};
+}
+
 FULL_WIDTH void attention(OUTPUT_PARAMETERS, const void *query, const void *key, const void *value,
                           MASKS(AS_MASK_PARAMETER) char *workspaces, int thread, int threads) {
   workspace *const w = (workspace *)(workspaces + (long)thread * WORKSPACE_BYTES);
   const long tasks = (long)BATCH_P * BATCH_Q * BATCH_R * TILES, end = share(tasks, thread + 1, threads);
   const char *packed_keys = 0, *packed_values = 0;  // grouped heads share them
   ROLLED for (long task = share(tasks, thread, threads); task < end; task++) {
-    const unsigned long head = task / TILES, turn = task % TILES;
-    const long tile = turn % 2 ? TILES - 1 - turn / 2 : turn / 2;  // early and late in turn, for equal causal shares
-    const place at = {{head / BATCH_R / BATCH_Q, head / BATCH_R % BATCH_Q, head % BATCH_R, tile * NR}};
+    const place at = place_of(task);
     const factor keys = MATRIX(KEY, key, at), values = MATRIX(VALUE, value, at);
     if (PACK && keys.data.bytes != packed_keys) copy_rows(w->keys, keys, DEPTH, KEY_PITCH);
     if (PACK && values.data.bytes != packed_values) copy_rows(w->values, values, WIDTH, VALUE_PITCH);
     packed_keys = keys.data.bytes, packed_values = values.data.bytes;
 
-    const long count = MIN(NR, QUERIES - tile * NR);
-    pack_panels((f32 *)w->queries, MATRIX(QUERY, query, at), (region){tile * NR, count, 0, DEPTH, NR});
+    const long count = MIN(NR, QUERIES - at.index[QUERY_AXIS]);
+    pack_panels((f32 *)w->queries, MATRIX(QUERY, query, at), (region){at.index[QUERY_AXIS], count, 0, DEPTH, NR});
     const job j = {OUTPUT, PACK ? w->keys : (f32 *)packed_keys, PACK ? w->values : (f32 *)packed_values, at,
-                   MASKS(AS_MASK_ARGUMENT)};
+                   query, key, value, place_of(task + 1), place_of(task + TILES), MASKS(AS_MASK_ARGUMENT)};
     if (QUERIES >= NR && count == NR) attend_full_tile(&j, w);
     else if (QUERIES % NR) attend_last_tile(&j, w);
   }

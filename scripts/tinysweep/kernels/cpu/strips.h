@@ -13,6 +13,8 @@
 #include "pack.h"
 
 enum { NR = NV * LANES, STRIP = PANELS * NR };
+// So many weights come from beyond L2, faster than the hardware fetches them across pages.
+enum { FAR_WEIGHTS = 1 << 15, WEIGHTS_AHEAD = 1024 };
 
 static const long panels_at[] = {PANELS_AT}, weights_at[] = {WEIGHTS_AT};
 
@@ -70,6 +72,7 @@ INLINE void multiply_rows(arguments given, const int n, strip s, long channel, c
     vec acc[MR][NV];
     UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
     UNROLLED_BY(4) for (long k = 0; k < l.depth; k++, b += NR) {
+      if (PACK && l.channels * l.depth >= FAR_WEIGHTS) __builtin_prefetch(tile + k * MR + WEIGHTS_AHEAD);
       vec across[NV];
       UNROLLED for (int v = 0; v < NV; v++) across[v] = read(b + v * LANES);
       add_outer_product(acc, a, k * (PACK ? MR : l.weight.strides[1]), across, rows, NV);
