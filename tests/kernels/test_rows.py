@@ -31,6 +31,10 @@ def rotated():
     return x * normal(5, 16) + (-second).cat(first, dim=-1) * normal(5, 16)
 
 
+def exact_gelu(x):
+    return x * (1 + (x / 2**0.5).erf()) * 0.5
+
+
 def masked_rows():
     seen = np.tril(np.ones((7, 21), bool), -1)
     return given(seen).where(normal(7, 21), -np.inf).softmax()
@@ -53,6 +57,9 @@ MODELS = {
     "largest of all": lambda: normal(333).max(),
     "unit length": lambda: (x := normal(4, 50)) / x.square().sum(1, keepdim=True).sqrt().maximum(1e-12),
     "elementwise": lambda: normal(3, 1001).gelu() * normal(3, 1001),
+    "gelu with erf": lambda: exact_gelu(given(np.linspace(-16, 16, 40001, dtype="float32"))),
+    "half gelu with erf": lambda: exact_gelu(given(np.r_[np.linspace(-9, 9, 999), 3e4, 6e4, -6e4], "float16")),
+    "powers of two": lambda: given(np.r_[np.linspace(-150, 130, 8961), np.nan, np.inf, -np.inf], "float32").exp2(),
     "transpose": lambda: (normal(3, 10, 12).permute(2, 0, 1) * 2).contiguous(),
     "rotary positions": rotated,
 }
@@ -77,3 +84,12 @@ def test_rows_are_right_on_the_cpu(name, tmp_path):
 )
 def test_work_that_crosses_rows_is_not_matched(build):
     assert region(build)[0] is None
+
+
+def test_only_the_gelu_with_erf_becomes_one_step():
+    def ops(name):
+        return [step.op for step in region(MODELS[name])[0].steps]
+
+    assert ops("gelu with erf") == ["gelu"]
+    assert "gelu" in ops("half gelu with erf")
+    assert "gelu" not in ops("elementwise")

@@ -9,7 +9,7 @@ from tinysweep.core.dtypes import DtypeName, RoundingOp
 from tinysweep.core.program import Frozen
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
-StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "where"] | RoundingOp | MaskOp
+StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "gelu", "where"] | RoundingOp | MaskOp
 RowOp = Literal["sum", "largest"]  # over a row, and only in `Rows`
 COMPUTED = -1  # in place of a buffer's number
 

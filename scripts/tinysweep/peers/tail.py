@@ -36,6 +36,7 @@ STEPS: dict[str, Callable[..., Array]] = {
     "exp2": np.exp2,
     "log2": np.log2,
     "sqrt": np.sqrt,
+    "gelu": ACTIVATIONS["gelu"],
     "less": np.less,
     "unequal": np.not_equal,
     "not": np.logical_not,

@@ -10,6 +10,7 @@ from tinysweep.core.dtypes import DTYPES, FLOATS
 from tinysweep.core.problem import RowOp, Step, StepOp
 from tinysweep.graph.ast import Ast, is_float, numpy_dtype
 from tinysweep.graph.axes import Unmatched
+from tinysweep.graph.match.gelu import as_gelu
 
 STEPS: dict[str, StepOp] = {
     "ADD": "add",
@@ -96,6 +97,9 @@ class Translation:
             return (
                 self.emit("where", self._name(source), 1.0, 0.0) if on_masks[0] else self._operand(source, node.dtype)
             )
+        if node.dtype in FLOATS and (gelu := as_gelu(ast, place)):
+            value = self.emit("gelu", self._name(gelu[0]))
+            return self._round(value if gelu[1] == 1 else self.emit("mul", value, gelu[1]), node.dtype)
         if node.op == "CMPNE" and ast.constant(node.src[1]) is True:
             return self.emit("not", self._name(node.src[0]))
         typed = all(on_masks) if node.op in ("AND", "OR") else not any(on_masks[node.op == "WHERE" :])

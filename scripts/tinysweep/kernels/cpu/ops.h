@@ -1,9 +1,14 @@
 // The elementwise operations of an epilogue, on whole vectors. Truth values are 0.0 and 1.0.
 
+#include "../normal.h"
 #include "vector.h"
 
 #define OP_INFINITY __builtin_inff()
 #define LET(name, value) const vec name = value;
+
+#ifdef __clang__
+#pragma clang fp contract(fast)  // as gcc does: a product and the sum that follows it become one multiply-add
+#endif
 
 INLINE vec op_const(f32 value) { return splat(value); }
 INLINE vec truth(mask holds) { return blend(holds, splat(1), ZEROS); }
@@ -54,11 +59,18 @@ INLINE vec op_exp2(vec x) {
   return (vec)(series + ((bits_vec)rounded << MANTISSA_BITS) | (bits_vec)(x != x));
 }
 
-// e^x where x is at most 0 or NaN, as in a softmax.
-INLINE vec exp_of_negative(vec x) {
+// The same in fewer steps, where x is at most 0 or NaN.
+INLINE vec exp2_of_negative(vec x) {
   const f32 rounder = 0x1.8p23f + EXPONENT_BIAS;  // adding it leaves the exponent field of 2^n in the low bits
-  const vec power = op_max(x * 1.44269504f, splat(-EXPONENT_BIAS)), rounded = power + rounder;
+  const vec power = op_max(x, splat(-EXPONENT_BIAS)), rounded = power + rounder;
   return exp2_near_zero(power - (rounded - rounder)) * (vec)((bits_vec)rounded << MANTISSA_BITS);
+}
+
+INLINE vec exp_of_negative(vec x) { return exp2_of_negative(x * 1.44269504f); }
+
+INLINE vec op_gelu(vec x) {
+  const vec size = from_bits(to_bits(x) & 0x7fffffff), tail = exp2_of_negative(LOG2_NORMAL_TAIL(size));
+  return x * blend(to_bits(x) < 0, tail, 1.0f - tail);
 }
 
 // e + log2(m) with m in [sqrt(1/2), sqrt(2)), from ln(m) = 2 atanh(s) and s = (m - 1) / (m + 1).

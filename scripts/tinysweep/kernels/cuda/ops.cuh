@@ -1,4 +1,5 @@
 // The elementwise operations of an epilogue.
+#include "../normal.h"
 #include "elements.cuh"
 
 #define OP_INFINITY __int_as_float(0x7f800000)
@@ -21,3 +22,14 @@ INLINE f32 op_not(f32 a) { return a == 0.0f; }
 INLINE f32 op_and(f32 a, f32 b) { return a != 0.0f && b != 0.0f; }
 INLINE f32 op_or(f32 a, f32 b) { return a != 0.0f || b != 0.0f; }
 INLINE f32 op_where(f32 condition, f32 a, f32 b) { return condition != 0.0f ? a : b; }
+
+// One instruction, since a subnormal result may be 0.
+INLINE f32 quick_exp2(f32 a) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+
+INLINE f32 op_gelu(f32 a) {
+  const f32 tail = quick_exp2(LOG2_NORMAL_TAIL(fabsf(a)));
+  return a * (a < 0.0f ? tail : 1.0f - tail);
+}

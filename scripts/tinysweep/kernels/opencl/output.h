@@ -4,6 +4,7 @@
 //   OUT_RUN                                            4 where it can be stored in aligned fours along n, or else 1
 //   EXTRAS(X), EPILOGUE                                see epilogue_defines in family.py
 
+#include "../normal.h"
 #include "elements.h"
 
 // A condition is 0 or 1.
@@ -23,6 +24,11 @@
 #define op_and(x, y) ((x) * (y))
 #define op_or(x, y) ((x) + (y) != 0.0f)
 #define op_where(condition, x, y) ((condition) != 0.0f ? (x) : (y))
+
+float op_gelu(float x) {
+  const float tail = exp2(LOG2_NORMAL_TAIL(fabs(x)));
+  return x * (x < 0.0f ? tail : 1.0f - tail);
+}
 
 float op_half(float x) {
   ushort bits;
