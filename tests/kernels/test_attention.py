@@ -52,6 +52,12 @@ def by_hand(dtype):
     return scores.float().softmax().cast(dtype).reshape(6, 9, 14) @ value
 
 
+def exported(dtype):
+    """PyTorch's exporters scale the queries and the keys, by a number that is a tensor."""
+    (query, key, value), scale = inputs(dtype), given([0.5], dtype)
+    return ((query * scale) @ (key.transpose(2, 3) * scale)).softmax() @ value
+
+
 def capped_window(dtype):
     query, key, value = inputs(dtype, 18)
     near = Tensor.ones(18, 18, dtype="bool", buffer=False).tril(2).triu(-3)
@@ -93,6 +99,7 @@ MODELS = {
     "zeros for no keys": guarded(lambda scores, weights: (scores.max(-1, keepdim=True) == -np.inf).where(0, weights)),
     "padding mask": padded,
     "by hand": by_hand,
+    "exported": exported,
     "capped window": capped_window,
     "with a past": with_a_past(68),
     "first rows see nothing": with_a_past(-3),
@@ -120,6 +127,10 @@ def test_attention_is_right_on_the_cpu(name, dtype, tmp_path):
 )
 def test_a_causal_mask_is_known_as_one(name, reach, dtype):
     assert region(BUILDS[name, dtype])[0].causal == reach
+
+
+def test_scaled_queries_and_keys_are_not_copied():
+    assert region(BUILDS["exported", "float16"])[0].is_plain
 
 
 def weighted(weights):

@@ -95,7 +95,7 @@ def test_the_library_serves_a_users_own_model_and_says_why_it_skips_a_kernel(lab
             x = (normal(1, 5, 9, 7).conv2d(normal(6, 5, 1, 1), normal(6)) * normal(1, 6, 1, 1)).gelu()
             x = x.conv2d(normal(6, 1, 3, 3), groups=6, padding=1) + normal(1, 6, 9, 7)
             x = x.conv2d(normal(7, 6, 3, 3), stride=2).relu().flatten(1) @ normal(11, 84, dtype="float16").T
-            return x.contiguous().max()
+            return x.contiguous().prod()
     """
     lab.configure(devices=[device]).workload(model).strategy("lib", kind="library", total_seconds=4)
     sweep = lab.sweep()["lib"]

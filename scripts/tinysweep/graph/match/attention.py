@@ -1,15 +1,16 @@
 """Recognises attention in a region's terms: a product, a softmax along one of its axes, and a product over that."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from itertools import pairwise
 from math import e, inf, isclose, log2, prod
 from typing import NamedTuple
 
 from tinysweep.core.dtypes import FLOATS, DtypeName
 from tinysweep.core.fused import Attention
-from tinysweep.core.problem import COMPUTED, Expression, Operand, Step
+from tinysweep.core.problem import COMPUTED, Expression, Operand
 from tinysweep.graph.axes import Unmatched
-from tinysweep.graph.match.flow import Flow, Listing, Strides, Term, moving
+from tinysweep.graph.match.flow import Axes, Flow, Listing, Strides, Term, moving
 
 REDUCTIONS = ["sum", "largest", "sum", "sum"]  # in the order in which they are needed
 BATCH_AXES = 3
@@ -122,15 +123,26 @@ class _Layout:
         _need(self.fits(strides), "an operand does not have the axes of attention")
         return tuple(strides[group[-1]] if group else 0 for group in self._groups)
 
-    def expression(self, term: Term, acc: Term | None = None, scale: float = 1) -> Expression:
-        """`acc` is the term that is given, but for a constant factor."""
-        listing = Listing(self.restride, {acc: "acc" if scale == 1 else "t0"} if acc else {})
-        listing.steps += [Step(op="mul", args=("acc", scale))] * (scale != 1)
+    def expression(self, term: Term, acc: Term | None = None, scale: Term | None = None) -> Expression:
+        """The term `acc` is given, but for its factor `scale`."""
+        listing = Listing(self.restride)
+        if acc:
+            listing.names[acc] = listing.step("mul", "acc", listing.name(scale)) if scale else "acc"
         listing.value(term)
         _need(not any(guard for _, guard in listing.loads), "an operand is padded or looked up")
         _need(not any(step.op in REDUCTIONS for step in listing.steps))
         loads, positions = tuple(load for load, _ in listing.loads), tuple(listing.positions)
         return Expression(shape=self.shape, loads=loads, steps=tuple(listing.steps), positions=positions)
+
+
+def _without_scales(term: Term, summed: Axes) -> tuple[Term, list[Term]]:
+    """A query or a key less the factors that are the same all along it, and those. Exporters scale both."""
+    if term.bare.op == "mul":
+        for inner, scale in (term.bare.args, term.bare.args[::-1]):
+            if not scale.axes & summed:
+                inner, scales = _without_scales(inner, summed)
+                return inner, [*scales, scale]
+    return term, []
 
 
 def _narrowest(term: Term) -> DtypeName:
@@ -180,7 +192,9 @@ def as_attention(flow: Flow) -> Attention:
     attended, softmax = outermost
 
     both, scale = _scaled(product.args[0])
-    query, key = sorted(both.args, key=lambda factor: bool(factor.axes & largest.reduced))
+    factors = sorted(both.args, key=lambda factor: bool(factor.axes & largest.reduced))
+    (query, scales), (key, more) = (_without_scales(factor, product.reduced) for factor in factors)
+    scales += more + [flow.constant(scale)] * (scale != 1)
     _need(not query.axes & largest.reduced)
     own = sorted(largest.axes - key.axes - softmax.value.axes, key=lambda axis: (flow.sizes[axis], -out.strides[axis]))
     loads = [term.view for term in query.upstream() if term.op == "load" and term.view]
@@ -202,7 +216,9 @@ def as_attention(flow: Flow) -> Attention:
         query=_factor(flow, query, [*batch, i, d]),
         key=_factor(flow, key, [*batch, j, d]),
         value=_factor(flow, softmax.value, [*batch, j, across]),
-        scores=_Layout(flow, [*batch, i, j]).expression(scores, product, scale),
+        scores=_Layout(flow, [*batch, i, j]).expression(
+            scores, product, reduce(partial(flow.term, "mul"), scales) if scales else None
+        ),
         causal=causal,
         zero_if_masked=softmax.zero_if_masked,
         out=out.model_copy(update={"strides": layout.restride(out.strides)}),

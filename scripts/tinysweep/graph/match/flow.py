@@ -158,8 +158,9 @@ class Flow:
 class Listing:
     """Terms as loads, positions and steps again, with strides along other axes."""
 
-    def __init__(self, restride: Callable[[Strides], Strides], names: Mapping[Term, str] | None = None) -> None:
-        self._restride, self._names = restride, dict(names or {})
+    def __init__(self, restride: Callable[[Strides], Strides]) -> None:
+        self._restride = restride
+        self.names: dict[Term, str] = {}
         self.loads: list[tuple[Operand, tuple[str | float, ...]]] = []  # each with its guard, if it has one
         self.positions: list[Position] = []
         self.steps: list[Step] = []
@@ -167,24 +168,27 @@ class Listing:
     def moved(self, view: Operand) -> Operand:
         return view.model_copy(update={"strides": self._restride(view.strides)})
 
+    def step(self, op: str, *args: str | float) -> str:
+        return _listed("t", self.steps, Step.model_validate({"op": op, "args": args}))
+
     def name(self, term: Term) -> str | float:
         if term.number is not None:
             return term.number
-        if term not in self._names:
+        if term not in self.names:
             args = tuple(map(self.name, term.args))
             if term.view is None:
-                self._names[term] = _listed("t", self.steps, Step.model_validate({"op": term.op, "args": args}))
+                self.names[term] = self.step(term.op, *args)
             elif term.op == "load":
-                self._names[term] = _listed("e", self.loads, (self.moved(term.view), args))
+                self.names[term] = _listed("e", self.loads, (self.moved(term.view), args))
             else:
                 position = Position(strides=self._restride(term.view.strides), offset=term.view.offset)
-                self._names[term] = _listed("p", self.positions, position)
-        return self._names[term]
+                self.names[term] = _listed("p", self.positions, position)
+        return self.names[term]
 
     def value(self, term: Term) -> str:
         """A name even for a number."""
         name = self.name(term)
-        return name if isinstance(name, str) else _listed("t", self.steps, Step(op="mul", args=(name, 1.0)))
+        return name if isinstance(name, str) else self.step("mul", name, 1.0)
 
 
 def _listed(prefix: str, items: list[T], item: T) -> str:
