@@ -1,6 +1,88 @@
 # Made by scripts/write_schema.py. It checks keys and types; tinysweep itself checks the rest.
 $schema: https://json-schema.org/draft/2020-12/schema
 $defs:
+  AttentionDef:
+    additionalProperties: false
+    properties:
+      kernels:
+        anyOf:
+        - items:
+            minimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [integer, string]
+          type: array
+        - minimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+      only:
+        anyOf:
+        - {$ref: '#/$defs/Only'}
+        - {type: 'null'}
+      rtol:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [number, string]
+        - {type: 'null'}
+        description: candidates must also match the reference this closely on U(0,1) inputs
+      quoted_gflops:
+        anyOf:
+        - additionalProperties:
+            exclusiveMinimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [number, string]
+          type: object
+        - {type: 'null'}
+      kind:
+        anyOf:
+        - enum: [attention]
+        - {pattern: '^([aA][tT][tT][eE][nN][tT][iI][oO][nN])$', type: string}
+        - {type: 'null'}
+      batch:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {type: 'null'}
+      heads:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {type: 'null'}
+      kv_heads:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {type: 'null'}
+        description: fewer than `heads`, for grouped queries
+      length:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {type: 'null'}
+      head_size:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {type: 'null'}
+      causal:
+        anyOf:
+        - pattern: ^([tT][rR][uU][eE]|[fF][aA][lL][sS][eE]|[yY][eE][sS]|[nN][oO]|[oO][nN]|[oO][fF][fF])$
+          type: [boolean, string]
+        - {type: 'null'}
+      dtype:
+        anyOf:
+        - enum: [float32, float16, bfloat16]
+        - {pattern: '^([fF][lL][oO][aA][tT]32|[fF][lL][oO][aA][tT]16|[bB][fF][lL][oO][aA][tT]16|[fF][pP]32|[fF]32|[fF][lL][oO][aA][tT]|[sS][iI][nN][gG][lL][eE]|[fF][pP]16|[fF]16|[hH][aA][lL][fF]|[bB][fF]16)$',
+          type: string}
+        - {type: 'null'}
+    type: object
   BeamDef:
     additionalProperties: false
     properties:
@@ -1277,16 +1359,23 @@ $defs:
         description: whatever else a .py reads, so that an edit to them reruns it
       model:
         anyOf:
-        - enum: [minilm, bert_base, fastvit_t8, resnet50]
-        - {pattern: '^([mM][iI][nN][iI][lL][mM]|[bB][eE][rR][tT]_[bB][aA][sS][eE]|[fF][aA][sS][tT][vV][iI][tT]_[tT]8|[rR][eE][sS][nN][eE][tT]50)$',
+        - enum: [minilm, bert_base, vit_b16, fastvit_t8, resnet50]
+        - {pattern: '^([mM][iI][nN][iI][lL][mM]|[bB][eE][rR][tT]_[bB][aA][sS][eE]|[vV][iI][tT]_[bB]16|[fF][aA][sS][tT][vV][iI][tT]_[tT]8|[rR][eE][sS][nN][eE][tT]50)$',
           type: string}
         - {type: 'null'}
-        description: a built-in, in place of `path`
+        description: or a built-in
       dtype:
         anyOf:
         - enum: [float32, float16, bfloat16]
         - {pattern: '^([fF][lL][oO][aA][tT]32|[fF][lL][oO][aA][tT]16|[bB][fF][lL][oO][aA][tT]16|[fF][pP]32|[fF]32|[fF][lL][oO][aA][tT]|[sS][iI][nN][gG][lL][eE]|[fF][pP]16|[fF]16|[hH][aA][lL][fF]|[bB][fF]16)$',
           type: string}
+        - {type: 'null'}
+        description: of a built-in
+      batch:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
         - {type: 'null'}
         description: of a built-in
     type: object
@@ -1349,6 +1438,7 @@ properties:
         anyOf:
         - {$ref: '#/$defs/MatmulDef'}
         - {$ref: '#/$defs/ConvDef'}
+        - {$ref: '#/$defs/AttentionDef'}
         - {$ref: '#/$defs/FastvitDef'}
         - {$ref: '#/$defs/MobilenetDef'}
         - {$ref: '#/$defs/PythonDef'}

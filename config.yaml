@@ -32,9 +32,11 @@ workload_defs:
     {kind: matmul, m: 4096, n: 4096, k: 4096, dtype: float16, only: {targets: &gpus [CUDA, CL, AMD, NV, QCOM, HIP]}}
   mobilenet_blocked: {kind: mobilenet}  # uint8, with channels in blocks of 32, as the DSP's rules expect
 
-  # Whole models with seeded weights, at batch 1 and 128 tokens. They need the extra `models`.
+  # Whole models with seeded weights, at 128 tokens. They need the extra `models`.
   minilm: {kind: torch, model: minilm}
   bert_base_f16: {kind: torch, model: bert_base, dtype: float16, only: {targets: *gpus}}
+  bert_base_f16_b32: {kind: torch, model: bert_base, dtype: float16, batch: 32, only: {targets: *gpus}}
+  vit_b16_bf16: {kind: torch, model: vit_b16, dtype: bfloat16, only: {targets: [CUDA, NV]}}
   fastvit_t8: {kind: torch, model: fastvit_t8}
   resnet50: {kind: torch, model: resnet50}
 

@@ -31,7 +31,7 @@ class Net(nn.Module):
 def build():
     return Net(), (torch.randn(2, 4, 8, 8), 3, torch.ones(1), torch.randn(5))
 """
-BUILT_INS = {"minilm", "bert_base_f16", "fastvit_t8", "resnet50"}
+BUILT_INS = {"minilm", "bert_base_f16", "bert_base_f16_b32", "vit_b16_bf16", "fastvit_t8", "resnet50"}
 needs_torch = pytest.mark.skipif(not (find_spec("torch") and find_spec("onnxscript")), reason="it needs `torch`")
 
 
@@ -85,7 +85,7 @@ def test_all_skips_the_built_ins_without_their_extra_in_one_line(lab):
     [
         ({}, "either a `path` or a built-in `model`"),
         ({"path": "weights.pth"}, r"should be a \.py file, or a \.pt2"),
-        ({"path": "net.pt2", "dtype": "float16"}, "`dtype` is for a built-in"),
+        ({"path": "net.pt2", "dtype": "float16"}, "`dtype` or `batch` is for a built-in"),
         ({"model": "resnet"}, "resnet50"),
     ],
 )

@@ -125,6 +125,34 @@ class ConvDef(Workload):
         return sum(n * c * h * w for n, c, h, w in shapes) * ITEM_BYTES[self.dtype]
 
 
+class AttentionDef(Workload):
+    kind: Literal["attention"]
+    batch: Count = 1
+    heads: Count
+    kv_heads: Count | None = None  # fewer than `heads`, for grouped queries
+    length: Count
+    head_size: Count
+    causal: bool = False
+    dtype: Dtype = "float32"
+
+    @model_validator(mode="after")
+    def _grouped(self) -> Self:
+        if self.heads % (self.kv_heads or 1):
+            raise ValueError(f"kv_heads ({self.kv_heads}) does not divide heads ({self.heads})")
+        return self
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        counts = {"query": self.heads, **dict.fromkeys(("key", "value"), self.kv_heads or self.heads)}
+        return {name: (self.batch, heads, self.length, self.head_size) for name, heads in counts.items()}
+
+    @property
+    def bytes(self) -> int:
+        """With the scores, which tinygrad stores."""
+        per_token = 2 * (self.heads + (self.kv_heads or self.heads)) * self.head_size + self.heads * self.length
+        return self.batch * self.length * per_token * ITEM_BYTES[self.dtype]
+
+
 class FastvitDef(Workload):
     kind: Literal["fastvit"]
     part: Literal["stage", "block"]
@@ -163,8 +191,9 @@ class TorchDef(Workload):
     path: File | None = None  # a .pt2 from `torch.export.save`, or a .py
     function: str = "build"  # of a .py: it returns a module and its example inputs
     files: Many[File] = ()  # whatever else a .py reads, so that an edit to them reruns it
-    model: Literal["minilm", "bert_base", "fastvit_t8", "resnet50"] | None = None  # a built-in, in place of `path`
+    model: Literal["minilm", "bert_base", "vit_b16", "fastvit_t8", "resnet50"] | None = None  # or a built-in
     dtype: Dtype = "float32"  # of a built-in
+    batch: Count = 1  # of a built-in
 
     @model_validator(mode="after")
     def _one_model(self) -> Self:
@@ -172,8 +201,8 @@ class TorchDef(Workload):
             raise ValueError("a torch workload needs either a `path` or a built-in `model`")
         if self.path and self.path.suffix.lower() not in (".pt2", ".py"):
             raise ValueError(f"{self.path.name} should be a .py file, or a .pt2 file from `torch.export.save`")
-        if self.path and self.dtype != "float32":
-            raise ValueError("`dtype` is for a built-in `model`: a file's model keeps its own")
+        if self.path and (self.dtype, self.batch) != ("float32", 1):
+            raise ValueError("`dtype` or `batch` is for a built-in `model`: a file's model keeps its own")
         return self
 
     @property
@@ -210,6 +239,15 @@ class ThneedDef(Workload):
 
 
 WorkloadDef = Annotated[
-    MatmulDef | ConvDef | FastvitDef | MobilenetDef | PythonDef | OnnxDef | TorchDef | JitDef | ThneedDef,
+    MatmulDef
+    | ConvDef
+    | AttentionDef
+    | FastvitDef
+    | MobilenetDef
+    | PythonDef
+    | OnnxDef
+    | TorchDef
+    | JitDef
+    | ThneedDef,
     Field(discriminator="kind"),
 ]

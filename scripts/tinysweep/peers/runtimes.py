@@ -6,19 +6,25 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from tinysweep.config.workloads import TorchDef
+from tinysweep.config.workloads import AttentionDef, TorchDef
 from tinysweep.core.records import ABSENT
 from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.library import Peer
 from tinysweep.peers.tail import Unsuited
 
+ATTENTION_BACK_ENDS = {
+    "PyTorch FlashAttention": "FLASH_ATTENTION",
+    "PyTorch cuDNN attention": "CUDNN_ATTENTION",
+    "PyTorch efficient attention": "EFFICIENT_ATTENTION",
+}
+
 
 @dataclass(frozen=True)
 class SourceModel:
     onnx: Callable[[], Path]  # it may have to be unpacked
     inputs: Mapping[str, Array]
-    torch: TorchDef | None = None  # what it was exported from
+    torch: TorchDef | AttentionDef | None = None  # what it was made from
 
 
 def _need(package: str) -> None:
@@ -48,17 +54,21 @@ def _onnx_runtime_cuda(launcher: Launcher, source: SourceModel) -> Peer:
     return cuda_peer(launcher, source.onnx(), source.inputs)
 
 
-def _pytorch(launcher: Launcher, source: SourceModel, compiled: bool) -> Peer:
+def _pytorch(launcher: Launcher, source: SourceModel, compiled: bool = False, backend: str = "") -> Peer:
     _need("torch")
     from tinysweep.devices.cuda.launcher import CudaLauncher
     from tinysweep.peers.pytorch import PyTorch
+    from tinysweep.peers.torch_attention import attention_peer
     from tinysweep.peers.torch_module import module_peer
 
     if not PyTorch.works():
         raise Unsuited(f"{ABSENT}: this build of PyTorch cannot use the GPU")
     assert isinstance(launcher, CudaLauncher)
     assert source.torch is not None
-    return module_peer(source.torch, source.inputs, f"cuda:{launcher.index}", PyTorch(launcher).batch, compiled)
+    where = f"cuda:{launcher.index}", PyTorch(launcher).batch
+    if isinstance(source.torch, AttentionDef):
+        return attention_peer(source.torch, source.inputs, *where, backend)
+    return module_peer(source.torch, source.inputs, *where, compiled)
 
 
 def runtimes(launcher: Launcher, source: SourceModel) -> dict[str, Callable[[], Peer]]:
@@ -67,7 +77,9 @@ def runtimes(launcher: Launcher, source: SourceModel) -> dict[str, Callable[[], 
     if launcher.limits.language == "c":
         builders = {"ONNX Runtime": _onnx_runtime, "OpenVINO": _openvino}
     elif launcher.limits.language == "cuda":
-        if source.torch:
+        if isinstance(source.torch, AttentionDef):
+            builders = {name: partial(_pytorch, backend=backend) for name, backend in ATTENTION_BACK_ENDS.items()}
+        elif source.torch:
             builders["PyTorch eager"] = partial(_pytorch, compiled=False)
             builders["torch.compile"] = partial(_pytorch, compiled=True)
         builders["ONNX Runtime CUDA"] = _onnx_runtime_cuda

@@ -1,6 +1,6 @@
 """PyTorch on a workload's own module, eager or compiled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -38,11 +38,17 @@ def module_peer(
         config.freezing = True  # Dynamo reads it too, so it cannot be an option of `compile`
         model.module.model = torch.compile(model.module.model, mode=MODE, dynamic=False)
         detail += f", freezing, {MODE}"
+    return warmed_peer(lambda: model.module(*tensors), batch_of, detail)
+
+
+def warmed_peer(
+    call: Callable[[], Sequence[Any]], batch_of: Callable[[Callable[[], object]], Batch], detail: str
+) -> Peer:
     latest: list[Any] = []
 
     def run() -> None:
         with torch.no_grad():
-            latest[:] = model.module(*tensors)
+            latest[:] = call()
 
     def results() -> list[Array]:
         """Those of the captured graph, since that is what is timed."""

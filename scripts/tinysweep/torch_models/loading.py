@@ -112,7 +112,8 @@ def load_model(definition: TorchDef, device: str) -> TorchModel:
     path, program = definition.path, None
     if path is None:
         assert definition.model is not None
-        (module, kwargs), args = builtin.example(definition.model, definition.dtype), tuple[Any, ...]()
+        module, kwargs = builtin.example(definition.model, definition.dtype, definition.batch)
+        args: tuple[Any, ...] = ()
     elif definition.is_exported:
         program = _read_program(path, device)
         module, (args, kwargs) = program.module(), program.example_inputs

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from tinygrad import Tensor
 
-from tinysweep.config.workloads import TorchDef
+from tinysweep.config.workloads import AttentionDef, TorchDef
 from tinysweep.graph.ast import ML_TYPES, numpy_dtype
 from tinysweep.graph.bounded import Array
 
@@ -19,7 +19,7 @@ class Built:
     inputs: Mapping[str, Tensor] = field(default_factory=dict)  # what changes from run to run, by name
     onnx: Path | None = None  # the file that the peer should run
     onnx_inputs: Mapping[str, Array] = field(default_factory=dict)
-    torch: TorchDef | None = None  # what `onnx` was exported from, into a temporary folder of its own
+    torch: TorchDef | AttentionDef | None = None  # what `onnx` was made from, into a temporary folder of its own
     names: Sequence[str] = ()  # of the outputs, where they have any
     fixed: Collection[str] = ()  # the inputs whose values have been used already
 

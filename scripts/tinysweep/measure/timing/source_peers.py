@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from tinysweep.config.workloads import TorchDef
+from tinysweep.config.workloads import AttentionDef, TorchDef
 from tinysweep.core.records import Cache, Measurement
 from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
@@ -51,7 +51,8 @@ def source_peers(
     source = file.model.onnx
     assert source is not None
     inputs = {name: file.array(f"input/{number}") for number, name in enumerate(source.inputs)}
-    definition = TorchDef(**source.torch) if source.torch else None
+    kind = AttentionDef if source.torch.get("kind") == "attention" else TorchDef
+    definition = kind(**source.torch) if source.torch else None
     model = SourceModel(cache(partial(_onnx_path, file, source)), inputs, definition)
     for name, build in runtimes(launcher, model).items():
         if only is not None and name not in only:
