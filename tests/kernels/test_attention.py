@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from tinygrad import Tensor
 
-from harness import CPU
-from kernels.fusing import CPUS, check, given, normal, region, rng
+from harness import CPU, CUDA
+from kernels.fusing import CPUS, check, compiled_for, given, normal, region, rng
+from kernels.test_cuda import needs_nvrtc
 
 
 def heads(count, length, size, dtype, batch=2):
@@ -92,6 +93,7 @@ MODELS = {
     "causal": lambda dtype: attend(*inputs(dtype, 150, count=1), is_causal=True),
     "cross": lambda dtype: attend(*inputs(dtype, 7, 45, size=20, width=13)),
     "grouped": lambda dtype: attend(*inputs(dtype, count=6, kv_heads=2), enable_gqa=True),
+    "long": lambda dtype: attend(*inputs(dtype, 200, 300, size=72, count=1)),
     "one query": lambda dtype: attend(*inputs(dtype, 1, 40)),
     "wide heads": lambda dtype: attend(*inputs(dtype, 9, size=256, count=1)),
     "boolean mask": lambda dtype: attend(*inputs(dtype, 19, 70), attn_mask=some_rows_masked(19, 70)),
@@ -119,6 +121,19 @@ NARROW = [("causal", "float16"), ("rotary", "float16"), ("boolean mask", "bfloat
 def test_attention_is_right_on_the_cpu(name, dtype, tmp_path):
     limits, blocks = CPUS[list(MODELS).index(name) % 3], {"MR": 4, "BLOCK": 12, "PACK": int(dtype != "float32")}
     check(BUILDS[name, dtype], CPU, tmp_path, lambda _: 0, [blocks], 1e-3 if dtype == "float32" else 1, **limits)
+
+
+@pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.parametrize(("name", "dtype"), [key for key in BUILDS if key[1] != "bfloat16" or key in NARROW])
+def test_attention_is_right_on_a_gpu(name, dtype, device, tmp_path):
+    bound = 1e-3 if dtype == "float32" else 1
+    check(BUILDS[name, dtype], device, tmp_path, lambda params: params.get("WARPGROUPS"), bound=bound)
+
+
+@needs_nvrtc
+@pytest.mark.parametrize(("arch", "count"), [("sm_75", 1), ("sm_80", 2), ("sm_90", 2)])
+def test_attention_compiles_for_cuda(arch, count):
+    assert [b"attention_" in cubin for cubin in compiled_for(BUILDS["rotary", "float16"], arch)] == [True] * count
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

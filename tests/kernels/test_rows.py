@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from tinygrad import Tensor
 
-from harness import CPU
-from kernels.fusing import CPUS, check, given, normal, region
+from harness import CPU, CUDA
+from kernels.fusing import CPUS, check, compiled_for, given, normal, region
+from kernels.test_cuda import needs_nvrtc
 
 
 def rms_norm(x):
@@ -71,6 +72,20 @@ def test_rows_are_right_on_the_cpu(name, tmp_path):
     changes = [] if problem.lookups else [{"ACROSS": 1}]
     bound = 1e-3 if problem.stores[0].out.dtype == "float32" else 0.2
     check(MODELS[name], CPU, tmp_path, lambda params: params["ACROSS"], changes, bound, **limits)
+
+
+@pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.parametrize("name", MODELS)
+def test_rows_are_right_on_a_gpu(name, device, tmp_path):
+    check(MODELS[name], device, tmp_path, lambda params: (params["TEAM"] > 32, params["WIDTH"]))
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("name", ["causal softmax", "look-ups and layer norm", "half gelu with erf"])
+def test_rows_compile_for_cuda(name, arch):
+    [cubin] = compiled_for(MODELS[name], arch)
+    assert b"rows" in cubin
 
 
 @pytest.mark.parametrize(

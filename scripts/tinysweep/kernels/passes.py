@@ -66,7 +66,7 @@ class _Program:
             self.lines.append(line)
 
 
-def row_defines(rows: Rows, buffers: int) -> Defines:
+def row_defines(rows: Rows, arguments: range) -> Defines:
     """ROW_PROGRAM is written with LET, the op_* of the language's header, and these, which the kernel defines:
 
     FETCH(e), PLACE(p)                  the value of a load, and of a position
@@ -83,7 +83,7 @@ def row_defines(rows: Rows, buffers: int) -> Defines:
         "ROW_AXES": len(rows.shape) - 1,
         "ROW_SHAPE": ", ".join(map(str, rows.shape[:-1])),
         "LENGTH": rows.length,
-        "ARGUMENTS(X)": " ".join(f"X({number})" for number in range(buffers)),
+        "ARGUMENTS(X)": " ".join(f"X({number})" for number in arguments),
         "OPERANDS(X)": " ".join(listed),
         "POSITIONS(X)": positions_of(rows.positions),
         "ROW_PROGRAM": " ".join(_Program(rows).lines),

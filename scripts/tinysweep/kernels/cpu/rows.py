@@ -30,7 +30,7 @@ def space(problem: Rows, limits: Limits) -> list[Params]:
 def build(problem: Rows, limits: Limits, params: Params, buffers: int) -> Program:
     threads = params["THREADS"]
     parts = 1 if reduces(problem) or problem.count >= 4 * threads else threads
-    defines = {"LANES": lanes(limits), **params, "PARTS": parts, **row_defines(problem, buffers)}
+    defines = {"LANES": lanes(limits), **params, "PARTS": parts, **row_defines(problem, range(buffers))}
     launch = Launch(entry="rows", args=tuple(range(buffers)), global_size=(threads, 1, 1), call="thread_and_count")
     return Program(source=specialise(Path(__file__).with_name("rows.c"), defines), launches=(launch,))
 

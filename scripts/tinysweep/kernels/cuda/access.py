@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tinysweep.core.dtypes import DTYPES, Dtype
+from tinysweep.core.fused import Attention
 from tinysweep.core.problem import Conv, Expression, Matmul, Operand
 from tinysweep.core.program import Launch, Limits, TensorMap
 from tinysweep.kernels.cuda.card import generation
@@ -52,14 +53,14 @@ def factors(problem: Matmul | Conv) -> list[tuple[Operand, tuple[int, ...]]]:
 
 def require_int_offsets(problem: Matmul | Conv) -> None:
     results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
-    _require_reach(factors(problem) + results)
+    require_reach(factors(problem) + results)
 
 
 def require_int_loads(expression: Expression) -> None:
-    _require_reach([(load, expression.shape) for load in expression.loads])
+    require_reach([(load, expression.shape) for load in expression.loads])
 
 
-def _require_reach(operands: Sequence[tuple[Operand, tuple[int, ...]]]) -> None:
+def require_reach(operands: Sequence[tuple[Operand, tuple[int, ...]]]) -> None:
     for operand, shape in operands:
         if operand.offset + sum((size - 1) * abs(stride) for size, stride in axes(operand, shape)) >= INDEX_LIMIT:
             raise Declined("an operand is too large for 32-bit offsets")
@@ -94,7 +95,7 @@ def launch(
     return Launch(entry=entry, args=args, shared_bytes=shared_bytes, overlaps=overlaps, **sizes)
 
 
-def output_defines(problem: Matmul | Conv, along: Sequence[int]) -> Defines:
+def output_defines(problem: Matmul | Conv | Attention, along: Sequence[int]) -> Defines:
     """For output.cuh, in a kernel whose innermost index counts through the output axes `along`."""
     return {
         **operand_defines("OUT", problem.out.model_copy(update={"strides": ()}), ""),

@@ -4,6 +4,7 @@
 //   COMPUTE_ENTRY, COMPUTE_TYPE   the kernel's name, and the type that it stores
 //   COMPUTE_AXES, COMPUTE_SHAPE   the number of axes, and their sizes
 //   COMPUTE_LOADS(X)              calls X(name, type, offset, strides...) for each load
+//   COMPUTE_POSITIONS(X)          and X(name, offset, strides...) for each position
 //   COMPUTE_STEPS                 sets `result` from those names
 //   COMPUTE_WIDTH                 neighbours along the last axis that a thread stores, as one vector
 //   COMPUTE_WIDTHS                declares `<name>_width`: how many of them one instruction can load
@@ -20,6 +21,12 @@
       unpack(name##_values + i, load<name##_width>(name##_data + at + i * strides[last]));           \
   }
 
+#define COMPUTE_POSITION(name, offset, ...)                                                                 \
+  constexpr int name##_strides[] = {__VA_ARGS__};                                                           \
+  int name##_place = offset + i * name##_strides[last];                                                     \
+  _Pragma("unroll") for (int axis = 0; axis <= last; axis++) name##_place += index[axis] * name##_strides[axis]; \
+  LET(name, name##_place)
+
 #define COMPUTE_VALUE(name, ...) LET(name, name##_values[i])
 
 extern "C" __global__ void __launch_bounds__(COMPUTE_THREADS)
@@ -30,6 +37,7 @@ COMPUTE_ENTRY(COMPUTE_TYPE* __restrict__ packed COMPUTE_LOADS(COMPUTE_PARAMETER)
   unsigned index[COMPUTE_AXES], rest = first;
 #pragma unroll
   for (int axis = last; axis >= 0; axis--) index[axis] = rest % shape[axis], rest /= shape[axis];
+  await_inputs();
   if (rest) return;  // past the end
 
   COMPUTE_LOADS(COMPUTE_LOAD)
@@ -38,6 +46,7 @@ COMPUTE_ENTRY(COMPUTE_TYPE* __restrict__ packed COMPUTE_LOADS(COMPUTE_PARAMETER)
   for (int i = 0; i < COMPUTE_WIDTH; i++) {
     f32& result = results[i];
     COMPUTE_LOADS(COMPUTE_VALUE)
+    COMPUTE_POSITIONS(COMPUTE_POSITION)
     COMPUTE_STEPS
   }
   store<COMPUTE_WIDTH>(packed + first, results);

@@ -24,7 +24,8 @@ def _launch(
         "COMPUTE_WIDTH": width,
         "COMPUTE_WIDTHS": ", ".join(f"e{number}_width = {each}" for number, each in enumerate(widths)),
     }
-    return access.launch(entry, args, ceil_div(expression.size // width, THREADS), THREADS), defines
+    blocks = ceil_div(expression.size // width, THREADS)
+    return access.launch(entry, args, blocks, THREADS, overlaps=True), defines
 
 
 COMPUTER = Computer(Path(__file__).with_name("compute.cu"), _launch, access.require_int_loads)

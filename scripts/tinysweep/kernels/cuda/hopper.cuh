@@ -87,21 +87,37 @@ template <bool K_MAJOR> INLINE unsigned long long describe(unsigned address, int
 #define WGMMA(shape, registers, a_at, b_at, keep_at, a_turn_at, b_turn_at, ...)                              \
   asm volatile("{\n.reg .pred keep;\nsetp.ne.b32 keep, " keep_at ", 0;\nwgmma.mma_async.sync.aligned." shape \
                WGMMA_TYPES " {" registers "}, " a_at ", " b_at ", keep, 1, 1, " a_turn_at ", " b_turn_at ";\n}" \
-               : __VA_ARGS__ : "l"(a), "l"(b), "r"(keep), "n"(int(!A_K_MAJOR)), "n"(int(!B_K_MAJOR)))
+               : __VA_ARGS__ : "l"(a), "l"(b), "r"(keep), "n"(int(!A_IS_K_MAJOR)), "n"(int(!B_IS_K_MAJOR)))
 
-// Starts d = a * b + (keep ? d : 0) for 64 x BN sums and 16 terms.
-INLINE void multiply_async(f32 (&d)[BN / 2], unsigned long long a, unsigned long long b, int keep) {
-#if BN == 64
-  WGMMA("m64n64k16", REGISTERS_0, "%32", "%33", "%34", "%35", "%36", BIND_32(d, 0));
-#elif BN == 128
-  WGMMA("m64n128k16", REGISTERS_0 ", " REGISTERS_1, "%64", "%65", "%66", "%67", "%68", BIND_32(d, 0), BIND_32(d, 32));
-#elif BN == 192
-  WGMMA("m64n192k16", REGISTERS_0 ", " REGISTERS_1 ", " REGISTERS_2, "%96", "%97", "%98", "%99", "%100",
-        BIND_32(d, 0), BIND_32(d, 32), BIND_32(d, 64));
-#else
-  WGMMA("m64n256k16", REGISTERS_0 ", " REGISTERS_1 ", " REGISTERS_2 ", " REGISTERS_3, "%128", "%129", "%130", "%131",
-        "%132", BIND_32(d, 0), BIND_32(d, 32), BIND_32(d, 64), BIND_32(d, 96));
-#endif
+#define WGMMA_FROM_REGISTERS(shape, registers, a_at, b_at, b_turn_at, ...)                                        \
+  asm volatile("wgmma.mma_async.sync.aligned." shape WGMMA_TYPES " {" registers "}, {" a_at "}, " b_at ", 1, 1, 1, " \
+               b_turn_at ";" : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(!B_IS_K_MAJOR)))
+
+#define REGISTERS_01 REGISTERS_0 ", " REGISTERS_1
+#define REGISTERS_012 REGISTERS_01 ", " REGISTERS_2
+#define REGISTERS_0123 REGISTERS_012 ", " REGISTERS_3
+#define BIND_64(d, i) BIND_32(d, i), BIND_32(d, i + 32)
+
+// Starts d = a * b + (keep ? d : 0) for 64 x 2 SUMS sums and 16 terms.
+template <bool A_IS_K_MAJOR, bool B_IS_K_MAJOR, int SUMS>
+INLINE void multiply_async(f32 (&d)[SUMS], unsigned long long a, unsigned long long b, int keep) {
+  if constexpr (SUMS == 32) WGMMA("m64n64k16", REGISTERS_0, "%32", "%33", "%34", "%35", "%36", BIND_32(d, 0));
+  else if constexpr (SUMS == 64) WGMMA("m64n128k16", REGISTERS_01, "%64", "%65", "%66", "%67", "%68", BIND_64(d, 0));
+  else if constexpr (SUMS == 96)
+    WGMMA("m64n192k16", REGISTERS_012, "%96", "%97", "%98", "%99", "%100", BIND_64(d, 0), BIND_32(d, 64));
+  else WGMMA("m64n256k16", REGISTERS_0123, "%128", "%129", "%130", "%131", "%132", BIND_64(d, 0), BIND_64(d, 64));
+}
+
+// Starts d += a * b, where each warp holds its 16 rows of `a` as pieces.cuh does.
+template <bool B_IS_K_MAJOR, int SUMS>
+INLINE void multiply_registers(f32 (&d)[SUMS], const unsigned (&a)[4], unsigned long long b) {
+  if constexpr (SUMS == 32) WGMMA_FROM_REGISTERS("m64n64k16", REGISTERS_0, "%32, %33, %34, %35", "%36", "%37", BIND_32(d, 0));
+  else if constexpr (SUMS == 64)
+    WGMMA_FROM_REGISTERS("m64n128k16", REGISTERS_01, "%64, %65, %66, %67", "%68", "%69", BIND_64(d, 0));
+  else if constexpr (SUMS == 96)
+    WGMMA_FROM_REGISTERS("m64n192k16", REGISTERS_012, "%96, %97, %98, %99", "%100", "%101", BIND_64(d, 0), BIND_32(d, 64));
+  else
+    WGMMA_FROM_REGISTERS("m64n256k16", REGISTERS_0123, "%128, %129, %130, %131", "%132", "%133", BIND_64(d, 0), BIND_64(d, 64));
 }
 
 INLINE void begin_multiplies() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -111,7 +127,7 @@ template <int PENDING> INLINE void await_multiplies() {
 }
 
 // Keeps the compiler from moving a use of the sums to before this point.
-INLINE void pin(f32 (&d)[BN / 2]) {
+template <int SUMS> INLINE void pin(f32 (&d)[SUMS]) {
 #pragma unroll
-  for (int i = 0; i < BN / 2; i++) asm volatile("" : "+f"(d[i])::"memory");
+  for (int i = 0; i < SUMS; i++) asm volatile("" : "+f"(d[i])::"memory");
 }

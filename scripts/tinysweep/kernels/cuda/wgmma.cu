@@ -87,7 +87,7 @@ INLINE void multiply_stage(f32 (&sums)[SUMS], unsigned stage, int consumer, bool
       const unsigned b = stage + PARTS * A_BYTES + (order - a_part) * B_BYTES;
 #pragma unroll
       for (int k = 0; k < BOX; k += 16, keep = true)
-        multiply_async(sums, describe<A_K_MAJOR>(a, k), describe<B_K_MAJOR>(b, k), keep);
+        multiply_async<A_K_MAJOR, B_K_MAJOR>(sums, describe<A_K_MAJOR>(a, k), describe<B_K_MAJOR>(b, k), keep);
     }
   }
   commit_multiplies();

@@ -1,0 +1,139 @@
+"""The families of attention_mma.cu, on the tensor cores, and of attention_fma.cu, which takes everything else."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from pathlib import Path
+
+from tinysweep.core.dtypes import DTYPES, ROUNDINGS
+from tinysweep.core.fused import Attention
+from tinysweep.core.problem import Operand
+from tinysweep.core.program import Limits, Program
+from tinysweep.kernels.cuda import access, card
+from tinysweep.kernels.cuda.card import WARP
+from tinysweep.kernels.cuda.pack import BOX
+from tinysweep.kernels.family import Declined, Defines, Family, Params, specialise
+from tinysweep.kernels.rounding import ceil_div, round_up
+from tinysweep.kernels.scores import attention_buffers, attention_defines
+
+PIECE, QUAD = 16, 4
+LARGEST_HEAD = 256
+CACHED_BYTES = 16 << 20  # of keys and values, which L2 can hold beside the rest
+SPARE_REGISTERS = 28  # beside the scores, the weights and the sums
+CANDIDATES = 8
+
+
+def _factors(problem: Attention) -> dict[str, tuple[Operand, tuple[int, ...]]]:
+    sizes = (problem.queries, problem.depth), (problem.keys, problem.depth), (problem.keys, problem.width)
+    pairs = zip(problem.factors.items(), sizes, strict=True)
+    return {name.upper(): (operand, (*problem.batch, *size)) for (name, operand), size in pairs}
+
+
+def _require_fit(problem: Attention) -> None:
+    if max(problem.depth, problem.width) > LARGEST_HEAD:
+        raise Declined(f"its heads are larger than {LARGEST_HEAD}")
+    results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
+    access.require_reach([*_factors(problem).values(), *results])
+    access.require_int_loads(problem.scores)
+
+
+def _only_scale(problem: Attention) -> float | None:
+    """The positive constant that the scores are the products times, roundings aside."""
+    scale = 1.0
+    for step in problem.scores.steps:
+        numbers = [arg for arg in step.args if not isinstance(arg, str)]
+        if step.op not in ROUNDINGS and (step.op != "mul" or len(numbers) != 1):
+            return None
+        scale *= prod(numbers)
+    return scale if scale > 0 and not problem.scores.loads else None
+
+
+def _blocks(problem: Attention, params: Params) -> int:
+    return prod(problem.batch) * ceil_div(problem.queries, params["BM"])
+
+
+def _program(entry: str, problem: Attention, params: Params, threads: int, shared_bytes: int, own: Defines) -> Program:
+    heads, scale = prod(problem.batch), _only_scale(problem)
+    fitting = CACHED_BYTES // (problem.keys * (problem.depth + problem.width) * DTYPES[problem.key.dtype].bytes)
+    defines = {
+        **params,
+        **attention_defines(problem),
+        **access.output_defines(problem, (4,)),
+        **own,
+        "HEADS_TOGETHER": max(count for count in range(1, min(heads, fitting or 1) + 1) if heads % count == 0),
+        "ONLY_SCALED": int(scale is not None),
+        "SCALE": f"{scale or 1.0!r}f",
+        "SHARED_BYTES": shared_bytes,
+        **({"SCORE": "return acc;"} if scale else {}),
+    }
+    blocks = _blocks(problem, params)
+    launch = access.launch(entry, attention_buffers(problem), blocks, threads, shared_bytes, overlaps=True)
+    return Program(source=specialise(Path(__file__).with_name(f"{entry}.cu"), defines), launches=(launch,))
+
+
+def _mma_bytes(problem: Attention, params: Params) -> int:
+    depth, width = round_up(problem.depth, BOX), round_up(problem.width, BOX)
+    return 2 * (round_up(params["BM"], BOX) * depth + 2 * round_up(params["BN"], BOX) * (depth + width))
+
+
+def _mma_options(problem: Attention, limits: Limits) -> Iterator[tuple[float, Params]]:
+    """Each with a rough time: the waves of blocks, by the products, the softmax and the copies of one."""
+    tilings = [(0, bm, bn) for bm, bn in product((16, 32, 64, 128), (64, 128))]
+    tilings += [(1, bm, bn) for bm, bn in product((64, 128, 192), (64, 128))] * (card.generation(limits) == 90)
+    for warpgroups, bm, bn in tilings:
+        params, threads = {"WARPGROUPS": warpgroups, "BM": bm, "BN": bn}, bm // PIECE * WARP
+        registers = round_up(problem.width, BOX) // 2 + 3 * bn // 4 + SPARE_REGISTERS * (2 - warpgroups)
+        resident = card.resident_blocks(limits, threads, registers, _mma_bytes(problem, params))
+        if resident and registers < 256 and bm < 2 * problem.queries + PIECE and bn < problem.keys + 2 * BOX:
+            step = max(bm, BOX) * (0.5 if warpgroups else 1) * (1 + 64 / resident / bm) + 32
+            waves = ceil_div(_blocks(problem, params), limits.units)
+            yield waves * step * ceil_div(problem.keys, bn) * (bn + 24), {**params, "RESIDENT": min(resident, 3)}
+
+
+def mma_space(problem: Attention, limits: Limits) -> list[Params]:
+    _require_fit(problem)
+    types = {operand.dtype for operand in (*problem.factors.values(), problem.out)}
+    if len(types) > 1 or not DTYPES[problem.out.dtype].tensor_cores:
+        raise Declined("its operands and its result must all be float16, or all bfloat16")
+    if card.generation(limits) < 80:
+        raise Declined(f"it needs the asynchronous copies of sm_80, and this is {limits.arch}")
+    if not (ranked := [params for _, params in sorted(_mma_options(problem, limits), key=lambda pair: pair[0])]):
+        raise Declined("its tiles do not fit the shared memory")
+    return card.shortlist(ranked, lambda params: (params["WARPGROUPS"], params["BM"]), CANDIDATES)
+
+
+def mma_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
+    own: Defines = {"STAGED_TYPE": DTYPES[problem.out.dtype].element, "BFLOAT": int(problem.out.dtype == "bfloat16")}
+    for name, (operand, shape) in _factors(problem).items():
+        terms, rows = (3, 4) if name == "VALUE" else (4, 3)
+        along = terms if operand.strides[terms] == 1 or operand.strides[rows] != 1 else rows
+        own[f"{name}_WIDTH"] = access.vector_width(operand, shape, (along,))
+    return _program("attention_mma", problem, params, params["BM"] // PIECE * WARP, _mma_bytes(problem, params), own)
+
+
+def _fma_bytes(problem: Attention, params: Params) -> int:
+    bm, bn, depth = params["BM"], params["BN"], round_up(problem.depth, QUAD)
+    return 4 * (bm * (depth + bn) + bn * ((depth | QUAD) + round_up(problem.width, WARP)))
+
+
+def fma_space(problem: Attention, limits: Limits) -> list[Params]:
+    """The most queries in a block that still keep half the multiprocessors busy come first."""
+    _require_fit(problem)
+    options: list[Params] = []
+    for threads, bm in ((256, 64), (128, 32), (128, 16), (128, 8), (256, 16), (128, 4)):
+        held = 64 * threads // (problem.depth + problem.width)  # keys, on their way in registers
+        tilings = ({"THREADS": threads, "BM": bm, "BN": bn} for bn in (128, 64, 32) if bn <= max(held, WARP))
+        usable = (each for each in tilings if each["BN"] < problem.keys + 2 * WARP)
+        options += [each for each in usable if _fma_bytes(problem, each) <= limits.local_bytes][:1]
+    if not options:
+        raise Declined("its tiles do not fit the shared memory")
+    return sorted(options, key=lambda params: -min(_blocks(problem, params), limits.units // 2))[: CANDIDATES // 2]
+
+
+def fma_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
+    widths = {name: access.vector_width(*factor, (4,)) for name, factor in _factors(problem).items()}
+    own: Defines = {f"{name}_WIDTH": min(width, QUAD) for name, width in widths.items()}
+    return _program("attention_fma", problem, params, params["THREADS"], _fma_bytes(problem, params), own)
+
+
+FAMILIES = (Family("attention_mma", mma_space, mma_build), Family("attention_fma", fma_space, fma_build))
