@@ -15,6 +15,7 @@ from tinysweep.devices.cuda.compiler import compile_cuda, find_nvrtc
 from tinysweep.devices.cuda.launcher import CudaLauncher
 from tinysweep.devices.launcher import GUARD, Call
 from tinysweep.kernels import cuda
+from tinysweep.kernels.cuda import card
 from tinysweep.kernels.family import Declined
 
 FAMILIES = {family.name: family for family in cuda.FAMILIES}
@@ -90,6 +91,8 @@ def test_every_problem_gets_candidates_and_all_fit_the_card(label, arch):
     for name, params in found:
         for launch in build(name, problem, limits, params).launches:
             assert launch.shared_bytes <= limits.local_bytes
+            if launch.overlaps and card.generation(limits) >= 90 and launch.global_size[0] <= limits.units:
+                assert card.resident_blocks(limits, 32, 32, launch.shared_bytes) == 1
             assert prod(launch.local_size) <= limits.local_threads
         assert arch == "sm_90" or not params.get("CLUSTER")
 

@@ -8,7 +8,7 @@ import numpy as np
 from tinysweep.graph.ast import Ast
 from tinysweep.graph.evaluate import Evaluation
 
-PROBES = np.concatenate([np.linspace(-9, 9, 181), [-40, 40]])
+PROBES = np.concatenate([np.linspace(-9, 9, 181), [-6e4, -300, -40, 40, 300, 6e4]])
 GELU = np.array([x * (1 + erf(x / sqrt(2))) / 2 for x in PROBES])
 FEWEST_NODES, MOST_NODES = 20, 60
 TOLERANCE = 1e-6  # tinygrad's erf is within this; the form with tanh is not
