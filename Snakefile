@@ -33,6 +33,7 @@ rule all:
     input:
         paths.report,
         paths.winners,
+        tinysweep.weights,
 
 
 include: "rules/prepare.smk"

@@ -82,6 +82,17 @@ def test_an_export_builds_without_a_warning_runs_checks_itself_and_loads(net, tm
     assert "weights.bin: the weights file is truncated" in run(folder / "example", "--check", status=1)
 
 
+def test_gcc_builds_tinygrads_kernels_on_any_dtype(lab):
+    lab.workload("""
+        x, n = normal(8, 16, dtype="float16"), given(range(16), "uint8")
+        inputs = {"x": x, "n": n}
+        def build(): return [x.exp() @ x.T, x > 0, x.argmax(), (x * n).sum().double(), n // 3, x[:0]]
+    """).sweep()
+    lab.time()
+    make(folder := exported(lab, lab.folder / "model"))
+    assert run(folder / "example", "--check").count(": right") == 6
+
+
 @on_the_cpu
 @pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])
 def test_it_is_clean_under_the_sanitizers(net, tmp_path, sanitizer):

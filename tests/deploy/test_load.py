@@ -114,6 +114,15 @@ def test_a_model_that_is_dropped_leaves_no_thread_and_no_mapping(net):
     assert held()[1] == []
 
 
+def test_calls_leave_nothing_behind(net):
+    model, given = tinysweep.load(net.paths.out), fresh_inputs()
+    model(**given)
+    before = psutil.Process().memory_info().rss
+    for _ in range(2000):
+        model(**given)
+    assert psutil.Process().memory_info().rss - before < 2000 * 1024  # a call's outputs are 18 KB
+
+
 def test_it_needs_no_tinygrad_snakemake_or_pandas_and_no_writable_home(net, tmp_path):
     (home := tmp_path / "home").touch()
     script = f"""if True:

@@ -17,7 +17,7 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--workload", help="may be left out where there is one")
     parser.add_argument("--device", help="may be left out where there is one")
     parser.add_argument("--target", help=f"{', '.join(INSTRUCTION_SETS)}, or a GPU's sm_NN (default: as it was tuned)")
-    parser.add_argument("--prefix", help="of the C names (default: the workload's name)")
+    parser.add_argument("--prefix", help="of the C names (default: model_WORKLOAD)")
     parser.add_argument("--relaxed", action="store_true", help="admit winners that round differently")
     options = parser.parse_args(arguments)
     (plan, weights), folder = find_plan(options.results, options.workload, options.device), options.output.expanduser()

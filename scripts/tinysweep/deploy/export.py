@@ -40,9 +40,9 @@ def _shape(port: Port) -> tuple[int, ...]:
 def _prefix(plan: Plan, given: str | None) -> str:
     if given is not None and not IDENTIFIER.fullmatch(given):
         raise UserError(f"the prefix {given!r} should be a letter, and then letters, digits and underscores")
-    plain = given or re.sub(r"\W", "_", plan.workload, flags=re.ASCII)
-    # The runtime's own functions start with `runtime_`.
-    return plain if IDENTIFIER.fullmatch(plain) and plain != "runtime" else f"model_{plain}"
+    # A workload's name alone could meet the C library's, as in `timer_create` or `W_OK`.
+    plain = re.sub(r"\W", "_", plan.workload, flags=re.ASCII)
+    return given or (plain if plain.startswith("model") else f"model_{plain}")
 
 
 def _cpu_kernels(plan: Plan, names: dict[str, str], prefix: str) -> Iterator[tuple[str, str]]:

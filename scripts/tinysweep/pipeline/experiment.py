@@ -10,6 +10,7 @@ from tinysweep.config.strategies import SourceDef
 from tinysweep.config.workloads import ConvDef, MatmulDef, TorchDef, WorkloadDef
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
+from tinysweep.core.plan import Plan
 from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Regions, Rounds, Run, Schedule, Sweep, Timing
 from tinysweep.devices.target import Identity
 from tinysweep.kernels.family import specialise
@@ -194,6 +195,7 @@ class Experiment:
             yield Peers, paths.peers(device, workload), self.key("peers", device, workload)
             yield Rounds, paths.rounds(device, workload), self.key("time", device, workload)
             yield Timing, paths.timing(device, workload), self.key("plan", device, workload)
+            yield Plan, paths.plan(device, workload), self.key("plan", device, workload)
             if self.fusing(device, workload):
                 yield Regions, paths.regions(device, workload), self.key("regions", device, workload)
             for name in strategies:

@@ -168,6 +168,9 @@ class Workflow:
     def timings_of(self, device: str) -> Callable[[Wildcards], list[Path]]:
         return lambda _: [self.paths.timing(device, workload) for workload in self._experiment(device).sweeps[device]]
 
+    def weights(self, wildcards: Wildcards) -> list[Path]:
+        return [self.paths.weights(device, name) for device, names in self.run.sweeps.items() for name in names]
+
     def programs(self, wildcards: Wildcards) -> list[Path]:
         """Of every workload on a device that has a runtime."""
         defined = self.settings.device_defs
