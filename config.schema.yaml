@@ -1419,6 +1419,13 @@ properties:
     - {type: integer}
     - {pattern: '[,x×]', type: string}
     - {type: 'null'}
+  budget:
+    anyOf:
+    - minimum: 0
+      pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+      type: [number, string]
+    - {type: 'null'}
+    description: for all strategies, on each workload and device, in place of their own
   timing:
     anyOf:
     - {$ref: '#/$defs/TimingSettings'}

@@ -11,7 +11,7 @@ rule sweep:
         cases=paths.cases("{device}", "{workload}"),
         regions=tinysweep.regions,
         region_cases=tinysweep.region_cases,
-        earlier=tinysweep.earlier_sweeps,  # the default's, to beat
+        earlier=tinysweep.earlier_sweeps,  # the default's, to beat; and under a budget, those that took of it
         files=tinysweep.strategy_files,  # the user's kernel or rules, which `params.strategy` names
     output:
         sweep=paths.sweep("{device}", "{workload}", "{strategy}"),
@@ -23,6 +23,7 @@ rule sweep:
         **tinysweep.resources(timed=True),
     params:
         strategy=tinysweep.strategy,
+        budget=tinysweep.budget,
         timing=tinysweep.timing("sweep"),
         key=tinysweep.key("sweep"),
         journal=tinysweep.journal,
@@ -31,9 +32,9 @@ rule sweep:
     shell:
         "python3 -P -m tinysweep.pipeline.jobs sweep --name {wildcards.strategy:q} --probe {input.probe:q}"
         " --schedule {input.schedule:q} --cases {input.cases:q} --regions {input.regions:q}"
-        " --region-cases {input.region_cases:q} --earlier {input.earlier:q} --timing {params.timing:q}"
-        " --key {params.key} --journal {params.journal:q} --mem-mb {resources.mem_mb} --output {output.sweep:q}"
-        " --log {log:q} --strategy - <<< {params.strategy:q}"
+        " --region-cases {input.region_cases:q} --earlier {input.earlier:q} --budget {params.budget:q}"
+        " --timing {params.timing:q} --key {params.key} --journal {params.journal:q} --mem-mb {resources.mem_mb}"
+        " --output {output.sweep:q} --log {log:q} --strategy - <<< {params.strategy:q}"
 
 
 rule peers:

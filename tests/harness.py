@@ -100,7 +100,7 @@ class Lab:
     def sweep(self):
         """Runs the jobs up to the sweeps, and gives each strategy's record."""
         self.schedule()
-        return {strategy: self.jobs.sweep(strategy) for strategy in self.planned.sweeps[self.device][self.name]}
+        return {strategy: self.jobs.sweep(strategy) for strategy in self.planned.in_order(self.device, self.name)}
 
     def rows(self):
         """The last strategy's rows on a workload of one kernel, by config without its CASE=."""

@@ -27,7 +27,8 @@ print(time.perf_counter() - start, open("/proc/self/status").read().partition("V
 """
 STARTS = {
     "load": "import tinysweep, numpy; tinysweep.load(*sys.argv[1:3])(**numpy.load(sys.argv[4]))",
-    "ONNX Runtime": "import onnxruntime as o, numpy; o.InferenceSession(sys.argv[3]).run(None, {**numpy.load(sys.argv[4])})",
+    "ONNX Runtime": "import onnxruntime, numpy; "
+    "onnxruntime.InferenceSession(sys.argv[3]).run(None, {**numpy.load(sys.argv[4])})",
 }
 
 

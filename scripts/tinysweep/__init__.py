@@ -8,16 +8,18 @@ from tinysweep.core.errors import UserError
 if TYPE_CHECKING:
     from tinysweep.bridge.capture import capture
     from tinysweep.bridge.onnx.runner import load_onnx
+    from tinysweep.bridge.patches import compiling
     from tinysweep.config.files import SNAKEFILE
     from tinysweep.deploy.load import load
     from tinysweep.deploy.tuned import tuned
 
 __version__ = "0.1.0"
-__all__ = ["SNAKEFILE", "UserError", "capture", "load", "load_onnx", "tuned"]
+__all__ = ["SNAKEFILE", "UserError", "capture", "compiling", "load", "load_onnx", "tuned"]
 
 # Imported on first use, since planning and analysis must not load tinygrad.
 _HOMES = {
     "capture": "bridge.capture",
+    "compiling": "bridge.patches",
     "load": "deploy.load",
     "load_onnx": "bridge.onnx.runner",
     "tuned": "deploy.tuned",

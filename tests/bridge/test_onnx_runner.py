@@ -136,8 +136,8 @@ def test_a_model_loads_and_runs_where_no_cache_can_be_written(tmp_path):
     home.touch()  # nothing can be made under a file, even by root
     program = f"""if True:
         import numpy, tinysweep
-        from tinysweep.bridge.patches import compilers_mended
-        with compilers_mended():
+        from tinysweep.bridge.patches import compiling
+        with compiling():
             print(tinysweep.load_onnx({path!r})({{"x": numpy.ones((1, 4, 8, 8), "f")}})["y"].numpy().shape)
     """
     variables = {"HOME": str(home), "PATH": os.environ["PATH"], "PYTHONPATH": str(PACKAGE.parent)}

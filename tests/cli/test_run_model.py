@@ -15,7 +15,8 @@ from tinysweep.deploy.winners import load_winners
 @pytest.fixture(autouse=True)
 def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("my net.onnx", "model.py", "model.pkl", "step.pkl", "net.thneed"):
+    write_onnx(tmp_path / "my net.onnx", "(float[1, n] x) => (float[1, n] y) { y = Relu(x) }", {})
+    for name in ("model.py", "model.pkl", "step.pkl", "net.thneed"):
         (tmp_path / name).touch()
 
 
@@ -30,7 +31,7 @@ def test_each_file_becomes_a_workload_and_the_rest_goes_to_snakemake(tmp_path):
     kinds = {name: settings.workload_defs[name].kind for name in settings.workloads}
     assert kinds == {"my_net": "onnx", "model": "python", "step": "jit"}
     assert settings.workload_defs["my_net"].shapes == {"x": (1, 8)}
-    assert settings.strategy_defs["search"].total_seconds
+    assert settings.budget
     assert rest == ["-n", "figures"]
 
 
@@ -59,6 +60,8 @@ def test_arguments_without_a_model_are_left_alone():
         (["lost.onnx"], "no such file"),
         (["model.py", "--shape", "x=1"], r"goes with an \.onnx file"),
         (["my net.onnx", "--shape", "1x8"], "a name and its sizes"),
+        (["my net.onnx"], "give its sizes.*--shape x=1x1"),
+        (["my net.onnx", "--shape", "x=2x8"], "does not fit"),
     ],
 )
 def test_a_slip_gets_one_message(arguments, message):

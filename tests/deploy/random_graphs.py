@@ -15,7 +15,7 @@ from tinygrad import Tensor, TinyJit
 from tinygrad.helpers import NO_MEMORY_PLANNER
 
 import tinysweep
-from tinysweep.bridge.patches import compilers_mended
+from tinysweep.bridge.patches import compiling
 from tinysweep.bridge.substitution.cover import Cover
 
 SHAPE = 1, 8, 4, 8  # every value has it, so that few distinct kernels make many graphs
@@ -123,5 +123,5 @@ def check(seeds):
 
 
 if __name__ == "__main__":
-    with compilers_mended():
+    with compiling():
         print(json.dumps(check(map(int, sys.argv[1:]))))

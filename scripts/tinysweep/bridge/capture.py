@@ -17,7 +17,7 @@ from tinygrad.engine.realize import run_linear
 from tinygrad.nn.state import get_parameters, get_state_dict
 from tinygrad.uop.ops import UOp
 
-from tinysweep.bridge.patches import compilers_mended
+from tinysweep.bridge.patches import compiling
 from tinysweep.bridge.sources import following_sources
 from tinysweep.bridge.substitution.hooks import unsubstituted
 from tinysweep.bridge.tracing import Trace, contents, single_buffer, storable
@@ -85,7 +85,7 @@ def capture(function: Callable[..., Any], /, *inputs: Any, **named_inputs: Any) 
         function = partial(jit, *function.args, **function.keywords)  # a method, bound to the real __call__
     trace = Trace(running=True)
     given = {f"input{place}": value for place, value in enumerate(inputs)} | named_inputs
-    with _one_at_a_time, compilers_mended(), _without_jits():
+    with _one_at_a_time, compiling(), _without_jits():
         tensors = _realised(
             get_state_dict({k: v for k, v in given.items() if isinstance(v, Tensor | list | tuple | dict)})
         )

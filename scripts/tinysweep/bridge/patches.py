@@ -72,7 +72,7 @@ def mended(device: DeviceDef) -> ExitStack:
 
 @shared
 @contextmanager
-def compilers_mended() -> Iterator[None]:
+def compiling() -> Iterator[None]:
     """A clang or an NVRTC that tinygrad can find for itself is left alone."""
     avoid_unwritable_caches()
     missing = [] if shutil.which(os.environ.get("CC", "clang")) else ["CPU"]

@@ -9,7 +9,7 @@ from tinysweep import __version__
 from tinysweep.core.errors import UserError
 
 COMMANDS = {
-    "run": "run the workflow; other arguments go to Snakemake",
+    "run": "tune a model, or run the config's experiment",
     "init": "write a short, commented config",
     "devices": "show what works here, and what to install for the rest",
     "kernels": "list a workload's kernels",

@@ -10,6 +10,7 @@ from typing import Any
 from tinysweep.config.model_files import model_workload, stem_name
 from tinysweep.config.reading import validated
 from tinysweep.config.settings import Settings
+from tinysweep.config.workloads import OnnxDef, WorkloadDef
 from tinysweep.core.errors import Damaged, UserError
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run, Schedule
@@ -19,14 +20,8 @@ OPTIONS = {
     "inputs": (["onnx", "thneed"], "--inputs goes with an .onnx or a .thneed file"),
 }
 TAKE_A_SCRIPT = ("-s", "--snakefile", "--jobscript", "--js")  # Snakemake's
-# A model can have hundreds of kernels, so the budgets are for the whole of it.
-TUNING = {
-    "strategies": ["library", "search"],
-    "strategy_defs": {
-        "library": {"total_seconds": 180, "cap_seconds": 30},
-        "search": {"total_seconds": 360, "cap_seconds": 30},
-    },
-}
+# A model can have hundreds of kernels, so one budget is for the whole of it.
+TUNING = {"strategies": ["library", "search"], "budget": 90}
 RECORDED_TUNING = {
     "strategies": ["local_sizes"],
     "strategy_defs": {"local_sizes": {"total_seconds": 180, "cap_seconds": 10}},
@@ -54,6 +49,7 @@ def _holders(paths: Paths, name: str) -> Iterator[Mapping[str, Any]]:
 def named_apart(workloads: Mapping[str, dict[str, Any]], out: object) -> dict[str, dict[str, Any]]:
     """Another file of the same name, or the same file at another shape, gets a number, and replaces no result."""
     settings, named = validated(Settings, {"out": out, "workload_defs": workloads}, "the config"), {}
+    _check_shapes(settings.workload_defs)
     for wanted, definition in workloads.items():
         origin = _origin(settings.workload_defs[wanted].model_dump(mode="json"))
         free = (name for name in _numbered(stem_name(Path(definition["path"]))) if name not in named)
@@ -67,6 +63,7 @@ def split_models(arguments: Sequence[str]) -> tuple[dict[str, dict[str, Any]], l
     parser = argparse.ArgumentParser("tinysweep run MODEL", add_help=False, allow_abbrev=False)
     parser.add_argument("--shape", action="append", default=[], metavar="NAME=SIZES")
     parser.add_argument("--inputs", metavar="FILE.npz")
+    parser.add_argument("--budget", metavar="SECONDS")
     options, words = parser.parse_known_args(arguments)
     workloads, rest = dict[str, dict[str, Any]](), []
     for before, word in zip(["", *words], words, strict=False):
@@ -88,7 +85,20 @@ def split_models(arguments: Sequence[str]) -> tuple[dict[str, dict[str, Any]], l
             raise UserError(usage)
         for definition in takers if given[key] else ():
             definition[key] = given[key]
-    return workloads, rest
+    end = rest.index("--") if "--" in rest else len(rest)
+    return workloads, [*rest[:end], *[f"--config=budget={options.budget}"] * (options.budget is not None), *rest[end:]]
+
+
+def _check_shapes(workloads: Mapping[str, WorkloadDef]) -> None:
+    """At once, and not after the device has been probed."""
+    for name, definition in workloads.items():
+        if isinstance(definition, OnnxDef):
+            from tinysweep.graph.onnx_inputs import given_inputs
+
+            try:
+                given_inputs(definition, {})
+            except UserError as error:
+                raise UserError(f"{name}: {error}") from None
 
 
 def model_config(workloads: Mapping[str, dict[str, Any]], own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -97,6 +107,7 @@ def model_config(workloads: Mapping[str, dict[str, Any]], own: Sequence[Mapping[
     recorded = all(definition["kind"] == "thneed" for definition in workloads.values())
     if recorded and not any("devices" in each for each in own):
         config["devices"] = ["cl"]  # `auto` would pass over a driver for the CPU
-    if not any(key in each for each in own for key in TUNING):
-        config |= RECORDED_TUNING if recorded else TUNING
+    if not any(key in each for each in own for key in ("strategies", "strategy_defs")):
+        tuning = RECORDED_TUNING if recorded else TUNING
+        config |= {key: value for key, value in tuning.items() if not any(key in each for each in own)}
     return config

@@ -20,6 +20,45 @@ from tinysweep.core.records import write_atomically
 
 FLAGS = ("--rerun-incomplete", "--scheduler", "greedy")
 SWITCHES = ("-F", "--forceall", "-f", "--force", "-n", "--dry-run", "-k", "--keep-going")
+# Any other flag may ask for something that only Snakemake's own output shows.
+DISPLAYED = (
+    "-F",
+    "--forceall",
+    "-f",
+    "--force",
+    "-k",
+    "--keep-going",
+    "--cores",
+    "-c",
+    "--config",
+    "--configfile",
+    "--",
+)
+HELP = """\
+usage: tinysweep run [MODEL ...] [TARGET ...] [OPTION ...]
+
+Finds, verifies and times the fastest version of each model. If it is interrupted, the same command carries on.
+
+  MODEL                   an .onnx, .pt2, .py, .pkl or .thneed file; without one, the config's workloads
+  --shape NAME=SIZES      an ONNX input's shape, as input_ids=1x128, or one dimension's size; may be repeated
+  --inputs FILE.npz       real inputs, by name
+  --budget SECONDS        for the search on each model and device; 0 takes first choices, and more carries on
+  --configfile FILE       your own config, which `tinysweep init` starts
+  --config KEY=VALUE ...  as devices=cpu,cuda or out=results/mine
+  --cores N               for the jobs that time nothing (4)
+  --slurm                 submit the jobs to a cluster
+  -n                      list what would run
+  -k                      go on with the other workloads when one fails
+  -F                      measure again
+
+  TARGET                  without one, everything but `export` and `paper`
+    winners               the file that tinysweep.tuned applies
+    export                each model as a C library
+    sweep_DEVICE          one device's measurements
+    tables, figures       from what is stored, with no measuring
+    paper                 the figures of the published results
+
+Other options go to Snakemake: see `snakemake --help`."""
 
 
 def _writable(folder: Path) -> bool:
@@ -69,7 +108,12 @@ def _with_executor(arguments: Sequence[str]) -> list[str]:
 
 
 def main(arguments: Sequence[str]) -> int:
+    if {"-h", "--help"} & set(arguments):
+        print(HELP)
+        return 0
     arguments = _with_executor(snakemake_arguments(arguments))
+    if all(word.partition("=")[0] in DISPLAYED for word in arguments if word.startswith("-")):
+        arguments, os.environ["TINYSWEEP_DISPLAY"] = ["--logger=tinysweep", *arguments], "1"
     if not _writable(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()):
         os.environ["XDG_CACHE_HOME"] = str(Path(".snakemake/cache").absolute())
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE, *FLAGS]

@@ -75,6 +75,7 @@ File = Annotated[Path, AfterValidator(_existing_file)]
 Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
 Index = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 Amount = Annotated[float, BeforeValidator(_number), Field(gt=0)]
+Seconds = Annotated[float, BeforeValidator(_number), Field(ge=0)]
 
 
 def _choices(annotation: object) -> list[object]:

@@ -12,7 +12,7 @@ from tinysweep.config.devices import TARGETS, DeviceDef, TimingSettings
 from tinysweep.config.figures import FigureSettings
 from tinysweep.config.reading import validated
 from tinysweep.config.rules import load_rules
-from tinysweep.config.section import Many, Name, Only, Section, file_hint, lower, nearest
+from tinysweep.config.section import Many, Name, Only, Seconds, Section, file_hint, lower, nearest
 from tinysweep.config.strategies import Budgeted, DefaultDef, OptsDef, RulesDef, StrategyDef
 from tinysweep.config.workloads import WorkloadDef
 from tinysweep.core.errors import UserError
@@ -41,6 +41,7 @@ class Settings(Section):
     devices: Many[Name] = ("auto",)
     workloads: Many[Name] = ()
     strategies: Many[Name] = ()
+    budget: Seconds | None = None  # for all strategies, on each workload and device, in place of their own
     timing: TimingSettings = Field(default_factory=TimingSettings)
     figures: FigureSettings = Field(default_factory=FigureSettings)
     device_defs: dict[Name, DeviceDef] = Field(default_factory=dict)

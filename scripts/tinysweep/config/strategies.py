@@ -12,7 +12,7 @@ from tinysweep.config.arithmetic import calculate
 from tinysweep.config.rules import SHIPPED
 from tinysweep.config.section import Amount, Count, Definition, File, Index, Many, Name, Only, Section, listed
 from tinysweep.core.opts import MAX_GRID, expand
-from tinysweep.core.program import Arithmetic
+from tinysweep.core.program import Arithmetic, Frozen
 
 
 def _identifier(text: str) -> str:
@@ -68,6 +68,14 @@ class Budgeted(Strategy):
     total_seconds: Amount | None = None  # instead: for a whole workload, shared by each kernel's part of its time
     cap_seconds: Amount | None = None  # the most of `total_seconds` that one kernel may take
     as_long_as: Name | None = None  # instead: for each kernel, the time that another strategy took
+
+
+class Budget(Frozen):
+    """The config's `budget`, as one strategy gets it."""
+
+    seconds: float  # for all the strategies
+    later: int  # how many follow this one
+    hints: Path  # a cache: for each kernel's key, the library's best config so far
 
 
 class DefaultDef(Strategy):

@@ -51,5 +51,8 @@ class Paths:
     def region_cases(self, device: str, workload: str) -> Path:
         return self.work / device / workload / "region_cases"
 
+    def hints(self, device: str) -> Path:
+        return self.work / "hints" / device
+
     def journal(self, record: Path) -> Path:
         return self.journals / record.relative_to(self.records).with_suffix(".jsonl")

@@ -264,6 +264,8 @@ class Sweep(Record):
     finalists: tuple[Entry, ...] = ()
     cut_short: tuple[int, ...] = ()  # kernels whose search was ended by its budget
     notes: tuple[str, ...] = ()  # for the user: why a kernel got no candidates, which rules matched
+    budget: float | None = None  # the config's, for all strategies
+    seconds: float = 0  # what this one took of it
 
 
 class Peers(Record):

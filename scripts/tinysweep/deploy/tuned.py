@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tinysweep.bridge.patches import compilers_mended
+from tinysweep.bridge.patches import compiling
 from tinysweep.bridge.substitution.blocks import Applied
 from tinysweep.bridge.substitution.calls import Substitution
 from tinysweep.bridge.substitution.choice import choose
@@ -41,7 +41,7 @@ def tuned(
     Raises UserError if the winners are for another instruction set or tinygrad. Warns if no winner was used.
     """
     winners = load_winners(Path(path).expanduser())
-    with compilers_mended():
+    with compiling():
         name, runtimes = choose(winners, device, host.checked_threads(threads), path)
         chosen = winners.devices[name]
         host.warn_of_sibling(path, chosen.hardware, runtimes.hardware(), stacklevel=3)

@@ -33,3 +33,7 @@ def offers(problem: Matmul | Conv | FusedProblem, limits: Limits) -> tuple[list[
         except Declined as reason:
             reasons.append(f"{family.name}: {reason}")
     return [offer for turn in zip_longest(*spaces) for offer in turn if offer], reasons
+
+
+def config_of(family: Family, params: Params) -> str:
+    return " ".join([family.name, *(f"{name}={value}" for name, value in params.items())])

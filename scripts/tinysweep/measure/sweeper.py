@@ -12,8 +12,9 @@ from tinysweep.core.digits import duration
 from tinysweep.core.errors import check_room
 from tinysweep.core.opts import Opts
 from tinysweep.core.program import Program
-from tinysweep.core.records import DEFAULT, Cache, Entry, Kernel, Measurement, Probe, Region
+from tinysweep.core.records import DEFAULT, Cache, Entry, Kernel, Measurement, Probe
 from tinysweep.measure.journal import Journal
+from tinysweep.measure.standings import fastest_us
 from tinysweep.measure.timing.checked import Conditions
 from tinysweep.measure.timing.sampling import LONG_US, SLOW_US
 from tinysweep.measure.timing.verdict import cost
@@ -29,18 +30,11 @@ BEHIND, FAR_BEHIND = 1.5, 2
 CANDIDATES_PER_BUILDER = 3  # in one turn of compiling, before the runner has its turn
 COMPILING_SHARE = 0.95  # of a budget: the rest is for timing what has been compiled
 CHECKED_LAUNCHES = 5
+Report = Callable[[Measurement], None]
 
 
 class OutOfTime(Exception):
     """Ends a strategy's work on a kernel. What it has measured stands."""
-
-
-def fastest_us(kernel: Kernel, probe: Probe, cache: Cache) -> float:
-    """The least time that the probed ceilings allow with plain arithmetic."""
-    peak = probe.peak_gflops.get(kernel.dtype) if kernel.problem or isinstance(kernel, Region) else None
-    in_memory = cache == "cold" or kernel.bytes > 4 * max(probe.limits.cache_bytes, default=0)
-    bandwidth = probe.bandwidth_gbps if in_memory else probe.cache_gbps
-    return max(kernel.flops / peak if peak else 0, kernel.bytes / bandwidth if bandwidth else 0) / 1e3
 
 
 @dataclass(frozen=True)
@@ -57,6 +51,7 @@ class Setting:
     default: Measurement | None = None
     seconds: float | None = None
     earlier: Sequence[tuple[Kernel, Measurement]] = ()  # this strategy's best on the kernels before
+    spent_s: float = 0  # its clock starts here, or where its own journal ends
 
 
 class Screened(NamedTuple):
@@ -68,24 +63,26 @@ class Screened(NamedTuple):
 
 
 class Sweeper:
-    def __init__(
-        self, setting: Setting, workers: Workers, journal: Journal, report: Callable[[Measurement], None]
-    ) -> None:
+    def __init__(self, setting: Setting, workers: Workers, journal: Journal, note: Report, report: Report) -> None:
+        """`note` hears of every row, and `report` of those that are not from the journal."""
         self.setting, self.kernel, self.limits = setting, setting.kernel, setting.probe.limits
-        self._workers, self._journal, self._report = workers, journal, report
+        self.workers, self._journal, self._note, self._report = workers, journal, note, report
         self.notes: list[str] = []
         prefix = f"{self.kernel.index} "
-        self._journalled = {k.removeprefix(prefix): v for k, v in journal.replayed.items() if k.startswith(prefix)}
+        self.journalled = {k.removeprefix(prefix): v for k, v in journal.replayed.items() if k.startswith(prefix)}
         self.rows: dict[str, Measurement] = {}
         self._codes = {setting.default.code: DEFAULT} if setting.default and setting.default.code else {}
         self._leaders: dict[str, tuple[Candidate, Binary | None]] = {}  # the best few, by config
         self._screened: Screened | None = None
         self._best_us = float("inf")
-        self._started = time.monotonic() - max((row["elapsed_s"] for row in self._journalled.values()), default=0)
+        self.prebuilt: dict[str, Binary | Refusal | Failure | None] = {}  # by config
+        self._started = time.monotonic() - max(
+            [setting.spent_s, *(row["elapsed_s"] for row in self.journalled.values())]
+        )
 
     @property
     def builders(self) -> int:
-        return len(self._workers.builders)
+        return len(self.workers.builders)
 
     @property
     def width(self) -> int:
@@ -97,11 +94,11 @@ class Sweeper:
         return time.monotonic() - self._started
 
     def axes(self, opts: Opts = ()) -> tuple[Axis, ...] | None:
-        axes: tuple[Axis, ...] | None = self._workers.builders[0].call("axes", self.setting.case, opts)
+        axes: tuple[Axis, ...] | None = self.workers.builders[0].call("axes", self.setting.case, opts)
         return axes
 
     def beam_moves(self, opts: Opts) -> list[Opts]:
-        moves: list[Opts] = self._workers.builders[0].call("beam_moves", self.setting.case, opts)
+        moves: list[Opts] = self.workers.builders[0].call("beam_moves", self.setting.case, opts)
         return moves
 
     def program(self, tiling: Tiling) -> Program | None:
@@ -109,9 +106,9 @@ class Sweeper:
         built = self._binary(Candidate("", tiling), None)
         return built.program if built else None
 
-    def _has_time(self, share: float = 1) -> bool:
-        """The first candidate is always tried, and time is kept back for a full launch of the best screened one."""
-        if self.setting.seconds is None or not self.rows:
+    def _is_within(self, share: float = 1) -> bool:
+        """Of its budget. Time is kept back for a full launch of the best screened candidate."""
+        if self.setting.seconds is None:
             return True
         owed_us = self._screened.estimate_us if self._screened else 0
         owed_s = owed_us * (1 if owed_us >= SLOW_US else CHECKED_LAUNCHES) / 1e6
@@ -121,11 +118,12 @@ class Sweeper:
         """Raises OutOfTime when the budget ends first."""
         results, source = [], iter(candidates)
         while turn := list(islice(source, self.width)):
-            fresh = [c for c in turn if c.config not in self._journalled and c.config not in self.rows]
-            built = self._build([c for c in fresh if not isinstance(c.recipe, Invalid)])
+            fresh = [c for c in turn if c.config not in self.journalled and c.config not in self.rows]
+            built = {c.config: self.prebuilt.pop(c.config) for c in fresh if c.config in self.prebuilt}
+            built |= self._build([c for c in fresh if not isinstance(c.recipe, Invalid) and c.config not in built])
             for candidate in turn:
-                if candidate.config in self._journalled:
-                    self._keep(candidate, None, Measurement.model_validate(self._journalled.pop(candidate.config)))
+                if candidate.config in self.journalled:
+                    self._keep(candidate, None, Measurement.model_validate(self.journalled.pop(candidate.config)))
                 elif candidate.config not in self.rows:
                     self._try(candidate, built.get(candidate.config))
             if any(candidate.config not in self.rows for candidate in turn):
@@ -138,7 +136,9 @@ class Sweeper:
         flops = self.kernel.flops if default and cost(default) >= PREVIEW_FROM_US else 0
         known = frozenset(code for code, config in self._codes.items() if config == DEFAULT)
         tasks = [(self.setting.case, candidate.recipe, known, flops) for candidate in candidates]
-        outcomes = self._workers.build(tasks, lambda: self._has_time(COMPILING_SHARE))
+        sure = 0 if self.rows or self.journalled else self.builders  # the first is always tried
+        outcomes = self.workers.build(tasks[:sure])
+        outcomes += self.workers.build(tasks[sure:], lambda: self._is_within(COMPILING_SHARE))
         return {candidate.config: outcome for candidate, outcome in zip(candidates, outcomes, strict=True)}
 
     def _conditions(self) -> Conditions:
@@ -154,7 +154,7 @@ class Sweeper:
         config = candidate.config
         if isinstance(candidate.recipe, Invalid):
             row = Measurement(config=config, status="invalid", detail=str(candidate.recipe))
-        elif built is None or not self._has_time():
+        elif built is None or (self.rows and not self._is_within()):
             return
         elif isinstance(built, Failure):
             row = Measurement(config=config, status=built.status, detail=str(built))
@@ -176,14 +176,14 @@ class Sweeper:
         )
         try:
             if screen and built.preview:
-                estimate: float | Measurement = self._workers.runner.call("preview", *task)
+                estimate: float | Measurement = self.workers.runner.call("preview", *task)
                 if isinstance(estimate, Measurement):
                     return estimate
                 # A search cannot afford long launches, so only its last best gets one.
                 if estimate > conditions.give_up_us or (self.setting.seconds is not None and estimate > LONG_US):
                     detail = f"1/{1 / built.preview.fraction:.0f} of its grid predicts about {duration(estimate)}"
                     return Measurement(config=config, status="too_slow", detail=detail, estimate_us=estimate)
-            row: Measurement = self._workers.runner.call("measure", *task)
+            row: Measurement = self.workers.runner.call("measure", *task)
         except Failure as failure:
             return Measurement(config=config, status=failure.status, detail=str(failure))
         return row
@@ -207,6 +207,7 @@ class Sweeper:
 
     def _keep(self, candidate: Candidate, built: Binary | None, row: Measurement) -> None:
         self.rows[row.config] = row
+        self._note(row)
         if row.code:
             self._codes.setdefault(row.code, row.config)
         default_us = cost(self.setting.default) if self.setting.default else float("inf")
@@ -237,7 +238,7 @@ class Sweeper:
     def _binary(self, candidate: Candidate, built: Binary | None) -> Binary | None:
         """A row from the journal has no binary, so it is built again."""
         assert isinstance(candidate.recipe, Tiling | Program)
-        again = built or self._workers.build([(self.setting.case, candidate.recipe, frozenset())])[0]
+        again = built or self.workers.build([(self.setting.case, candidate.recipe, frozenset())])[0]
         return again if isinstance(again, Binary) else None
 
     def finish(self, strategy: str) -> list[Entry]:
@@ -252,3 +253,11 @@ class Sweeper:
             for config, built in binaries.items()
             if built
         ]
+
+
+def prebuild(wanted: Sequence[tuple[Sweeper, Candidate]]) -> None:
+    """Compiles several kernels' candidates side by side."""
+    if fresh := [(sweeper, each) for sweeper, each in wanted if each.config not in sweeper.journalled]:
+        tasks = [(sweeper.setting.case, each.recipe, frozenset[str]()) for sweeper, each in fresh]
+        for (sweeper, each), built in zip(fresh, fresh[0][0].workers.build(tasks), strict=True):
+            sweeper.prebuilt[each.config] = built

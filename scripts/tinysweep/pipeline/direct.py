@@ -66,8 +66,9 @@ class Jobs:
         return [Sweep.load(self.paths.sweep(*self.names, name)) for name in names]
 
     def sweep(self, name: str) -> Sweep:
-        earlier = self._sweeps(self.experiment.earlier(name))
-        rest = self.files()[1], *self._regions(name), earlier, self.settings.strategy_defs[name]
+        earlier = self._sweeps(self.experiment.earlier(*self.names, name))
+        budget = self.experiment.budget(*self.names, name, self.paths)
+        rest = self.files()[1], *self._regions(name), earlier, self.settings.strategy_defs[name], budget
         return self._timed(sweep.sweep, self.paths.sweep(*self.names, name), name, *self.inputs(), *rest, strategy=name)
 
     def time(self) -> Timing:

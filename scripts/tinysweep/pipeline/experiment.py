@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinysweep.config.settings import Settings
-from tinysweep.config.strategies import SourceDef
+from tinysweep.config.strategies import Budget, SourceDef
 from tinysweep.config.workloads import ConvDef, MatmulDef, TorchDef, WorkloadDef
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
@@ -136,8 +136,23 @@ class Experiment:
         elsewhere = {"only": {"devices", "targets", "workloads"}}
         return self.settings.strategy_defs[strategy].model_dump_json(exclude_defaults=True, exclude=elsewhere)
 
-    def earlier(self, strategy: str) -> list[str]:
+    def in_order(self, device: str, workload: str) -> list[str]:
+        """The strategies, as they run. Under one budget the library goes first, and the others get what it leaves."""
+        if self.settings.budget is None:
+            return list(self.sweeps[device][workload])
+        kinds = {name: self.settings.strategy_defs[name].kind for name in self.sweeps[device][workload]}
+        return sorted(kinds, key=lambda name: (name != DEFAULT, kinds[name] != "library"))
+
+    def budget(self, device: str, workload: str, strategy: str, paths: Paths) -> Budget | None:
+        if self.settings.budget is None or strategy == DEFAULT:
+            return None
+        later = self.in_order(device, workload)[::-1].index(strategy)
+        return Budget(seconds=self.settings.budget, later=later, hints=paths.hints(device))
+
+    def earlier(self, device: str, workload: str, strategy: str) -> list[str]:
         """The strategies whose sweeps this one reads."""
+        if self.settings.budget is not None:
+            return (order := self.in_order(device, workload))[: order.index(strategy)]
         leader = getattr(self.settings.strategy_defs[strategy], "as_long_as", None)
         return sorted({DEFAULT, leader or DEFAULT} - {strategy})
 
@@ -180,6 +195,10 @@ class Experiment:
             kind, files = (each := self.settings.strategy_defs[strategy]).kind, each.user_files
             shared = "kernels" if kind == "library" else "strategies/splitting.py"
             parts += [self.strategy(strategy), code_digest(f"strategies/{kind}.py", f"strategies/{kind}", shared)]
+            parts += [
+                code_digest("pipeline/budgets.py", "pipeline/turns.py"),
+                str(self.settings.budget is None or strategy == DEFAULT),
+            ]
             parts += [self.timing(job), *(specialise(path, {}) for path in files)]  # with the headers beside them
         else:
             parts += [self.timing(job), code_digest("peers"), json.dumps(versions(PEER_PACKAGES))]

@@ -15,7 +15,7 @@ from typing import IO, Any
 from tinysweep.config.files import PACKAGE, WORKFLOW, load_settings
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import Run
+from tinysweep.core.records import Run, Sweep
 from tinysweep.deploy.winners import is_current
 from tinysweep.pipeline import cluster, interruption, locks, memory
 from tinysweep.pipeline.experiment import Experiment
@@ -90,7 +90,12 @@ class Workflow:
         for device in (device for device in experiment.sweeps if device not in self.experiments):
             for kind, path, key in experiment.records(device, paths):
                 record = review(kind, path, key)
-                if path.exists() and (not record or experiment.machine(device) not in ("", record.machine)):
+                is_short = (
+                    isinstance(record, Sweep)
+                    and record.budget is not None
+                    and record.budget < (self.settings.budget or 0)
+                )
+                if path.exists() and (not record or is_short or experiment.machine(device) not in ("", record.machine)):
                     dag.forcefiles.add(str(path))
                 if writes:
                     set_aside(record, path, paths.journal(path), keep=not forced)
@@ -147,7 +152,10 @@ class Workflow:
 
     def earlier_sweeps(self, wildcards: Wildcards) -> list[Path]:
         device, workload, strategy = wildcards["device"], wildcards["workload"], wildcards["strategy"]
-        return [self.paths.sweep(device, workload, name) for name in self._experiment(device).earlier(strategy)]
+        return [
+            self.paths.sweep(device, workload, name)
+            for name in self._experiment(device).earlier(device, workload, strategy)
+        ]
 
     def sweeps(self, wildcards: Wildcards) -> list[Path]:
         device, workload = wildcards["device"], wildcards["workload"]
@@ -200,6 +208,11 @@ class Workflow:
 
     device, machine = _about("device", Experiment.device), _about("device", Experiment.machine)
     workload, strategy = _about("workload", Experiment.workload), _about("strategy", Experiment.strategy)
+
+    def budget(self, wildcards: Wildcards) -> list[str]:
+        """Nothing, where strategies keep to their own."""
+        budget = self._experiment(wildcards["device"]).budget(**wildcards, paths=self.real_paths)
+        return [budget.model_dump_json()] if budget else []
 
     def series(self, wildcards: Wildcards) -> str:
         return self._experiment(wildcards["device"]).workloads[wildcards["workload"]].series or wildcards["workload"]

@@ -18,6 +18,7 @@ from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxValue, OpSetId
 from tinysweep.config.model_files import data_file
 from tinysweep.core.errors import UserError
 from tinysweep.graph.bounded import Array
+from tinysweep.graph.onnx_inputs import described
 
 DOMAINS = {"": Domain.ONNX} | {domain.value: domain for domain in Domain}
 
@@ -30,12 +31,6 @@ class NamedNode(OnnxNode):
 def operator(node: OnnxNode) -> str:
     domain = node.opset_id.domain
     return node.op if domain is Domain.ONNX else f"{getattr(domain, 'value', domain)}.{node.op}"
-
-
-def described(graph: onnx.GraphProto, name: str) -> str:
-    """A value, with the operator that a user would look for."""
-    users = (node.op_type for node in graph.node if name in (*node.input, *node.output))
-    return next((f"{name!r} of {user}" for user in users), repr(name))
 
 
 def tinygrad_dtype(number: int) -> DType:

@@ -14,7 +14,7 @@ from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxRunner, OnnxVal
 
 from tinysweep.bridge.onnx.graph import DOMAINS, operator, parsed, tensor_of
 from tinysweep.bridge.onnx.operators import MENDED
-from tinysweep.bridge.patches import compilers_mended
+from tinysweep.bridge.patches import compiling
 from tinysweep.bridge.sources import in_node
 from tinysweep.config.model_files import read_onnx
 from tinysweep.core.errors import UserError
@@ -150,7 +150,7 @@ def load_onnx(path: str | os.PathLike[str]) -> OnnxModel:
     """An `OnnxRunner` for the file, with its weights on the default device."""
     model = read_onnx(Path(path))
     opsets = {DOMAINS.get(opset.domain): opset.version for opset in model.opset_import}
-    with compilers_mended():  # tinygrad compiles as it opens a device
+    with compiling():  # tinygrad compiles as it opens a device
         runner = OnnxModel(model.graph, Path(path), opsets)
     if missing := sorted({operator(node) for node in runner.nodes() if not runner.supports(node)}):
         raise UserError(f"{path} uses operators that tinygrad does not support: {', '.join(missing)}")

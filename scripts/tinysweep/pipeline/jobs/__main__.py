@@ -64,6 +64,9 @@ def _start_log(paths: Sequence[str]) -> None:
     """Progress goes to the terminal too, and every candidate's row only to the file."""
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.INFO)
+    if os.environ.get("TINYSWEEP_DISPLAY"):  # it reads progress from the file, and the run's end repeats the messages
+        terminal.addFilter(lambda record: not re.fullmatch(r"(\.\.\.|tinysweep:) .*", record.getMessage()))
+        terminal.terminator = "\x1b[K\n" if sys.stderr.isatty() else "\n"
     log.handlers = [terminal, *(logging.FileHandler(path, "w", encoding="utf-8") for path in paths)]
     log.setLevel(logging.DEBUG)
     logging.raiseExceptions = False  # a full disk is reported once, by whoever needs the room

@@ -28,7 +28,8 @@ from tinysweep.core.records import (
     Sweep,
 )
 from tinysweep.measure.journal import Journal
-from tinysweep.measure.sweeper import CPU_MARGIN, fastest_us
+from tinysweep.measure.standings import fastest_us
+from tinysweep.measure.sweeper import CPU_MARGIN
 from tinysweep.measure.timing.checked import Conditions
 from tinysweep.measure.timing.finalists import Finalists
 from tinysweep.measure.timing.verdict import cost, judge
@@ -136,7 +137,7 @@ def time(
     mem_mb: float = inf,
 ) -> Rounds:
     """The default's sweep comes first."""
-    spec, subject = spec_of(key, probe, schedule, peers, *sweeps), f"{probe.device} {schedule.workload}"
+    spec = spec_of(key, probe, schedule, peers, *sweeps)
     if record := kept(Rounds, journal, spec):
         return record
     every = (*schedule.kernels, *(regions.regions if regions else ()))
@@ -155,7 +156,7 @@ def time(
             elif probe.unit == "none":
                 timed[index] = final.untimed(kernel, sweeps[0])
             else:
-                log.info("  %s, %s: timing %d finalists", subject, kernel.title, len(own))
+                log.info("... %s (%d of %d)", kernel.title, distinct.index(kernel) + 1, len(distinct))
                 timed[index] = final.final_rounds(kernel, own, shares[index], parts)
                 steps.add(str(index), timed[index].model_dump_json())
     return Rounds(spec=spec, strategies=tuple(sweep.strategy for sweep in sweeps), kernels=tuple(timed.values()))
