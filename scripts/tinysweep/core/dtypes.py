@@ -31,7 +31,7 @@ _ROWS = (
     Dtype("float32", 4, "f32", ("fp32", "f32", "float", "single"), peer_tolerance=1e-4),
     Dtype("float16", 2, "f16", ("fp16", "f16", "half"), rounding="half", tensor_cores=75, peer_tolerance=1e-2),
     Dtype("bfloat16", 2, "bf16", ("bf16",), rounding="bfloat", tensor_cores=80, peer_tolerance=8e-2),
-    # Kernels only read these, as float32, in epilogues and expressions.
+    # Epilogues and expressions read these as float32. Only the integer problems multiply or store any.
     Dtype("bool", 1, "u8", span=(0, 1)),
     _integer("int8", 8),
     _integer("uint8", 8),
@@ -44,4 +44,5 @@ _ROWS = (
 )
 DTYPES: Mapping[str, Dtype] = {row.name: row for row in _ROWS}
 FLOATS: Mapping[str, Dtype] = {row.name: row for row in _ROWS if row.span is None}
+BYTES = frozenset({"int8", "uint8"})
 ROUNDINGS = frozenset(row.rounding for row in _ROWS if row.rounding)

@@ -9,7 +9,9 @@ from tinysweep.core.dtypes import DtypeName, RoundingOp
 from tinysweep.core.program import Frozen
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
-StepOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "gelu", "where"] | RoundingOp | MaskOp
+WholeOp = Literal["round", "trunc", "min"]  # only the integer problems have these
+FloatOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "gelu", "where"]
+StepOp = FloatOp | RoundingOp | MaskOp | WholeOp
 RowOp = Literal["sum", "largest"]  # over a row, and only in `Rows`
 COMPUTED = -1  # in place of a buffer's number
 
@@ -116,14 +118,13 @@ class Matmul(Fused):
         return 2 * prod(self.out_shape) * self.k
 
 
-class Conv(Fused):
+class Windowed(Fused):
     """out[n, g, o, y, x] = epilogue(sum over c, i, j of image[n, g, c, Y, X] * weight[g, o, c, i, j]).
 
     Y = y * stride[0] + i * dilation[0] - padding[0], and X likewise. Outside `in_size` the image is zero.
     Channels are counted per group, so a depthwise convolution has in_channels = out_channels = 1.
     """
 
-    kind: Literal["conv"] = "conv"
     batch: int = 1
     groups: int = 1
     in_channels: int
@@ -152,6 +153,12 @@ class Conv(Fused):
     def span(self, axis: int, outputs: int) -> int:
         """How many rows (axis 0) or columns (axis 1) of the padded image a run of outputs reads."""
         return (outputs - 1) * self.stride[axis] + (self.window[axis] - 1) * self.dilation[axis] + 1
+
+
+class Conv(Windowed):
+    """A convolution of floats."""
+
+    kind: Literal["conv"] = "conv"
 
 
 class Link(Fused):

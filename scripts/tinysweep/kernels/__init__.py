@@ -18,7 +18,7 @@ def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
         return ()
     package = import_module(f"{__name__}.{PACKAGES[language]}")
     own = package.FAMILIES if kind in ("matmul", "conv") else getattr(package, "FUSED", {}).get(kind, ())
-    if kind in ("chain", "rows"):  # these have no factors
+    if kind not in ("matmul", "conv", "attention"):  # only these have computed factors
         return tuple(own)
     computer = import_module(f"{package.__name__}.compute").COMPUTER
     return tuple(with_computed_factors(family, computer) for family in own)

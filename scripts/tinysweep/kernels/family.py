@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from tinysweep.core.dtypes import DTYPES
 from tinysweep.core.fused import FusedProblem
-from tinysweep.core.problem import Conv, Fused, Operand, Position, Step
+from tinysweep.core.problem import Conv, Fused, Operand, Position, Step, Windowed
 from tinysweep.core.program import Limits, Program
 
 Params = Mapping[str, int]
@@ -80,7 +80,7 @@ def operand_defines(name: str, operand: Operand, axes: str) -> Defines:
     return {f"{name}_TYPE": ELEMENT_TYPES[operand.dtype], f"{name}_OFFSET": operand.offset, **strides}
 
 
-def conv_defines(conv: Conv) -> Defines:
+def conv_defines(conv: Windowed) -> Defines:
     pairs = {
         ("IN_HEIGHT", "IN_WIDTH"): conv.in_size,
         ("OUT_HEIGHT", "OUT_WIDTH"): conv.out_size,

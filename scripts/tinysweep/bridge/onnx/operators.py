@@ -10,6 +10,7 @@ from tinygrad import Tensor, dtypes
 from tinygrad.nn.onnx import OnnxDataType, onnx_ops
 
 from tinysweep.bridge.onnx.graph import tensor_of
+from tinysweep.bridge.onnx.quantised import dynamic_quantize, quantize
 
 Stock = Callable[..., Any]
 
@@ -110,12 +111,6 @@ def _conv_integer(stock: Stock, version: int, x: Tensor, weight: Tensor, *zeros:
     return _same_padding(1, stock, version, x, weight, own, filters, **opts)
 
 
-def _dynamic_quantize(stock: Stock, version: int, x: Tensor) -> tuple[Tensor, ...]:
-    """tinygrad divides by a scale of 0 where all of x is 0."""
-    values, scale, zero = stock(x)
-    return (scale == 0).where(0, values), (scale == 0).where(1, scale), (scale == 0).where(0, zero)
-
-
 def _mod(stock: Stock, version: int, x: Tensor, y: Tensor, fmod: int = 0) -> Any:
     """tinygrad gives NaN for an infinite divisor."""
     if not x.is_floating_point():
@@ -159,13 +154,15 @@ MENDED: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax"), _over_later_axes),
     **dict.fromkeys(("Conv", "MaxPool"), partial(_same_padding, 1)),
     "ConvInteger": _conv_integer,
-    "DynamicQuantizeLinear": _dynamic_quantize,
+    "DynamicQuantizeLinear": dynamic_quantize,
     "HammingWindow": _hamming,
     "ImageDecoder": _image,
     "LpNormalization": lambda stock, version, x, **opts: (x == 0).where(0, stock(x, **opts)),  # not 0 / 0
     "LRN": _widened,
+    "MatMulInteger": lambda stock, version, *inputs: stock(*(Tensor(0) if each is None else each for each in inputs)),
     "Mod": _mod,
     "QLinearConv": partial(_same_padding, 3),
+    "QuantizeLinear": quantize,
     "ReduceLogSumExp": _log_sum_exp,
     **dict.fromkeys(("ScatterND", "TensorScatter"), _on_a_copy),
     "Size": lambda stock, version, x: tensor_of(np.array(x.numel(), np.int64)),

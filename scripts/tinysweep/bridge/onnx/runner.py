@@ -14,6 +14,8 @@ from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxRunner, OnnxVal
 
 from tinysweep.bridge.onnx.graph import DOMAINS, operator, parsed, tensor_of
 from tinysweep.bridge.onnx.operators import MENDED
+from tinysweep.bridge.onnx.qdq import rewrite_to_bytes
+from tinysweep.bridge.onnx.quantised import CONVOLUTIONS, stored
 from tinysweep.bridge.patches import compiling
 from tinysweep.bridge.sources import in_node
 from tinysweep.config.model_files import read_onnx
@@ -27,6 +29,8 @@ class OnnxModel(OnnxRunner):
     they are kept from call to call: but only for as long as nothing that they follow from has changed."""
 
     def __init__(self, graph: onnx.GraphProto, path: Path, opsets: Mapping[Any, int]) -> None:
+        rewrite_to_bytes(graph)
+        self._channels_last = any(node.op_type in CONVOLUTIONS for node in graph.node)
         self._init_from_graph(parsed(graph, path, opsets, lambda branch: OnnxModel(branch, path, opsets)))
         declared = {value.name: value.type.tensor_type.elem_type for value in graph.output}
         self._dtypes = {name: OnnxDataType(n).to_dtype() for name, n in declared.items() if n in set(OnnxDataType)}
@@ -137,7 +141,7 @@ class OnnxModel(OnnxRunner):
         stock = self._select_op(node.op, node.opset_id)
         mend = MENDED.get(operator(node))
         results = mend(stock, node.opset_id.version, *arguments, **opts) if mend else stock(*arguments, **opts)
-        results = results if isinstance(results, tuple) else (results,)
+        results = stored(node.op, results if isinstance(results, tuple) else (results,), graph._channels_last)
         is_random = node.op == "Dropout" and results[0] is not arguments[0]
         self.is_random |= is_random
         varies = is_random or (node.op not in ("Shape", "Size") and not varying.isdisjoint(node.inputs))

@@ -18,7 +18,7 @@ class ProductFactor:
     masks: tuple[tuple[int, bool], ...]  # the value that each condition must have for it not to be zero
 
 
-def _is_padding(ast: Ast, place: int) -> bool:
+def is_padding(ast: Ast, place: int) -> bool:
     node = ast.nodes[place]
     if node.op != "WHERE" or 0 not in map(ast.constant, node.src[1:]):
         return False
@@ -39,7 +39,7 @@ def read_factor(ast: Ast, root: int, dtype: str) -> ProductFactor:
     while True:
         node = ast.nodes[place]
         types.append(node.dtype)
-        if _is_padding(ast, place):
+        if is_padding(ast, place):
             holds = ast.constant(node.src[2]) == 0
             masks.append((node.src[0], holds))
             skipped.append((place, place := node.src[1 if holds else 2]))

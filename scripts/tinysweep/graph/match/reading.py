@@ -6,15 +6,16 @@ from itertools import permutations
 from math import prod
 
 from tinysweep.core.dtypes import DTYPES, FLOATS
-from tinysweep.core.problem import COMPUTED, Expression, Operand
+from tinysweep.core.problem import COMPUTED, Expression, Operand, Step
 from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import SampledAxes, Unmatched
 from tinysweep.graph.bounded import Array
-from tinysweep.graph.match.factor import read_factor
+from tinysweep.graph.match.factor import ProductFactor, read_factor
 from tinysweep.graph.match.steps import Translation
 
 # Accesses are numbered: the two factors, the output, the extras, then the loads of computed factors.
 SIDES, OUT, FIRST_EXTRA = (0, 1), 2, 3
+Terms = tuple[tuple[Step, ...], Sequence[int], Sequence[ProductFactor]]  # the epilogue, its loads, and the factors
 
 
 @dataclass(frozen=True)
@@ -64,24 +65,13 @@ class Reading:
         reduces, stores = ast.find("REDUCE"), ast.find("STORE")
         if len(reduces) != 1 or len(stores) != 1 or (term := ast.product(reduces[0])) is None:
             raise Unmatched("it is not one sum of products")
-        if ast.nodes[reduces[0]].dtype != "float32":
-            raise Unmatched(f"it sums in {ast.nodes[reduces[0]].dtype}")
         if set(ast.inputs) & set(ast.outputs):
             raise Unmatched("it works in place")
         target, stored = ast.nodes[stores[0]].src
-        if (dtype := ast.nodes[target].dtype) not in FLOATS:
-            raise Unmatched(f"it stores {dtype}")
+        self.epilogue, extras, self.factors = self._arithmetic(reduces[0], term, stored, ast.nodes[target].dtype)
         self.space = SampledAxes(ast)
-        term, scales = _unscaled(ast, term)
-        tail, total = Translation(ast, "its epilogue"), "acc"
-        for scale in scales:
-            total = tail.emit("mul", total, tail.value(scale, ast.nodes[term].dtype))
-        tail.names[reduces[0]] = total
-        tail.value(stored, dtype)
-        self.epilogue = tail.stored_as(dtype)
-        self.factors = [read_factor(ast, source, ast.nodes[term].dtype) for source in ast.nodes[term].src]
 
-        self.accesses = [*(self._widest(factor.loads) for factor in self.factors), target, *tail.loads]
+        self.accesses = [*(self._widest(factor.loads) for factor in self.factors), target, *extras]
         self._extras = range(FIRST_EXTRA, len(self.accesses))
         self.loads: list[range] = []  # each factor's accesses, if it is computed
         for factor in self.factors:
@@ -98,6 +88,21 @@ class Reading:
             for column, axis in enumerate(self.space.axes)
         ]
         self.absent = Loop(1, (0,) * len(fits))
+
+    def _arithmetic(self, reduce: int, term: int, stored: int, dtype: str) -> Terms:
+        ast = self.ast
+        if ast.nodes[reduce].dtype != "float32":
+            raise Unmatched(f"it sums in {ast.nodes[reduce].dtype}")
+        if dtype not in FLOATS:
+            raise Unmatched(f"it stores {dtype}")
+        term, scales = _unscaled(ast, term)
+        tail, total = Translation(ast, "its epilogue"), "acc"
+        for scale in scales:
+            total = tail.emit("mul", total, tail.value(scale, ast.nodes[term].dtype))
+        tail.names[reduce] = total
+        tail.value(stored, dtype)
+        factors = [read_factor(ast, source, ast.nodes[term].dtype) for source in ast.nodes[term].src]
+        return tail.stored_as(dtype), tail.loads, factors
 
     def _widest(self, loads: Sequence[int]) -> int:
         """The load that moves wherever any does. Without one, the factor could be as large as m × n × k."""

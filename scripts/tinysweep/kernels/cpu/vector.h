@@ -166,10 +166,19 @@ INLINE f32 load_integer(pointer p) {
   return is_signed ? (f32)*(i64 *)p.bytes : (f32)*(u64 *)p.bytes;
 }
 
-// The compiler makes one widening load of this, where the processor has one.
+// clang makes one widening load of this, where the processor has one. gcc has to be told.
 INLINE vec load_integers(pointer p, long stride, long count) {
+#if (LANES == 16 && defined __AVX512F__) || (LANES == 8 && defined __AVX2__)
+  if (p.size == 1 && stride == 1 && count >= LANES) {
+    mask wide;
+    if (p.encoding == SIGNED_INTEGER) __asm__("vpmovsxbd %1, %0" : "=v"(wide) : "m"(*(const char (*)[LANES])p.bytes));
+    else __asm__("vpmovzxbd %1, %0" : "=v"(wide) : "m"(*(const char (*)[LANES])p.bytes));
+    return __builtin_convertvector(wide, vec);
+  }
+#endif
+  if (stride == 0) return splat(load_integer(p));
   vec v = ZEROS;
-  UNROLLED for (int l = 0; l < LANES; l++) if (l < count || !stride) v[l] = load_integer(advance(p, l * stride));
+  UNROLLED for (int l = 0; l < LANES; l++) if (l < count) v[l] = load_integer(advance(p, l * stride));
   return v;
 }
 

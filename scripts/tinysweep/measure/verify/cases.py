@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tinysweep.core.dtypes import BYTES
 from tinysweep.core.program import Frozen
 from tinysweep.graph.ast import Ast, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array, epsilon, magnitude
@@ -45,10 +46,24 @@ def _index_inputs(ast: Ast) -> set[int]:
         on_integers = bool(node.src) and not is_float(ast.nodes[node.src[0]].dtype)
         if on_integers and node.op in POSITIONAL:
             choices.append(node.src[1])
-        elif on_integers and node.op in ("CMPNE", "CMPEQ", "CMPLT"):
+        elif on_integers and node.op in ("CMPNE", "CMPEQ", "CMPLT") and ast.nodes[node.src[0]].dtype != "bool":
             reached = [{ast.nodes[p].op for p in ast.upstream([s], through_addresses=False)} for s in node.src]
             choices += node.src if any("RANGE" in ops for ops in reached) else ()
     return {ast.slot(place) for place in ast.upstream(choices) if ast.nodes[place].op == "INDEX"}
+
+
+def _multiplied_bytes(ast: Ast) -> set[int]:
+    """The factors of an integer sum of products. Scalars, such as zero points, are left out."""
+    terms = [ast.product(place) for place in ast.find("REDUCE") if not is_float(ast.nodes[place].dtype)]
+    reached = ast.upstream((term for term in terms if term is not None), through_addresses=False)
+    slots = {ast.slot(place) for place in reached if ast.nodes[place].op == "INDEX"} - _index_inputs(ast)
+    return {slot for slot in slots if ast.buffers[slot].dtype in BYTES and ast.buffers[slot].size > 1}
+
+
+def _extreme(rng: np.random.Generator, like: Array) -> Array:
+    """Two products of such bytes overflow the 16 bits in which some instructions add them."""
+    limits = np.iinfo(like.dtype)
+    return rng.choice(np.array([limits.min, limits.max], like.dtype), like.shape)
 
 
 def _draw(name: str, rng: np.random.Generator, size: int, dtype: str) -> Array:
@@ -68,6 +83,8 @@ def _variations(maths: Wiring, real: Sequence[Array], rtol: float | None) -> Ite
     rng = np.random.default_rng(0)
     for name in ["negative", "signs", *(["uniform"] if rtol else [])] if free else []:
         yield name, [_draw(name, rng, *ast.buffers[s]) if s in free else data for s, data in enumerate(real)]
+    if multiplied := maths.gathered(_multiplied_bytes):
+        yield "extreme", [_extreme(rng, data) if s in multiplied else data for s, data in enumerate(real)]
 
 
 def _out_of_domain(outputs: dict[int, Output]) -> int:

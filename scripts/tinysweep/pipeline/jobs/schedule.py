@@ -11,12 +11,11 @@ from tinysweep.config.workloads import WorkloadDef
 from tinysweep.core.candidate import Axis
 from tinysweep.core.dtypes import ROUNDINGS
 from tinysweep.core.errors import UserError
+from tinysweep.core.integer import ByteProduct
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.records import Kernel, Probe, Schedule
 from tinysweep.graph.ast import STRUCTURE, Ast
-from tinysweep.graph.axes import Unmatched
-from tinysweep.graph.match import match
-from tinysweep.graph.match.fused import match_rows
+from tinysweep.graph.match.kernel import match_kernel
 from tinysweep.graph.model import ModelFile
 from tinysweep.measure.verify.replayed import schedule_replayed
 from tinysweep.measure.verify.walk import walk
@@ -38,12 +37,8 @@ def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
 
 
 def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants: Sequence[int]) -> Kernel:
-    problem, unmatched = None, ""
-    try:
-        problem = match(maths, constants)
-    except Unmatched as reason:
-        unmatched = str(reason)
-    fused = None if problem else match_rows([maths], [range(len(maths.buffers))])
+    problem, fused, unmatched = match_kernel(maths, constants)
+    product = fused if isinstance(fused, ByteProduct) else problem
     products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
     return Kernel(
         index=index,
@@ -54,7 +49,7 @@ def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants:
         axis_types=tuple(axis.type for axis in axes),
         operations=_operations(maths, problem),
         dtype=maths.nodes[products[0]].dtype if products else ast.buffers[0].dtype,
-        flops=problem.flops if problem else maths.flops,
+        flops=product.flops if product else maths.flops,
         bytes=maths.bytes,
         problem=problem,
         unmatched=unmatched,

@@ -1,0 +1,27 @@
+"""Tries each matcher on one kernel."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tinysweep.core.fused import FusedProblem
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.graph.ast import Ast
+from tinysweep.graph.axes import Unmatched
+from tinysweep.graph.match import match
+from tinysweep.graph.match.fused import match_rows
+from tinysweep.graph.match.integer import is_on_bytes, match_bytes
+
+
+class KernelMatch(NamedTuple):
+    problem: Matmul | Conv | None  # which the peers take too
+    fused: FusedProblem | None
+    unmatched: str
+
+
+def match_kernel(ast: Ast, constants: Collection[int] = ()) -> KernelMatch:
+    try:
+        if is_on_bytes(ast):
+            return KernelMatch(None, match_bytes(ast, constants), "")
+        return KernelMatch(match(ast, constants), None, "")
+    except Unmatched as reason:
+        return KernelMatch(None, match_rows([ast], [range(len(ast.buffers))]), str(reason))
