@@ -96,7 +96,8 @@ def standalone(program, kernel):
         #ifdef __aarch64__
         enum {{ READ = 63, WRITE = 64, EXIT = 93 }};
         static long call(long number, long a, char *b, long c) {{
-          register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = (long)b, x2 __asm__("x2") = c;
+          register long x8 __asm__("x8") = number, x0 __asm__("x0") = a;
+          register long x1 __asm__("x1") = (long)b, x2 __asm__("x2") = c;
           __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
           return x0;
         }}

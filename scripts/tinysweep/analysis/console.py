@@ -58,6 +58,7 @@ def summary_text(results: Path) -> str:
             own = list(group)
             text += [one_line(f"{device}: {hardware}"), *aligned([HEADINGS, *map(_line, own)], right=range(1, 6))]
             text += _absences(own)
+            text += ["  " + one_line(f"in {r['workload']}, {r['declined']}") for r in own if r.get("declined")]
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except (KeyError, ValueError):

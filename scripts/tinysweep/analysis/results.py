@@ -34,6 +34,8 @@ class Search:
 
     kind: str
     cut_short: frozenset[int]
+    tried: frozenset[int | None]  # the kernels that got a candidate
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class WorkloadResult:
 
     def sweep(self, strategy: str) -> Sweep:
         sweep = Sweep.load(self.paths.sweep(self.device, self.name, strategy))
-        self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short))
+        tried = frozenset(row.kernel for row in sweep.measurements)
+        self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short), tried, sweep.notes)
         return sweep
 
     def sweeps(self) -> Iterator[Sweep]:

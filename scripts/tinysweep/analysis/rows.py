@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from tinysweep.analysis import quantities
+from tinysweep.analysis.declined import declined
 from tinysweep.analysis.quantities import giga_rate, instructions, speedup, time_us
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
 from tinysweep.analysis.spreadsheet import Cell
@@ -46,7 +47,7 @@ SUMMARY = (
     *_names("device workload kernels time_us default_us stock_us peer peer_us speedup_vs_default speedup_vs_peer"),
     *_names("speedup_vs_peer_relaxed relaxed_us beam beam_us gflops instructions default_instructions total_kernels"),
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
-    *_names("image_launches bridge_us symbolic absent_peers"),
+    *_names("image_launches bridge_us symbolic absent_peers declined"),
     *_names("regions launches call_us unfused_us unfrozen_us setup_us setup_bytes"),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us call_us unfused_us unfrozen_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
@@ -208,6 +209,7 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         **_estimates(stock_us=time_us(timing.stock), relaxed_us=time_us(timing.relaxed), beam_us=time_us(beam)),
         **_estimates(speedup_vs_peer_relaxed=speedup(timing.peer, timing.relaxed or timing.tuned)),
         "absent_peers": _absent(timing.peers),
+        "declined": declined(workload),
         **_estimates(unfused_us=time_us(timing.unfused), unfrozen_us=time_us(timing.unfrozen)),
         **_estimates(call_us=time_us(timing.call)),
         "regions": len(workload.plan),

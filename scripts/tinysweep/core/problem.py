@@ -9,7 +9,7 @@ from tinysweep.core.dtypes import DtypeName, RoundingOp
 from tinysweep.core.program import Frozen
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
-WholeOp = Literal["round", "trunc", "min"]  # only the integer problems have these
+WholeOp = Literal["round", "trunc", "min", "differs"]  # only the integer and the indexed problems have these
 FloatOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "gelu", "where"]
 StepOp = FloatOp | RoundingOp | MaskOp | WholeOp
 RowOp = Literal["sum", "largest"]  # over a row, and only in `Rows`

@@ -13,7 +13,17 @@ from tinysweep.config.files import PACKAGE
 
 # Every job on a device depends on these. Analysis and the command line are not among them.
 CORE: tuple[str, ...] = ("core/candidate.py", "core/opts.py", "core/problem.py", "core/program.py", "core/stats.py")
-CORE += ("core/dtypes.py", "core/fused.py", "core/integer.py", "core/plan.py", "graph", "devices", "bridge", "measure")
+CORE += (
+    "core/dtypes.py",
+    "core/fused.py",
+    "core/indexed.py",
+    "core/integer.py",
+    "core/plan.py",
+    "graph",
+    "devices",
+    "bridge",
+    "measure",
+)
 KERNEL_PACKAGES = ("tinysweep", "tinygrad", "numpy")
 PEER_PACKAGES = ("onnxruntime", "onnxruntime-gpu", "openvino", "torch", "triton")
 

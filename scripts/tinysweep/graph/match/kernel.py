@@ -9,7 +9,10 @@ from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match import match
 from tinysweep.graph.match.fused import match_rows
+from tinysweep.graph.match.indexed import match_indexed
 from tinysweep.graph.match.integer import is_on_bytes, match_bytes
+
+FEWEST_ROWS = 4  # of an indexed product: with fewer, packing does not pay if a row kernel can do without
 
 
 class KernelMatch(NamedTuple):
@@ -24,4 +27,11 @@ def match_kernel(ast: Ast, constants: Collection[int] = ()) -> KernelMatch:
             return KernelMatch(None, match_bytes(ast, constants), "")
         return KernelMatch(match(ast, constants), None, "")
     except Unmatched as reason:
-        return KernelMatch(None, match_rows([ast], [range(len(ast.buffers))]), str(reason))
+        unmatched = str(reason)
+    rows = match_rows([ast], [range(len(ast.buffers))])
+    try:
+        indexed = match_indexed(ast, constants)
+    except Unmatched as reason:
+        has_product = not is_on_bytes(ast) and any(ast.product(place) is not None for place in ast.find("REDUCE"))
+        return KernelMatch(None, rows, str(reason) if has_product else unmatched)
+    return KernelMatch(None, rows if rows and indexed.m < FEWEST_ROWS else indexed, unmatched)

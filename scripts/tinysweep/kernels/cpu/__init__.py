@@ -8,6 +8,7 @@ from tinysweep.kernels.cpu import (
     chain,
     conv,
     depthwise,
+    indexed,
     matmul,
     matvec,
     rows,
@@ -21,4 +22,5 @@ FUSED = {
     "attention": (attention.FAMILY,),
     "byte_product": (byte_depthwise.FAMILY, byte_matmul.FAMILY),
     "byte_map": (byte_map.FAMILY,),
+    "indexed": (indexed.FAMILY,),
 }

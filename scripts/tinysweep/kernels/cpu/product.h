@@ -16,6 +16,7 @@
 //   A_FLOATS, B_FLOATS, SUM_FLOATS   the parts of a workspace
 //
 // The including file defines a `job`, and the four functions that tile.h declares. A packed factor is its `a` or `b`.
+// With PACK_OWN_B, it packs B itself.
 
 #include "tile.h"
 
@@ -29,6 +30,9 @@ NOINLINE void pack_a(const job *j, f32 *to, long row, long rows, long k, long de
 }
 
 NOINLINE void pack_b(const job *j, f32 *to, long column, long columns, long k, long depth) {
+#ifdef PACK_OWN_B
+  return PACK_OWN_B(j, to, column, columns, k, depth);
+#endif
   if (columns == NC) pack_panels(to, factor_b(j), (region){column, NC, k, depth, NR, B_PANEL_SIZE});
   else pack_panels(to, factor_b(j), (region){column, columns, k, depth, NR, B_PANEL_SIZE});
 }

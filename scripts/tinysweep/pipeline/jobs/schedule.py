@@ -11,6 +11,7 @@ from tinysweep.config.workloads import WorkloadDef
 from tinysweep.core.candidate import Axis
 from tinysweep.core.dtypes import ROUNDINGS
 from tinysweep.core.errors import UserError
+from tinysweep.core.indexed import IndexedProduct
 from tinysweep.core.integer import ByteProduct
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.records import Kernel, Probe, Schedule
@@ -38,7 +39,7 @@ def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
 
 def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants: Sequence[int]) -> Kernel:
     problem, fused, unmatched = match_kernel(maths, constants)
-    product = fused if isinstance(fused, ByteProduct) else problem
+    product = fused if isinstance(fused, ByteProduct | IndexedProduct) else problem
     products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
     return Kernel(
         index=index,

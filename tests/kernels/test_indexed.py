@@ -1,0 +1,83 @@
+"""Sums of products that no special family takes, matched from real schedules."""
+
+import numpy as np
+import pytest
+
+from kernels.fusing import CPUS, given, normal, rng
+from kernels.scheduled import check, kernels_of, machine, programs
+from tinysweep.core.program import Limits
+from tinysweep.kernels import offers
+
+
+def layer(shape, forward, dtype="float32"):
+    def build():
+        x = normal(*shape, dtype=dtype)
+        return [forward(x)], {"x": x}
+
+    return build
+
+
+def image_gradient(window=(3, 3), groups=1, **options):
+    def forward(x):
+        y = x.conv2d(normal(10, 6 // groups, *window), groups=groups, **options)
+        return y.gradient(x, gradient=normal(*y.shape))[0]
+
+    return layer((2, 6, 10, 12), forward)
+
+
+def one_hot():
+    """float32 cannot tell these numbers apart."""
+    x, numbers = given(rng.integers(0, 9, (40, 1), np.int32) + 2**30), given(np.arange(9, dtype=np.int32) + 2**30)
+    return [(x == numbers).float() @ normal(9, 12)], {"x": x}
+
+
+# With each, the terms of a sum that are left once the masked ones are dropped.
+LAYERS = {
+    "transposed": (
+        layer((2, 5, 6, 7), lambda x: x.conv_transpose2d(normal(5, 9, 2, 2), normal(9), stride=2).relu()),
+        5,
+    ),
+    "overlapping": (layer((1, 5, 6, 7), lambda x: x.conv_transpose2d(normal(5, 9, 3, 4), stride=2, padding=1)), 20),
+    "transposed 1-D": (layer((1, 6, 21), lambda x: x.conv_transpose2d(normal(6, 4, 10), groups=2, stride=5)), 6),
+    "flipped": (layer((1, 4, 6, 7), lambda x: x.conv_transpose2d(normal(4, 5, 3, 3), dilation=2)), 36),
+    "half": (layer((1, 4, 6, 7), lambda x: x.conv_transpose2d(normal(4, 5, 4, 4, dtype="half"), stride=2), "half"), 16),
+    "gradient": (image_gradient(padding=1), 90),
+    "strided gradient": (image_gradient(stride=2, padding=1), 40),
+    "grouped gradient": (image_gradient((2, 3), groups=2, dilation=2), 30),
+    "3-D": (layer((1, 3, 4, 5, 9), lambda x: x.conv2d(normal(7, 3, 3, 2, 3), padding=1)), 54),
+    "joined": (
+        layer((1, 5, 7, 9), lambda x: x.cat(normal(1, 3, 7, 9), dim=1).conv2d(normal(6, 8, 3, 3), padding=1)),
+        72,
+    ),
+    "reflected": (layer((1, 3, 7, 9), lambda x: x.pad((1, 1, 1, 1), mode="reflect").conv2d(normal(6, 3, 3, 3))), 27),
+    "enlarged": (layer((1, 3, 5, 6), lambda x: x.repeat_interleave(2, 3).conv2d(normal(6, 3, 3, 3), padding=1)), 27),
+    "pooled": (layer((2, 3, 10, 14), lambda x: x.conv2d(normal(40, 3, 3, 3), normal(40)).relu().max((2, 3))), 27),
+    "averaged": (layer((1, 16, 30), lambda x: x.conv2d(normal(11, 16, 5)).gelu().mean(2) + normal(11)), 80),
+    "one hot": (one_hot, 9),
+}
+
+
+def indexed(name):
+    [kernel] = (each for each in kernels_of(LAYERS[name][0]) if each.wiring.outline.find("REDUCE"))
+    assert kernel.problem, kernel.unmatched
+    assert kernel.problem.kind == "indexed"
+    return kernel
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_it_is_right_and_drops_the_masked_terms(name, tmp_path):
+    kernel = indexed(name)
+    assert kernel.problem.k == LAYERS[name][1]
+    check(kernel, tmp_path, count=1, changes=[{"KC": 7, "COMPUTE_ONCE": 0}], **CPUS[list(LAYERS).index(name) % 3])
+
+
+def test_only_constant_weights_are_copied_once():
+    limits, weights = machine("cpu")[1].limits, normal(5, 9, 2, 2)
+    assert {len(program.setup) for program in programs(indexed("transposed"), limits, 99)} == {0, 1}
+    [changing] = kernels_of(lambda: ([normal(1, 5, 6, 7).conv_transpose2d(weights, stride=2)], {"w": weights}))
+    assert {len(program.setup) for program in programs(changing, limits, 99)} == {0}
+
+
+@pytest.mark.parametrize("language", ["cuda", "opencl"])
+def test_gpus_have_no_family_for_it(language):
+    assert offers(indexed("gradient").problem, Limits(language=language)) == ([], [])
