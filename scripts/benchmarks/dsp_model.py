@@ -24,7 +24,6 @@ from tinysweep.graph.model import ModelFile
 from tinysweep.measure.verify.buffers import Loaded, load
 
 DEVICE, WORKLOAD = "dsp_sim", "model"
-TILES = {"four": ["UPCAST 0 4"], "four_by_four": ["UPCAST 1 4", "UPCAST 0 4"]}
 
 
 class Machine:
@@ -37,11 +36,12 @@ class Machine:
         return load(self.launcher, program, self.target.compile(program, self.launcher.limits))
 
     def run(self, program: Program, start: list[Bytes]) -> list[Bytes]:
-        """Every buffer, after one launch."""
+        """Every buffer, after the set-up and one run."""
         buffers = [self.launcher.allocate(len(data)) for data in start]
         for memory, data in zip(buffers, start, strict=True):
             self.launcher.write(memory, data)
-        self.launcher.batch(self._loaded(program).calls(buffers)).time()
+        loaded = self._loaded(program)
+        self.launcher.batch([*loaded.setup_calls(buffers), *loaded.calls(buffers)]).time()
         return [self.launcher.read(memory).copy() for memory in buffers]
 
 
@@ -50,10 +50,9 @@ def tune(model: Path, seconds: float, out: Path) -> None:
         "out": str(out.absolute()),
         "devices": [DEVICE],
         "workloads": [WORKLOAD],
-        "strategies": ["tiles", "search"] if seconds else ["tiles"],
+        "strategies": ["library", "search"] if seconds else ["library"],
         "workload_defs": {WORKLOAD: {"kind": "onnx", "path": str(model.absolute())}},
         "strategy_defs": {
-            "tiles": {"kind": "opts", "configs": TILES},
             "search": {"total_seconds": seconds or None},
         },
     }

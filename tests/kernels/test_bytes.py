@@ -41,13 +41,18 @@ def truncated():
     return [(x * given(rng.random(37, np.float32)) + 0.4999999).int().clamp(0, 255).cast("uint8")], {"x": x}
 
 
+def floored():
+    x = given(rng.standard_normal(99, np.float32) * 99)
+    return [x.floor().clamp(-128, 127).cast("int8")], {"x": x}
+
+
 def added():
     a, b = drawn("uint8", 5000), drawn("int8", 5000)
     total = (a.int() - drawn("uint8", 1)) * 0.3 + (b.int() - 5) * 0.8
     return [(total.round() + 9).clamp(9, 200).cast("uint8")], {"a": a, "b": b}
 
 
-MAPS = {"quantise": quantise, "ties": ties, "truncated": truncated, "added": added}
+MAPS = {"quantise": quantise, "ties": ties, "truncated": truncated, "floored": floored, "added": added}
 LAYERS = PRODUCTS | MAPS
 
 
@@ -172,6 +177,11 @@ def test_vnni_is_used_where_the_target_has_it(arch, cpu):
     assembly = clang.run_tool([*clang.command(None), *flags], program.source).decode()
     assert "vpdpbusd" in assembly
     assert "vpmaddwd" not in assembly
+
+
+@pytest.mark.parametrize("name", ["pointwise", "first layer"])
+def test_a_rounding_is_one_step(name):
+    assert [step.op for step in only(name).problem.epilogue] == ["mul", "round", "add"]
 
 
 def test_only_constant_weights_are_packed_once():

@@ -1,5 +1,7 @@
 """Sums of products that no special family takes, matched from real schedules."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -81,3 +83,10 @@ def test_only_constant_weights_are_copied_once():
 @pytest.mark.parametrize("language", ["cuda", "opencl"])
 def test_gpus_have_no_family_for_it(language):
     assert offers(indexed("gradient").problem, Limits(language=language)) == ([], [])
+
+
+def test_a_declined_kernel_that_matters_is_named_at_the_end(lab):
+    body = "[normal(96, 96, dtype='float64') @ normal(96, 96, dtype='float64'), given([1, 2], 'int32') // 3]"
+    lab.workload(body).strategy("library", kind="library").configure(figures={"formats": []})
+    [line] = (line for line in lab.run().splitlines() if line.startswith("  in w, "))
+    assert re.fullmatch(r"  in w, kernel \d \(r_96_96_96.*\) takes \d+%, and no family matches it: .*float32", line)

@@ -77,7 +77,7 @@ class Dsp(devices.Target):
         return identity_of(self.device.cc, "tinygrad's DSP runtime")
 
     def compile(self, program: Program, limits: Limits) -> bytes:
-        if len(program.launches) != 1:
+        if len(program.setup) + len(program.launches) != 1:
             raise CompileError("a library for the DSP has one entry point, so it takes one launch")
         stock = ops_dsp.DSPCompiler()  # its linker script lasts as long as it does
         return compile_shared(with_entry(program.source, *program.launches), self.device.cc, stock.link_ld.name)

@@ -9,7 +9,7 @@ from tinysweep.core.program import Language, Limits
 from tinysweep.kernels.computed import with_computed_factors
 from tinysweep.kernels.family import Declined, Family, Params
 
-PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl"}
+PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl", "hexagon": "dsp"}
 
 
 def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
@@ -18,7 +18,7 @@ def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
         return ()
     package = import_module(f"{__name__}.{PACKAGES[language]}")
     own = package.FAMILIES if kind in ("matmul", "conv") else getattr(package, "FUSED", {}).get(kind, ())
-    if kind not in ("matmul", "conv", "attention"):  # only these have computed factors
+    if not own or kind not in ("matmul", "conv", "attention"):  # only these have computed factors
         return tuple(own)
     computer = import_module(f"{package.__name__}.compute").COMPUTER
     return tuple(with_computed_factors(family, computer) for family in own)

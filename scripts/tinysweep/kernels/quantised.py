@@ -20,8 +20,13 @@ def depth(problem: ByteProduct) -> int:
     return problem.in_channels * prod(problem.window)
 
 
-def is_depthwise(problem: ByteProduct) -> bool:
-    return problem.in_channels == problem.out_channels == 1 < problem.groups
+def depthwise_obstacle(problem: ByteProduct, most_taps: int) -> str | None:
+    """Why the lanes cannot run along its groups."""
+    if not problem.in_channels == problem.out_channels == 1 < problem.groups:
+        return "not depthwise"
+    if problem.image.strides[1] != 1:
+        return "its channels are not contiguous"
+    return "its window is too large" if depth(problem) > most_taps else None
 
 
 def _offset(name: str, offset: Operand | int | None) -> str:

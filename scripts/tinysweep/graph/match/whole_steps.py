@@ -9,6 +9,7 @@ from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.evaluate import Evaluation
 from tinysweep.graph.match.steps import Translation, Value
 
+SINGLE = ("float32", "weakfloat")  # an integer times a Python float is the second
 ROUNDING_CONSTANTS = (0, 0.5, -0.5, 1, -1, 2)
 # With no other constants, a function that rounds these rounds everything.
 PROBES = np.concatenate([np.arange(-32, 33) / 4, np.arange(-32, 33) / 4 + 2**20])
@@ -68,7 +69,7 @@ class WholeTranslation(Translation):
     def _rounded_node(self, place: int) -> int | None:
         """The x, if a node is x rounded to the nearest, and ties to even. tinygrad spells that in twenty operations."""
         ast = self._ast
-        if ast.nodes[place].op != "WHERE" or ast.nodes[place].dtype != "float32":
+        if ast.nodes[place].op != "WHERE" or ast.nodes[place].dtype not in SINGLE:
             return None
         above = ast.upstream([place], through_addresses=False)
         for x in sorted({ast.nodes[each].src[0] for each in above if ast.nodes[each].op == "TRUNC"}, reverse=True):
@@ -89,7 +90,7 @@ class WholeTranslation(Translation):
             return self.emit("round", self._name(x))
         if node.op == "TRUNC" and is_float(node.dtype):
             return self.emit("trunc", self._name(node.src[0]))
-        if node.dtype == "float32" and (pair := self._lesser(place)):
+        if node.dtype in SINGLE and (pair := self._lesser(place)):
             return self.emit("min", *map(self._name, pair))
         if node.op == "CAST" and node.dtype in BYTES and is_float(ast.nodes[node.src[0]].dtype):
             _, (low, high) = self._clamp(node.src[0])

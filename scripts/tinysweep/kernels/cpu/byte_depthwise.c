@@ -5,7 +5,7 @@
 // and padding is a pixel of zero points, so the edges take the same path as the middle.
 
 #include "byte_output.h"
-#include "byte_offsets.h"
+#include "byte_biases.h"
 
 enum {
   TAPS = WINDOW_Y * WINDOW_X,

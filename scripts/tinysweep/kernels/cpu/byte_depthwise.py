@@ -8,7 +8,7 @@ from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.byte_source import LINE_BYTES, byte_source
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, registers
 from tinysweep.kernels.family import Declined, Family, Params, distinct
-from tinysweep.kernels.quantised import byte_defines, is_depthwise, packing_program, with_packing
+from tinysweep.kernels.quantised import byte_defines, depthwise_obstacle, packing_program, with_packing
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 MOST_TAPS = (2**24 - 256) // (2 * 255**2)  # beyond these, float32 may not hold a sum exactly
@@ -32,12 +32,7 @@ def _cost(problem: ByteProduct, limits: Limits, params: Params) -> float:
 
 
 def obstacle(problem: ByteProduct) -> str | None:
-    if not is_depthwise(problem):
-        return "not depthwise"
-    if problem.image.strides[1] != 1:
-        return "its channels are not contiguous"
-    is_small = prod(problem.window) <= MOST_TAPS and _patch(problem, 1, 1) <= LARGEST_PATCH
-    return None if is_small else "its window is too large"
+    return depthwise_obstacle(problem, MOST_TAPS if _patch(problem, 1, 1) <= LARGEST_PATCH else 0)
 
 
 def space(problem: ByteProduct, limits: Limits) -> list[Params]:

@@ -17,7 +17,7 @@
 
 #include "byte_output.h"
 #include "byte_dot.h"
-#include "byte_offsets.h"
+#include "byte_biases.h"
 
 enum {
   NR = NV * LANES,
@@ -83,32 +83,14 @@ INLINE void stage_run(left *to, const IMAGE_TYPE *from, const long count, left s
   if (count % chunk) stage_chunk(to + count - chunk, from + count - chunk, chunk, shift);
 }
 
-INLINE void stage_window(left *to, const IMAGE_TYPE *image, unsigned long pixel, i32 zero) {
-  const left shift = SHIFT(left, IMAGE_TYPE, zero);
-  const long top = pixel / OUT_WIDTH % OUT_HEIGHT * STRIDE_Y - PAD_Y, first = pixel % OUT_WIDTH * STRIDE_X - PAD_X;
-  const long corner = pixel / OUT_WIDTH / OUT_HEIGHT * IMAGE_N + top * IMAGE_Y + first * IMAGE_X;
-  const int is_run = WINDOW_X == 1 || (IMAGE_C == 1 && IMAGE_X * DILATION_X == IN_CHANNELS);
-  const int is_inside = top >= 0 && top + (WINDOW_Y - 1) * DILATION_Y < IN_HEIGHT && first >= 0 &&
-                        first + (WINDOW_X - 1) * DILATION_X < IN_WIDTH;
-  if (is_run && (is_inside || !PADDED)) {
-    for (long i = 0; i < WINDOW_Y; i++)
-      stage_run(to + i * WINDOW_X * IN_CHANNELS, image + corner + i * DILATION_Y * IMAGE_Y, WINDOW_X * IN_CHANNELS, shift);
-    return;
-  }
-  ROLLED for (long i = 0; i < WINDOW_Y * DILATION_Y; i += DILATION_Y)
-    ROLLED for (long j = 0; j < WINDOW_X * DILATION_X; j += DILATION_X, to += IN_CHANNELS) {
-      if (top + i >= 0 && top + i < IN_HEIGHT && first + j >= 0 && first + j < IN_WIDTH)
-        stage_run(to, image + corner + i * IMAGE_Y + j * IMAGE_X, IN_CHANNELS, shift);
-      else for (long c = 0; c < IN_CHANNELS; c++) to[c] = zero + shift;
-    }
-}
+#include "../byte_window.h"
 
 NOINLINE void stage(char *restrict rows, i32 *restrict sums, const IMAGE_TYPE *restrict image, long first, long end, i32 zero) {
   enum { VECTORS = CEIL_DIV(STEPS, LANES) };
   ROLLED for (long pixel = first; pixel < end; pixel++, rows += ROW_BYTES) {
     mask *const row = (mask *)rows, sum = {0};
     if (DEPTH % (ON_BYTES ? 4 * LANES : LANE_ENTRIES)) row[VECTORS - 1] = sum;
-    stage_window((left *)rows, image, pixel, zero);
+    stage_window((left *)rows, image, pixel, zero, SHIFT(left, IMAGE_TYPE, zero));
     if (!ON_BYTES) continue;
     const mask ones = sum + 0x01010101;
     for (int v = 0; v < VECTORS; v++) dot(&sum, row[v], &ones, 1);
