@@ -39,6 +39,7 @@ workload_defs:
   vit_b16_bf16: {kind: torch, model: vit_b16, dtype: bfloat16, only: {targets: [CUDA, NV]}}
   fastvit_t8: {kind: torch, model: fastvit_t8}
   resnet50: {kind: torch, model: resnet50}
+  resnet50_f16: {kind: torch, model: resnet50, dtype: float16, only: {targets: *gpus}}
 
   # The six cases. The first two are from openpilot, and the third from LLaMA.
   conv1x1_96_24: {kind: conv2d, input: [1, 96, 32, 64], weight: [24, 96, 1, 1], output_layout: nhwc}

@@ -54,6 +54,7 @@ LAYERS = {
     "reflected": (layer((1, 3, 7, 9), lambda x: x.pad((1, 1, 1, 1), mode="reflect").conv2d(normal(6, 3, 3, 3))), 27),
     "enlarged": (layer((1, 3, 5, 6), lambda x: x.repeat_interleave(2, 3).conv2d(normal(6, 3, 3, 3), padding=1)), 27),
     "pooled": (layer((2, 3, 10, 14), lambda x: x.conv2d(normal(40, 3, 3, 3), normal(40)).relu().max((2, 3))), 27),
+    "padded": (layer((1, 3, 9, 9), lambda x: x.conv2d(normal(8, 3, 3, 3), padding=1).pad((1, 2, 1, 0), value=-9)), 27),
     "averaged": (layer((1, 16, 30), lambda x: x.conv2d(normal(11, 16, 5)).gelu().mean(2) + normal(11)), 80),
     "one hot": (one_hot, 9),
 }
@@ -73,6 +74,32 @@ def test_it_is_right_and_drops_the_masked_terms(name, tmp_path):
     check(kernel, tmp_path, count=1, changes=[{"KC": 7, "COMPUTE_ONCE": 0}], **CPUS[list(LAYERS).index(name) % 3])
 
 
+SCATTERED = {
+    "max pool": layer((2, 5, 9, 22), lambda x: x.max_pool2d(3, 2, padding=1)),
+    "half max pool": layer((1, 3, 8, 20), lambda x: x.max_pool2d(2), "half"),
+    "average pool": layer((1, 35, 7, 9), lambda x: x.avg_pool2d(3, 1, padding=1).relu()),
+    "nearest": layer((1, 4, 5, 9), lambda x: x.pad((1, 0, 0, 1)).repeat_interleave(3, 3).pad((2, 0))),
+    "bilinear": layer((1, 3, 5, 9), lambda x: x.interpolate((11, 20), mode="linear")),
+    "joined": layer((2, 3, 5, 9), lambda x: x.cat(normal(2, 3, 5, 4).relu(), dim=3)),
+    "reflected": layer((1, 3, 7, 9), lambda x: x.pad((2, 1, 1, 3), mode="reflect")),
+}
+
+
+@pytest.mark.parametrize("name", SCATTERED)
+def test_what_moves_pixels_about_is_right(name, tmp_path):
+    kernel = kernels_of(SCATTERED[name])[-1]
+    assert kernel.problem, kernel.unmatched
+    assert kernel.problem.kind == "scatter"
+    check(kernel, tmp_path / "own")
+    check(kernel, tmp_path / "other", count=1, **CPUS[1 + len(name) % 2])
+
+
+def test_the_mean_of_an_image_is_a_row(tmp_path):
+    [kernel] = kernels_of(layer((1, 6, 5, 7), lambda x: (x * normal(6, 1, 1)).gelu().mean((2, 3))))
+    assert (kernel.problem.kind, kernel.problem.length) == ("rows", 35)
+    check(kernel, tmp_path)
+
+
 def test_only_constant_weights_are_copied_once():
     limits, weights = machine("cpu")[1].limits, normal(5, 9, 2, 2)
     assert {len(program.setup) for program in programs(indexed("transposed"), limits, 99)} == {0, 1}
@@ -89,4 +116,4 @@ def test_a_declined_kernel_that_matters_is_named_at_the_end(lab):
     body = "[normal(96, 96, dtype='float64') @ normal(96, 96, dtype='float64'), given([1, 2], 'int32') // 3]"
     lab.workload(body).strategy("library", kind="library").configure(figures={"formats": []})
     [line] = (line for line in lab.run().splitlines() if line.startswith("  in w, "))
-    assert re.fullmatch(r"  in w, kernel \d \(r_96_96_96.*\) takes \d+%, and no family matches it: .*float32", line)
+    assert re.fullmatch(r"  in w, kernel \d \(r_96_96_96.*\) takes \d+%, and no family matches it: .*float64", line)

@@ -31,7 +31,7 @@ class Net(nn.Module):
 def build():
     return Net(), (torch.randn(2, 4, 8, 8), 3, torch.ones(1), torch.randn(5))
 """
-BUILT_INS = {"minilm", "bert_base_f16", "bert_base_f16_b32", "vit_b16_bf16", "fastvit_t8", "resnet50"}
+BUILT_INS = {"minilm", "bert_base_f16", "bert_base_f16_b32", "vit_b16_bf16", "fastvit_t8", "resnet50", "resnet50_f16"}
 needs_torch = pytest.mark.skipif(not (find_spec("torch") and find_spec("onnxscript")), reason="it needs `torch`")
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tinysweep.core.indexed import IndexedProduct
+from tinysweep.core.indexed import IndexedProduct, ScatterKernel
 from tinysweep.core.integer import ByteMap, ByteProduct
 from tinysweep.core.problem import Chain, Expression, Fused, Operand
 from tinysweep.core.program import Frozen
@@ -83,4 +83,6 @@ class Attention(Fused):
         return 2 * prod(self.batch) * pairs * (self.depth + self.width)
 
 
-FusedProblem = Annotated[Chain | Rows | Attention | ByteProduct | ByteMap | IndexedProduct, Field(discriminator="kind")]
+FusedProblem = Annotated[
+    Chain | Rows | Attention | ByteProduct | ByteMap | IndexedProduct | ScatterKernel, Field(discriminator="kind")
+]

@@ -18,7 +18,7 @@ class IndexStep(Frozen):
     table: tuple[int, ...] = ()  # what `table` looks its argument up in
 
 
-class Access(Frozen):
+class IndexedAccess(Frozen):
     """The element at `address` + channel × `step`, or zero where that is not `valid`."""
 
     buffer: int  # COMPUTED for the product's own matrices
@@ -40,7 +40,7 @@ class Gather(Frozen):
     taps: int = 1
     channels: int = 1
     index: tuple[IndexStep, ...] = ()
-    loads: tuple[Access, ...] = ()  # `e0`, ...
+    loads: tuple[IndexedAccess, ...] = ()  # `e0`, ...
     positions: tuple[Index, ...] = ()  # `p0`, ...
     steps: tuple[Step, ...] = ()
 
@@ -50,9 +50,16 @@ class Scatter(Frozen):
 
     lanes: int
     value: Gather
-    out: Access  # by `value`'s index
+    out: IndexedAccess  # by `value`'s index
     terms: Gather | None = None
     fold: RowOp = "sum"
+
+
+class ScatterKernel(Frozen):
+    """A kernel with no product: a spatial pooling, a resize, a concatenation or a padding."""
+
+    kind: Literal["scatter"] = "scatter"
+    scatter: Scatter
 
 
 class IndexedProduct(Frozen):

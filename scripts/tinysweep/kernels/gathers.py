@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from tinysweep.core.indexed import Access, Gather, Index, IndexStep, Scatter
+from tinysweep.core.indexed import Gather, Index, IndexedAccess, IndexStep, Scatter
 from tinysweep.kernels.family import ELEMENT_TYPES, Defines, body_of
 
 NO_TERMS = Gather(taps=0)
 
 
-def buffers_of(accesses: Iterable[Access]) -> list[int]:
+def buffers_of(accesses: Iterable[IndexedAccess]) -> list[int]:
     return list(dict.fromkeys(access.buffer for access in accesses))
 
 
-def accesses_of(scatter: Scatter) -> tuple[Access, ...]:
+def accesses_of(scatter: Scatter) -> tuple[IndexedAccess, ...]:
     return scatter.out, *scatter.value.loads, *(scatter.terms or NO_TERMS).loads
 
 
@@ -28,7 +28,7 @@ def _statement(name: str, step: IndexStep) -> str:
     return f"{table}const mask {name} = index_{step.op}({', '.join(args + [f'{name}_table'] * bool(table))});"
 
 
-def _access(name: str, access: Access, buffers: Sequence[int]) -> str:
+def _access(name: str, access: IndexedAccess, buffers: Sequence[int]) -> str:
     place = ELEMENT_TYPES[access.dtype], buffers.index(access.buffer), access.size, access.step
     return (
         f"X({name}, {', '.join(map(str, place))}, {_whole(access.address)}, {_whole(access.valid)}, {access.as_bits:d})"

@@ -12,6 +12,7 @@ from tinygrad import Context, Tensor
 from tinygrad.engine.jit import JitError
 from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxRunner, OnnxValue, required_input_python_consts
 
+from tinysweep.bridge.onnx.cuts import cuts
 from tinysweep.bridge.onnx.graph import DOMAINS, operator, parsed, tensor_of
 from tinysweep.bridge.onnx.operators import MENDED
 from tinysweep.bridge.onnx.qdq import rewrite_to_bytes
@@ -31,6 +32,7 @@ class OnnxModel(OnnxRunner):
     def __init__(self, graph: onnx.GraphProto, path: Path, opsets: Mapping[Any, int]) -> None:
         rewrite_to_bytes(graph)
         self._channels_last = any(node.op_type in CONVOLUTIONS for node in graph.node)
+        self._cuts = cuts(graph.node)
         self._init_from_graph(parsed(graph, path, opsets, lambda branch: OnnxModel(branch, path, opsets)))
         declared = {value.name: value.type.tensor_type.elem_type for value in graph.output}
         self._dtypes = {name: OnnxDataType(n).to_dtype() for name, n in declared.items() if n in set(OnnxDataType)}
@@ -93,6 +95,7 @@ class OnnxModel(OnnxRunner):
                 with in_node(getattr(node, "name", "")):
                     results, varies = self._apply(graph, node, values, varying)
                 made = dict(zip(node.outputs, results[: len(node.outputs)], strict=True))
+                made |= {name: made[name].contiguous() for name in graph._cuts.intersection(made)}
             except UserError:
                 raise
             except Exception as error:

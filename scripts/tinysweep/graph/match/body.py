@@ -115,10 +115,12 @@ class _BodyTranslation(Translation):
             term = self._operand(node.src[0], node.dtype)
         else:  # the products inside a sum are not rounded
             term = self.emit("mul", *(self._operand(s, ast.nodes[product].dtype) for s in ast.nodes[product].src))
-        summed, strides, count = ast.upstream(node.src[1:]), [], 1
-        for axis in self.space.axes:
-            strides.append(count * (axis.range in summed))
-            count *= axis.size if axis.range in summed else 1
+        summed, axes, count = ast.upstream(node.src[1:]), self.space.axes, 1
+        strides = [0] * len(axes)
+        # In the loads' own order, so that the axes of an image merge into one row.
+        for n in sorted(range(len(axes)), key=lambda n: max((steps[n] for _, steps in self.accesses), default=0)):
+            if axes[n].range in summed:
+                strides[n], count = count, count * axes[n].size
         return self.emit("sum" if node.arg == "ADD" else "largest", term, self._add(Access(0), strides))
 
     def _terms(self, place: int) -> list[int]:

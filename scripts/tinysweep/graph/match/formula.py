@@ -133,7 +133,7 @@ def masked_address(ast: Ast, index: int) -> tuple[int | None, int]:
     return (node.src[0], node.src[1]) if node.op == "WHERE" and ast.nodes[node.src[2]].arg == INVALID else (None, place)
 
 
-class Listing:
+class IndexListing:
     """Writes formulas as steps. `groups` has the counters that a name like `lane` runs through. Others are 0."""
 
     def __init__(self, groups: Mapping[str, Sequence[Counter]]) -> None:

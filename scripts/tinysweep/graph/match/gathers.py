@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tinysweep.core.dtypes import DTYPES, DtypeName
-from tinysweep.core.indexed import Access, Gather, Scatter
+from tinysweep.core.indexed import Gather, IndexedAccess, Scatter
 from tinysweep.core.problem import COMPUTED, RowOp
 from tinysweep.graph.ast import Ast, is_float
 from tinysweep.graph.axes import Unmatched
-from tinysweep.graph.match.formula import TRUE, Counter, Formula, Formulas, Listing, count
+from tinysweep.graph.match.formula import TRUE, Counter, Formula, Formulas, IndexListing, count
 from tinysweep.graph.match.steps import Translation, Value
 
 
@@ -79,8 +79,8 @@ class Gathering(Translation):
         masks = [*self._positions, *(reach.valid for reach in reaches)]
         return frozenset(backwards).union(*(r.address.uneven for r in reaches), *(mask.counters for mask in masks))
 
-    def access(self, reach: Reach, listing: Listing, channel: Counter | None) -> Access:
-        return Access(
+    def access(self, reach: Reach, listing: IndexListing, channel: Counter | None) -> IndexedAccess:
+        return IndexedAccess(
             buffer=reach.buffer,
             dtype=reach.dtype,
             size=reach.size,
@@ -91,7 +91,7 @@ class Gathering(Translation):
             as_bits=reach.as_bits,
         )
 
-    def gather(self, listing: Listing, taps: Sequence[Counter], channel: Counter | None) -> Gather:
+    def gather(self, listing: IndexListing, taps: Sequence[Counter], channel: Counter | None) -> Gather:
         loads = tuple(self.access(reach, listing, channel) for reach in self.reaches)
         positions = tuple(map(listing, self._positions))
         sizes = {"taps": count(taps), "channels": channel.size if channel else 1}
@@ -113,6 +113,6 @@ def scatter(
     counters = by_slope(out.address.counters | out.valid.counters, out.address)
     channel = longest(counters[:-1], value.uneven(out) | (terms.uneven() if terms else frozenset()))
     lanes = [each for each in counters if each != channel]
-    stored = value.access(out, listing := Listing({"lane": lanes}), channel)
-    folded = terms and terms.gather(Listing({"lane": lanes, "tap": taps}), taps, channel)
+    stored = value.access(out, listing := IndexListing({"lane": lanes}), channel)
+    folded = terms and terms.gather(IndexListing({"lane": lanes, "tap": taps}), taps, channel)
     return Scatter(lanes=count(lanes), value=value.gather(listing, (), channel), out=stored, terms=folded, fold=fold)

@@ -3,19 +3,17 @@
 from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 
-from tinysweep.core.dtypes import FLOATS
 from tinysweep.core.indexed import IndexedProduct, Scatter
-from tinysweep.core.problem import COMPUTED, RowOp
+from tinysweep.core.problem import COMPUTED
 from tinysweep.graph.ast import INVALID, Ast
-from tinysweep.graph.axes import SampledAxes, Unmatched
+from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match.factor import is_padding
-from tinysweep.graph.match.formula import Counter, Formula, Listing, applied, count, flat
+from tinysweep.graph.match.formula import Counter, Formula, IndexListing, applied, count, flat
 from tinysweep.graph.match.gathers import Gathering, Reach, by_slope, longest, scatter
-from tinysweep.graph.match.phases import Mask, Masked, Phases, find_phases
+from tinysweep.graph.match.phases import Masked, Phases, find_phases
+from tinysweep.graph.match.scattered import MOST_ELEMENTS, digits_of, loops_of, stored
 
-FOLDS: dict[object, RowOp] = {"ADD": "sum", "MAX": "largest"}
 FEWEST_COLUMNS = 8
-MOST_ELEMENTS = 1 << 28  # in a buffer or a matrix: addresses are int32, and the matrices are scratch
 
 
 def _unmasked(ast: Ast, place: int) -> Masked:
@@ -32,8 +30,10 @@ def _unmasked(ast: Ast, place: int) -> Masked:
     return Masked(place, tuple(masks))
 
 
-def _loops(ast: Ast, *reduces: int) -> list[int]:
-    return sorted(ast.upstream(s for place in reduces for s in ast.nodes[place].src[1:]) & set(ast.find("RANGE")))
+def masked_product(ast: Ast, reduce: int) -> Masked | None:
+    """The MUL that a sum runs over. tinygrad masks it where the sum's own result is padded afterwards."""
+    term = _unmasked(ast, ast.product(reduce) or ast.nodes[reduce].src[0])
+    return term if ast.nodes[reduce].arg == "ADD" and ast.nodes[term.value].op == "MUL" else None
 
 
 class IndexedReading:
@@ -41,27 +41,21 @@ class IndexedReading:
 
     def __init__(self, ast: Ast, constants: Collection[int]) -> None:
         self._ast, self._constants = ast, constants
-        reduces, stores = ast.find("REDUCE"), ast.find("STORE")
-        if not reduces or len(stores) != 1 or (term := ast.product(reduces[0])) is None:
+        self._digits, reduces = digits_of(ast), ast.find("REDUCE")
+        if not reduces or not (found := masked_product(ast, reduces[0])):
             raise Unmatched("it is not one sum of products")
-        self._sum, *folds = reduces
-        self._summed, self._masks, self._dtype = _loops(ast, self._sum), tuple[Mask, ...](), ast.nodes[term].dtype
+        (self._sum, *folds), (term, self._masks) = reduces, found
+        self._summed, self._dtype = loops_of(ast, self._sum), ast.nodes[term].dtype
         if folds and ast.nodes[folds[0]].arg == "ADD":
             inner, masks = _unmasked(ast, ast.nodes[folds[0]].src[0])
             if inner == self._sum:
-                self._summed, self._masks, self._sum = _loops(ast, inner, folds[0]), masks, folds.pop(0)
+                self._summed, self._sum = loops_of(ast, inner, folds[0]), folds.pop(0)
+                self._masks += masks
         if len(folds) > 1 or any(self._sum not in ast.upstream([place]) for place in folds):
             raise Unmatched("it has several sums")
-        if any(ast.nodes[place].dtype != "float32" or ast.nodes[place].arg not in FOLDS for place in reduces):
-            raise Unmatched("it reduces otherwise than by a sum or a maximum of float32")
-        if set(ast.inputs) & set(ast.outputs):
-            raise Unmatched("it works in place")
         self._fold = folds[0] if folds else None
         self._factors = [_unmasked(ast, source) for source in ast.nodes[term].src]
         self._phases = self._all_phases()
-        self._digits: dict[int, list[Counter]] = {place: [] for place in ast.find("RANGE")}
-        for axis in reversed(SampledAxes(ast).axes):
-            self._digits[axis.range].append(Counter(f"{axis.range}:{axis.scale}", axis.size))
         self._ranges = {place: flat(digits) for place, digits in self._digits.items()}
 
     def _all_phases(self) -> list[Phases]:
@@ -89,25 +83,14 @@ class IndexedReading:
         return gathering
 
     def _result(self, matrices: Sequence[Counter]) -> Scatter:
-        ast, address = self._ast, Formula()
+        address = Formula()
         renamed: dict[object, Formula] = {}
         for each in self._phases:
             renamed[each.pixel], renamed[each.phase] = divmod(self._ranges[each.place], each.phase.size)
         for counter, step in flat(matrices).terms:
             address += renamed.get(counter, Formula(((counter, 1),))) * step
-        target, stored = ast.nodes[ast.find("STORE")[0]].src
-        if (dtype := ast.nodes[target].dtype) not in FLOATS:
-            raise Unmatched(f"it stores {dtype}")
-        value, terms = (Gathering(ast, "its epilogue", self._ranges, self._constants) for _ in range(2))
-        reader = value if self._fold is None else terms
-        reader.names[self._sum] = reader.load(Reach(COMPUTED, "float32", count(matrices), address))
-        if self._fold is None:
-            value.finish(stored, dtype)
-            return scatter(value, value.reach(target))
-        fold, value.names[self._fold] = ast.nodes[self._fold], "acc"
-        terms.finish(fold.src[0], fold.dtype)
-        value.finish(stored, dtype)
-        return scatter(value, value.reach(target), terms, self._counters(_loops(ast, self._fold)), FOLDS[fold.arg])
+        sums = Reach(COMPUTED, "float32", count(matrices), address)
+        return stored(self._ast, self._digits, self._constants, self._fold, {self._sum: sums})
 
     def product(self, first: int) -> IndexedProduct:
         """With this factor as A."""
@@ -124,7 +107,7 @@ class IndexedReading:
             m=count(rows),
             n=count(columns),
             a=scatter(a, Reach(COMPUTED, "float32", count(dense), flat(dense))),
-            b=b.gather(Listing({"batch": batch, "lane": columns, "tap": taps}), taps, channel),
+            b=b.gather(IndexListing({"batch": batch, "lane": columns, "tap": taps}), taps, channel),
             result=self._result([*batch, *rows, *columns]),
         )
 
@@ -138,7 +121,6 @@ def match_indexed(ast: Ast, constants: Collection[int] = ()) -> IndexedProduct:
     found = IndexedReading(ast, constants).best()
     if found.n < FEWEST_COLUMNS:
         raise Unmatched("its factors share nearly every axis, so little is reused")
-    sizes = (*(buffer.size for buffer in ast.buffers), found.batch * found.m * max(found.n, found.k))
-    if max(sizes) > MOST_ELEMENTS:
+    if found.batch * found.m * max(found.n, found.k) > MOST_ELEMENTS:
         raise Unmatched("it is too large to gather")
     return found

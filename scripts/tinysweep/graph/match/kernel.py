@@ -1,6 +1,7 @@
-"""Tries each matcher on one kernel."""
+"""Tries each matcher on one kernel, the special ones first."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from tinysweep.core.fused import FusedProblem
@@ -9,8 +10,9 @@ from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match import match
 from tinysweep.graph.match.fused import match_rows
-from tinysweep.graph.match.indexed import match_indexed
+from tinysweep.graph.match.indexed import masked_product, match_indexed
 from tinysweep.graph.match.integer import is_on_bytes, match_bytes
+from tinysweep.graph.match.scattered import match_scattered
 
 FEWEST_ROWS = 4  # of an indexed product: with fewer, packing does not pay if a row kernel can do without
 
@@ -18,7 +20,7 @@ FEWEST_ROWS = 4  # of an indexed product: with fewer, packing does not pay if a 
 class KernelMatch(NamedTuple):
     problem: Matmul | Conv | None  # which the peers take too
     fused: FusedProblem | None
-    unmatched: str
+    unmatched: str  # why there is no problem
 
 
 def match_kernel(ast: Ast, constants: Collection[int] = ()) -> KernelMatch:
@@ -29,9 +31,13 @@ def match_kernel(ast: Ast, constants: Collection[int] = ()) -> KernelMatch:
     except Unmatched as reason:
         unmatched = str(reason)
     rows = match_rows([ast], [range(len(ast.buffers))])
+    if is_on_bytes(ast):
+        return KernelMatch(None, rows, unmatched)
+    if any(masked_product(ast, place) for place in ast.find("REDUCE")):
+        with suppress(Unmatched):
+            indexed = match_indexed(ast, constants)
+            return KernelMatch(None, rows if rows and indexed.m < FEWEST_ROWS else indexed, unmatched)
     try:
-        indexed = match_indexed(ast, constants)
+        return KernelMatch(None, rows or match_scattered(ast), unmatched)
     except Unmatched as reason:
-        has_product = not is_on_bytes(ast) and any(ast.product(place) is not None for place in ast.find("REDUCE"))
-        return KernelMatch(None, rows, str(reason) if has_product else unmatched)
-    return KernelMatch(None, rows if rows and indexed.m < FEWEST_ROWS else indexed, unmatched)
+        return KernelMatch(None, None, str(reason))

@@ -12,6 +12,7 @@ from tinysweep.kernels.cpu import (
     matmul,
     matvec,
     rows,
+    scatter,
     strassen,
 )
 
@@ -23,4 +24,5 @@ FUSED = {
     "byte_product": (byte_depthwise.FAMILY, byte_matmul.FAMILY),
     "byte_map": (byte_map.FAMILY,),
     "indexed": (indexed.FAMILY,),
+    "scatter": (scatter.FAMILY,),
 }

@@ -6,7 +6,8 @@
 //   G_STEPS              sets `result` from those names
 //
 // Addresses are worked out once for all channels. A vector that is at most two runs of neighbours, as a window is where
-// it wraps to the next row, takes two loads. Any other takes one for each lane.
+// it wraps to the next row, takes two loads. Others that lie within two whole vectors, as under a stride of 2 or in a
+// resize, take those and a shuffle. The rest take a load for each lane.
 
 #include "ops.h"
 
@@ -33,7 +34,9 @@ typedef struct {
   mask at, valid;        // the addresses are 0 where they are not valid
   mask in_low, in_high;  // the lanes that each run serves
   long low, high;        // where the runs' lane 0 would be
-  int is_runs;
+  mask turn;             // each lane's place in the two vectors from `least` on
+  long least;
+  int is_runs, is_near;
 } spot;
 
 INLINE int is_none(mask m) {
@@ -43,20 +46,42 @@ INLINE int is_none(mask m) {
   return !any;
 }
 
+// 0 if no lane is valid.
+INLINE int least_valid(mask values, mask valid) {
+  const int none = 0x7fffffff;
+  int least = none;
+  values = values & valid | none & ~valid;
+  UNROLLED for (int l = 0; l < LANES; l++) least = MIN(least, values[l]);
+  return least == none ? 0 : least;
+}
+
+#if (LANES == 16 && defined __AVX512F__) || (LANES == 8 && defined __AVX2__)
+#define HAS_SHUFFLE 1
+#define SHUFFLE(v, turn) __asm__("vpermps %0, %1, %0" : "+v"(v) : "v"(turn))
+#else
+#define HAS_SHUFFLE 0
+#define SHUFFLE(v, turn)
+#endif
+
 // `room` is the number of addresses that are inside the buffer for every channel.
 INLINE spot spot_of(mask at, mask valid, long room) {
-  const mask starts = at - lane_numbers(), lows = starts & valid | 0x7fffffff & ~valid, highs = starts & valid;
-  int low = lows[0], high = highs[0];
-  UNROLLED for (int l = 1; l < LANES; l++) low = MIN(low, lows[l]), high = MAX(high, highs[l]);
-  low = MIN(low, high);
+  const mask starts = at - lane_numbers();
+  const int low = least_valid(starts, valid), high = -least_valid(-starts, valid), least = least_valid(at, valid);
   const mask in_low = valid & (starts == low), in_high = valid & (starts == high);
   const int is_runs = low >= 0 && high + LANES <= room && is_none(valid & ~(in_low | in_high));
-  return (spot){at & valid, valid, in_low, in_high, low, high, is_runs};
+  const int is_near = HAS_SHUFFLE && least + 2 * LANES <= room && is_none(valid & (at - least >= 2 * LANES));
+  return (spot){at & valid, valid, in_low, in_high, low, high, at - least, least, is_runs, is_near};
 }
 
 INLINE vec fetch(pointer p, const spot *s) {
   if (s->is_runs)
     return (vec)(s->in_low & (mask)load(advance(p, s->low), 1, LANES) | s->in_high & (mask)load(advance(p, s->high), 1, LANES));
+  if (s->is_near) {
+    vec first = load(advance(p, s->least), 1, LANES), second = load(advance(p, s->least + LANES), 1, LANES);
+    SHUFFLE(first, s->turn);
+    SHUFFLE(second, s->turn);
+    return (vec)(s->valid & (mask)blend(s->turn < LANES, first, second));
+  }
   vec v = ZEROS;
   UNROLLED for (int l = 0; l < LANES; l++) v[l] = load(advance(p, s->at[l]), 0, 1)[0];
   return (vec)(s->valid & (mask)v);
@@ -78,7 +103,9 @@ INLINE vec fetch(pointer p, const spot *s) {
 // Defines `result`, for `channel`.
 #define EVALUATE(G) vec result; { G##_LOADS(FETCH) G##_STEPS }
 
-enum { CHANNELS_TOGETHER = 32 };
+#ifndef CHANNELS_TOGETHER
+#define CHANNELS_TOGETHER 32  // in one task of a Scatter
+#endif
 
 INLINE void put(pointer p, const spot *s, int is_whole, vec value) {
   if (is_whole) return store_vec(advance(p, s->low), value);
