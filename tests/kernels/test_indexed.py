@@ -76,6 +76,7 @@ def test_it_is_right_and_drops_the_masked_terms(name, tmp_path):
 
 SCATTERED = {
     "max pool": layer((2, 5, 9, 22), lambda x: x.max_pool2d(3, 2, padding=1)),
+    "its gradient": layer((2, 3, 6, 10), lambda x: x.max_pool2d().gradient(x, gradient=normal(2, 3, 3, 5))[0]),
     "half max pool": layer((1, 3, 8, 20), lambda x: x.max_pool2d(2), "half"),
     "average pool": layer((1, 35, 7, 9), lambda x: x.avg_pool2d(3, 1, padding=1).relu()),
     "nearest": layer((1, 4, 5, 9), lambda x: x.pad((1, 0, 0, 1)).repeat_interleave(3, 3).pad((2, 0))),
@@ -92,6 +93,13 @@ def test_what_moves_pixels_about_is_right(name, tmp_path):
     assert kernel.problem.kind == "scatter"
     check(kernel, tmp_path / "own")
     check(kernel, tmp_path / "other", count=1, **CPUS[1 + len(name) % 2])
+
+
+def test_a_gradient_for_the_weights_is_offered_both_families(lab):
+    body = "(x := normal(2, 4, 8, 8)).conv2d(w := normal(6, 4, 3, 3)).gradient(w, gradient=normal(2, 6, 6, 6))"
+    rows = lab.workload(body).strategy("library", kind="library").rows().values()
+    assert {row.config.split()[0] for row in rows if row.status == "ok"} >= {"conv", "indexed"}
+    assert {row.status for row in rows} <= {"ok", "duplicate", "too_slow"}
 
 
 def test_the_mean_of_an_image_is_a_row(tmp_path):

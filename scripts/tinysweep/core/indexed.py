@@ -43,6 +43,7 @@ class Gather(Frozen):
     loads: tuple[IndexedAccess, ...] = ()  # `e0`, ...
     positions: tuple[Index, ...] = ()  # `p0`, ...
     steps: tuple[Step, ...] = ()
+    guard: Index = 1  # where this is 0, so is the value
 
 
 class Scatter(Frozen):

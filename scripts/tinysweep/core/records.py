@@ -163,7 +163,7 @@ class Kernel(Frozen):
     bytes: int  # each element read or written, once
     problem: Problem | None = None
     unmatched: str = ""  # why there is no problem
-    fused: FusedProblem | None = None  # what the library computes where there is none, as for a region
+    fused: FusedProblem | None = None  # what only the library computes: where there is none, or as well
     symbolic: bool = False  # it was swept at one value of its variables, so its winner cannot be deployed
     source: str = ""  # the model's own node, or file:line, that it came from
 

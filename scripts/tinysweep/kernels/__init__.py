@@ -1,6 +1,7 @@
 """The parametrised kernels that tinysweep ships: one package per language, with its FAMILIES, and FUSED ones."""
 
 from importlib import import_module
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from tinysweep.core.fused import FusedProblem
@@ -24,7 +25,7 @@ def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
     return tuple(with_computed_factors(family, computer) for family in own)
 
 
-def offers(problem: Matmul | Conv | FusedProblem, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:
+def offers(problem: AnyProblem, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:
     """The families take turns, so that a short budget still sees the best of each. Also gives why the rest decline."""
     spaces, reasons = [], []
     for family in families(limits.language, problem.kind):
@@ -35,5 +36,13 @@ def offers(problem: Matmul | Conv | FusedProblem, limits: Limits) -> tuple[list[
     return [offer for turn in zip_longest(*spaces) for offer in turn if offer], reasons
 
 
-def config_of(family: Family, params: Params) -> str:
-    return " ".join([family.name, *(f"{name}={value}" for name, value in params.items())])
+def choices(problems: Sequence[AnyProblem], limits: Limits) -> tuple[dict[str, Choice], list[str]]:
+    """The offers for each reading of one kernel in turn, by config. Also gives the last reading's refusals."""
+    found = [(problem, *offers(problem, limits)) for problem in problems]
+    turns = zip_longest(*([(problem, *offer) for offer in own] for problem, own, _ in found))
+    named = {
+        " ".join([family.name, *(f"{name}={value}" for name, value in params.items())]): (problem, family, params)
+        for turn in turns
+        for problem, family, params in filter(None, turn)
+    }
+    return named, found[-1][2]

@@ -37,10 +37,11 @@ def _access(name: str, access: IndexedAccess, buffers: Sequence[int]) -> str:
 
 def gather_defines(name: str, gather: Gather, buffers: Sequence[int]) -> Defines:
     index = [_statement(f"x{n}", step) for n, step in enumerate(gather.index)]
-    index += [f"LET(p{n}, __builtin_convertvector({_whole(each)}, vec))" for n, each in enumerate(gather.positions)]
     return {
         f"{name}_TAPS": gather.taps,
         f"{name}_CHANNELS": gather.channels,
+        f"{name}_GUARD": _whole(gather.guard),
+        f"{name}_POSITIONS(X)": " ".join(f"X(p{n}, {_whole(each)})" for n, each in enumerate(gather.positions)),
         f"{name}_INDEX": " ".join(index),
         f"{name}_LOADS(X)": " ".join(_access(f"e{n}", load, buffers) for n, load in enumerate(gather.loads)),
         f"{name}_STEPS": body_of(gather.steps, "e0" if gather.loads else "ZEROS", "result ="),
@@ -62,4 +63,5 @@ def scatter_defines(name: str, scatter: Scatter) -> Defines:
         f"{name}_LANES": scatter.lanes,
         f"{name}_OUT(X)": _access("out", scatter.out, buffers),
         f"{name}_FOLD": "op_add" if scatter.fold == "sum" else "op_max",
+        f"{name}_START": "ZEROS" if scatter.fold == "sum" else "splat(-OP_INFINITY)",
     }

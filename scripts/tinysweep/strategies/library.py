@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tinysweep.config.strategies import LibraryDef
 from tinysweep.core.candidate import Candidate
-from tinysweep.kernels import config_of, offers
+from tinysweep.kernels import choices
 from tinysweep.measure.sweeper import Sweeper
 from tinysweep.measure.verify.cases import load_case
 
@@ -12,16 +12,16 @@ from tinysweep.measure.verify.cases import load_case
 def candidates(definition: LibraryDef, sweeper: Sweeper, first: str = "") -> Iterator[Candidate]:
     """The most promising first, but for the config `first`."""
     kernel = sweeper.kernel
-    if (problem := kernel.problem or kernel.fused) is None:
+    if not (problems := [each for each in (kernel.fused, kernel.problem) if each]):
         sweeper.notes.append(f"no family matches it: {kernel.unmatched}")
         return
-    offered, reasons = offers(problem, sweeper.limits)
-    if not offered:
+    named, reasons = choices(problems, sweeper.limits)
+    if not named:
         sweeper.notes.append(f"every family declines it ({'; '.join(reasons) or 'there is none for this target'})")
-    buffers, named = len(load_case(sweeper.setting.case).ast.buffers), {config_of(*each): each for each in offered}
+    buffers = len(load_case(sweeper.setting.case).ast.buffers)
     for config in sorted(set(definition.configs or ()) - named.keys()):
         sweeper.notes.append(f"no family offers {config!r} for it on this device")
-    for config, (family, params) in sorted(named.items(), key=lambda item: item[0] != first):
+    for config, (problem, family, params) in sorted(named.items(), key=lambda item: item[0] != first):
         if definition.configs is None or config in definition.configs:
             yield Candidate(config, family.build(problem, sweeper.limits, params, buffers), params)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from tinysweep.core.dtypes import DTYPES, DtypeName
 from tinysweep.core.indexed import Gather, IndexedAccess, Scatter
 from tinysweep.core.problem import COMPUTED, RowOp
-from tinysweep.graph.ast import Ast, is_float
+from tinysweep.graph.ast import INVALID, Ast, is_float
 from tinysweep.graph.axes import Unmatched
-from tinysweep.graph.match.formula import TRUE, Counter, Formula, Formulas, IndexListing, count
+from tinysweep.graph.match.formula import TRUE, Counter, Formula, Formulas, IndexListing, applied, count
 from tinysweep.graph.match.steps import Translation, Value
 
 
@@ -29,6 +29,7 @@ class Gathering(Translation):
         self.formulas, self._constants = Formulas(ast, ranges), constants
         self.reaches: list[Reach] = []
         self._positions: list[Formula] = []
+        self._guard = TRUE
 
     def reach(self, index: int) -> Reach:
         size, dtype = self._ast.buffers[slot := self._ast.slot(index)]
@@ -44,11 +45,16 @@ class Gathering(Translation):
         self._positions.append(formula)
         return f"p{len(self._positions) - 1}"
 
+    def truths(self, masks: Iterable[tuple[int, bool]]) -> list[Formula]:
+        """Whether each condition has the value that is given with it."""
+        return [self.formulas(c) if holds else applied("unequal", self.formulas(c), TRUE) for c, holds in masks]
+
     def finish(self, place: int, dtype: str, masks: Iterable[Formula] = ()) -> None:
         """Makes a node's value the last step's, with zero where a mask fails."""
         value = self.value(place, dtype)
         for mask in (mask for mask in masks if mask != TRUE):
             value = self.emit("where", self._position(mask), value, 0.0)
+            self._guard = applied("and", self._guard, mask)
         if value != (f"t{len(self.steps) - 1}" if self.steps else "e0"):
             self.emit("mul", value, 1.0)
 
@@ -57,6 +63,8 @@ class Gathering(Translation):
         if node.op == "INDEX":
             self._spans[place] = DTYPES[(reach := self.reach(place)).dtype].span or (0, 0)
             return self.load(reach)
+        if node.op == "WHERE" and ast.nodes[node.src[2]].arg == INVALID:  # a branch that is never taken
+            return self._operand(node.src[1], node.dtype)
         if node.op == "CMPNE" and all(ast.nodes[source][:2] == ("INDEX", "int32") for source in node.src):
             return self.emit("differs", *(self.load(self.reach(s)._replace(as_bits=True)) for s in node.src))
         if ast.ranges[place] and not is_float(node.dtype):
@@ -93,9 +101,11 @@ class Gathering(Translation):
 
     def gather(self, listing: IndexListing, taps: Sequence[Counter], channel: Counter | None) -> Gather:
         loads = tuple(self.access(reach, listing, channel) for reach in self.reaches)
-        positions = tuple(map(listing, self._positions))
+        positions, guard = tuple(map(listing, self._positions)), listing(self._guard)
         sizes = {"taps": count(taps), "channels": channel.size if channel else 1}
-        return Gather(index=tuple(listing.steps), loads=loads, positions=positions, steps=tuple(self.steps), **sizes)
+        return Gather(
+            index=tuple(listing.steps), loads=loads, positions=positions, steps=tuple(self.steps), guard=guard, **sizes
+        )
 
 
 def longest(counters: Iterable[Counter], but: Collection[Counter]) -> Counter | None:

@@ -5,34 +5,20 @@ from itertools import product
 
 from tinysweep.core.indexed import IndexedProduct, Scatter
 from tinysweep.core.problem import COMPUTED
-from tinysweep.graph.ast import INVALID, Ast
+from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import Unmatched
-from tinysweep.graph.match.factor import is_padding
-from tinysweep.graph.match.formula import Counter, Formula, IndexListing, applied, count, flat
+from tinysweep.graph.match.formula import Counter, Formula, IndexListing, count, flat
 from tinysweep.graph.match.gathers import Gathering, Reach, by_slope, longest, scatter
-from tinysweep.graph.match.phases import Masked, Phases, find_phases
+from tinysweep.graph.match.phases import Masked, Phases, find_phases, unmasked
 from tinysweep.graph.match.scattered import MOST_ELEMENTS, digits_of, loops_of, stored
 
 FEWEST_COLUMNS = 8
-
-
-def _unmasked(ast: Ast, place: int) -> Masked:
-    masks = []
-    while (node := ast.nodes[place]).op == "WHERE":
-        if ast.nodes[node.src[2]].arg == INVALID:  # a branch that is never taken
-            place = node.src[1]
-        elif is_padding(ast, place):
-            holds = ast.constant(node.src[2]) == 0
-            masks.append((node.src[0], holds))
-            place = node.src[1 if holds else 2]
-        else:
-            break
-    return Masked(place, tuple(masks))
+ONCE_COST = 0.25  # of a copy in every run: the last pass and the tiles still prefer many columns
 
 
 def masked_product(ast: Ast, reduce: int) -> Masked | None:
     """The MUL that a sum runs over. tinygrad masks it where the sum's own result is padded afterwards."""
-    term = _unmasked(ast, ast.product(reduce) or ast.nodes[reduce].src[0])
+    term = unmasked(ast, ast.product(reduce) or ast.nodes[reduce].src[0])
     return term if ast.nodes[reduce].arg == "ADD" and ast.nodes[term.value].op == "MUL" else None
 
 
@@ -47,14 +33,14 @@ class IndexedReading:
         (self._sum, *folds), (term, self._masks) = reduces, found
         self._summed, self._dtype = loops_of(ast, self._sum), ast.nodes[term].dtype
         if folds and ast.nodes[folds[0]].arg == "ADD":
-            inner, masks = _unmasked(ast, ast.nodes[folds[0]].src[0])
+            inner, masks = unmasked(ast, ast.nodes[folds[0]].src[0])
             if inner == self._sum:
                 self._summed, self._sum = loops_of(ast, inner, folds[0]), folds.pop(0)
                 self._masks += masks
         if len(folds) > 1 or any(self._sum not in ast.upstream([place]) for place in folds):
             raise Unmatched("it has several sums")
         self._fold = folds[0] if folds else None
-        self._factors = [_unmasked(ast, source) for source in ast.nodes[term].src]
+        self._factors = [unmasked(ast, source) for source in ast.nodes[term].src]
         self._phases = self._all_phases()
         self._ranges = {place: flat(digits) for place, digits in self._digits.items()}
 
@@ -75,8 +61,7 @@ class IndexedReading:
         ranges = self._ranges | {place: new for each in self._phases for place, new in each.ranges[side].items()}
         value, masks = self._factors[factor]
         gathering = Gathering(self._ast, "a factor", ranges, self._constants)
-        tests = ((gathering.formulas(place), holds) for place, holds in (*masks, *(self._masks if side else ())))
-        truths = [test if holds else applied("unequal", test, Formula(number=1)) for test, holds in tests]
+        truths = gathering.truths((*masks, *(self._masks if side else ())))
         gathering.finish(value, self._dtype, [*truths, *(each.valid[side] for each in self._phases)])
         if not gathering.reaches:
             raise Unmatched("it is not one sum of products")
@@ -112,8 +97,13 @@ class IndexedReading:
         )
 
     def best(self) -> IndexedProduct:
-        """A is copied whole, so it is the factor with fewer elements."""
-        return min(map(self.product, [each.weights for each in self._phases[:1]] or (0, 1)), key=lambda each: each.m)
+        """A is copied whole, so it is the factor with fewer elements, or one that need be copied only once."""
+
+        def cost(found: IndexedProduct) -> float:
+            return found.m * (ONCE_COST if all(load.constant for load in found.a.value.loads) else 1)
+
+        readings = list(map(self.product, [each.weights for each in self._phases[:1]] or (0, 1)))
+        return min(readings, key=lambda found: (found.n < FEWEST_COLUMNS, cost(found)))
 
 
 def match_indexed(ast: Ast, constants: Collection[int] = ()) -> IndexedProduct:

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from math import prod
 from typing import NamedTuple
 
 from tinysweep.core.fused import FusedProblem
+from tinysweep.core.indexed import IndexedProduct
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import Unmatched
@@ -23,11 +25,20 @@ class KernelMatch(NamedTuple):
     unmatched: str  # why there is no problem
 
 
+def _weight_gradient(ast: Ast, constants: Collection[int], problem: Matmul | Conv) -> IndexedProduct | None:
+    """It is a convolution whose window is a whole image, and whose few outputs leave a convolution's tiles empty."""
+    with suppress(Unmatched):
+        if isinstance(problem, Conv) and prod(problem.window) > prod(problem.out_size):
+            return match_indexed(ast, constants)
+    return None
+
+
 def match_kernel(ast: Ast, constants: Collection[int] = ()) -> KernelMatch:
     try:
         if is_on_bytes(ast):
             return KernelMatch(None, match_bytes(ast, constants), "")
-        return KernelMatch(match(ast, constants), None, "")
+        problem = match(ast, constants)
+        return KernelMatch(problem, _weight_gradient(ast, constants, problem), "")
     except Unmatched as reason:
         unmatched = str(reason)
     rows = match_rows([ast], [range(len(ast.buffers))])

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinysweep.graph.ast import Ast
+from tinysweep.graph.ast import INVALID, Ast
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.evaluate import Evaluation
+from tinysweep.graph.match.factor import is_padding
 from tinysweep.graph.match.formula import TRUE, Counter, Formula, applied, flat, masked_address
 
 LONGEST_PERIOD, LARGEST_GRID, LARGEST_TABLE = 16, 1 << 22, 1 << 14
@@ -37,6 +38,20 @@ class Phases(NamedTuple):
     term: Counter
     ranges: tuple[dict[int, Formula], dict[int, Formula]]
     valid: tuple[Formula, Formula]
+
+
+def unmasked(ast: Ast, place: int) -> Masked:
+    masks = []
+    while (node := ast.nodes[place]).op == "WHERE":
+        if ast.nodes[node.src[2]].arg == INVALID:  # a branch that is never taken
+            place = node.src[1]
+        elif is_padding(ast, place):
+            holds = ast.constant(node.src[2]) == 0
+            masks.append((node.src[0], holds))
+            place = node.src[1 if holds else 2]
+        else:
+            break
+    return Masked(place, tuple(masks))
 
 
 def _parts(ast: Ast, place: int, op: str) -> Iterator[int]:

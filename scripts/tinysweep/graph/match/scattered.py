@@ -9,6 +9,7 @@ from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import SampledAxes, Unmatched
 from tinysweep.graph.match.formula import Counter, flat
 from tinysweep.graph.match.gathers import Gathering, Reach, scatter
+from tinysweep.graph.match.phases import unmasked
 
 FOLDS: dict[object, RowOp] = {"ADD": "sum", "MAX": "largest"}
 MOST_ELEMENTS = 1 << 28  # in a buffer or a matrix: addresses are int32, and the matrices are scratch
@@ -49,7 +50,8 @@ def stored(
         value.finish(result, ast.nodes[target].dtype)
         return scatter(value, value.reach(target))
     node, value.names[fold] = ast.nodes[fold], "acc"
-    terms.finish(node.src[0], node.dtype)
+    term, masks = unmasked(ast, node.src[0]) if node.arg == "ADD" else (node.src[0], ())
+    terms.finish(term, node.dtype, terms.truths(masks))
     value.finish(result, ast.nodes[target].dtype)
     taps = [digit for place in loops_of(ast, fold) for digit in digits[place]]
     return scatter(value, value.reach(target), terms, taps, FOLDS[node.arg])

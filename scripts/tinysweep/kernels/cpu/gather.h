@@ -1,8 +1,10 @@
 // Evaluates a Gather, a vector of lanes at a time. For one that is called G:
 //
 //   G_TAPS, G_CHANNELS   its sizes
-//   G_INDEX              statements that define x0, ... from `batch`, `lane` and `tap`, and then p0, ...
+//   G_INDEX              statements that define x0, ... from `batch`, `lane` and `tap`
+//   G_POSITIONS(X)       calls X(name, index) for each position
 //   G_LOADS(X)           calls X(name, type, buffer, size, step, address, valid, as_bits) for each load
+//   G_GUARD              a truth, without which `result` is zero
 //   G_STEPS              sets `result` from those names
 //
 // Addresses are worked out once for all channels. A vector that is at most two runs of neighbours, as a window is where
@@ -36,7 +38,7 @@ typedef struct {
   long low, high;        // where the runs' lane 0 would be
   mask turn;             // each lane's place in the two vectors from `least` on
   long least;
-  int is_runs, is_near;
+  int is_whole, is_runs, is_near;  // the first: one run with every lane
 } spot;
 
 INLINE int is_none(mask m) {
@@ -70,10 +72,11 @@ INLINE spot spot_of(mask at, mask valid, long room) {
   const mask in_low = valid & (starts == low), in_high = valid & (starts == high);
   const int is_runs = low >= 0 && high + LANES <= room && is_none(valid & ~(in_low | in_high));
   const int is_near = HAS_SHUFFLE && least + 2 * LANES <= room && is_none(valid & (at - least >= 2 * LANES));
-  return (spot){at & valid, valid, in_low, in_high, low, high, at - least, least, is_runs, is_near};
+  return (spot){at & valid, valid, in_low, in_high, low, high, at - least, least, is_none(~in_low), is_runs, is_near};
 }
 
 INLINE vec fetch(pointer p, const spot *s) {
+  if (s->is_whole) return load(advance(p, s->low), 1, LANES);
   if (s->is_runs)
     return (vec)(s->in_low & (mask)load(advance(p, s->low), 1, LANES) | s->in_high & (mask)load(advance(p, s->high), 1, LANES));
   if (s->is_near) {
@@ -87,55 +90,84 @@ INLINE vec fetch(pointer p, const spot *s) {
   return (vec)(s->valid & (mask)v);
 }
 
-#define FIND(name, type, buffer, size, step, address, valid, as_bits) \
-  const spot name##_spot = spot_of(address, live & -(valid), size - (channels - 1L) * step);
-#define FETCH(name, type, buffer, size, step, address, valid, as_bits) \
-  LET(name, fetch(advance(as_bits ? POINTER(f32, buffers[buffer]) : POINTER(type, buffers[buffer]), channel * step), &name##_spot))
+#define SPOT_FIELD(name, ...) spot name;
+#define POSITION_FIELD(name, index) vec name;
+#define SET_POSITION(name, index) found->name = __builtin_convertvector(index, vec);
+#define GET_POSITION(name, index) LET(name, found->name)
+#define FIND(name, type, buffer, size, step, address, valid, as_bits)             \
+  found->name = spot_of(address, live & -(valid), size - (channels - 1L) * step);
+#define FETCH(name, type, buffer, size, step, address, valid, as_bits)                                                              \
+  LET(name, fetch(advance(as_bits ? POINTER(f32, buffers[buffer]) : POINTER(type, buffers[buffer]), channel * step), &found->name))
 
-// Finds the loads for the lanes from `first` on, of `lanes` in all. Lanes beyond the last repeat it, and load nothing.
-#define LOCATE(G, batch_number, first, lanes, tap_number)                                    \
-  const long channels = G##_CHANNELS;                                                        \
-  const mask live = lane_numbers() < (int)((lanes) - (first));                               \
-  const mask lane = index_where(-live, lane_numbers() + (int)(first), WHOLE((lanes) - 1));   \
-  const mask batch = WHOLE(batch_number), tap = WHOLE(tap_number);                           \
-  G##_INDEX G##_LOADS(FIND)
+// Defines the type G_found, which holds the addresses of one vector and tap; G_find, which fills one; and G_value.
+#define DEFINE_GATHER(G, MORE_SPOTS)                                                                               \
+  typedef struct {                                                                                                 \
+    G##_LOADS(SPOT_FIELD) MORE_SPOTS(SPOT_FIELD) G##_POSITIONS(POSITION_FIELD)                                     \
+  } G##_found;                                                                                                     \
+  /* For the lanes from `first` on, of `lanes` in all. Lanes beyond the last repeat it. False if all are zero. */  \
+  NOINLINE int G##_find(G##_found *found, long batch_number, long first, long lanes, long tap_number) {            \
+    const long channels = G##_CHANNELS;                                                                            \
+    const mask live = lane_numbers() < (int)(lanes - first), batch = WHOLE(batch_number), tap = WHOLE(tap_number); \
+    const mask lane = index_where(-live, lane_numbers() + (int)first, WHOLE(lanes - 1));                           \
+    G##_INDEX G##_LOADS(FIND) MORE_SPOTS(FIND) G##_POSITIONS(SET_POSITION)                                         \
+    return !is_none(live & G##_GUARD);                                                                             \
+  }                                                                                                                \
+  INLINE vec G##_value(const G##_found *found, const void *const *buffers, long channel, vec acc) {                \
+    vec result;                                                                                                    \
+    G##_LOADS(FETCH) G##_POSITIONS(GET_POSITION) G##_STEPS                                                         \
+    return result;                                                                                                 \
+  }
+#define NO_SPOTS(X)
 
-// Defines `result`, for `channel`.
-#define EVALUATE(G) vec result; { G##_LOADS(FETCH) G##_STEPS }
-
+// Channels are often a power of two apart, and so share a cache set. Several neighbouring vectors and taps are therefore
+// found first, and then go through the channels together.
+enum { STRIP = 4, TAPS_TOGETHER = 9 };
 #ifndef CHANNELS_TOGETHER
-#define CHANNELS_TOGETHER 32  // in one task of a Scatter
+#define CHANNELS_TOGETHER 64  // in one task of a Scatter
 #endif
 
-INLINE void put(pointer p, const spot *s, int is_whole, vec value) {
-  if (is_whole) return store_vec(advance(p, s->low), value);
+INLINE void put(pointer p, const spot *s, vec value) {
+  if (s->is_whole) return store_vec(advance(p, s->low), value);
   UNROLLED for (int l = 0; l < LANES; l++) if (s->valid[l]) store_one(advance(p, s->at[l]), value[l]);
 }
 
-// A function for a Scatter S, of the gathers S_VALUE and S_TERMS. S_OUT(X) is like a load, and S_FOLD an op_*.
-#define SCATTER(S)                                                                                      \
-  enum { VECTORS = CEIL_DIV(S##_LANES, LANES), PARTS = CEIL_DIV(S##_VALUE_CHANNELS, CHANNELS_TOGETHER) }; \
-  const long end = share((long)VECTORS * PARTS, thread + 1, threads);                                   \
-  ROLLED for (long task = share((long)VECTORS * PARTS, thread, threads); task < end; task++) {          \
-    const long first = task % VECTORS * LANES, low = share(S##_VALUE_CHANNELS, task / VECTORS, PARTS);  \
-    const long high = share(S##_VALUE_CHANNELS, task / VECTORS + 1, PARTS);                             \
-    vec folded[CHANNELS_TOGETHER];                                                                      \
-    ROLLED for (long number = 0; number < S##_TERMS_TAPS; number++) {                                   \
-      LOCATE(S##_TERMS, 0, first, S##_LANES, number)                                                    \
-      ROLLED for (long channel = low; channel < high; channel++) {                                      \
-        EVALUATE(S##_TERMS)                                                                             \
-        folded[channel - low] = number ? S##_FOLD(folded[channel - low], result) : result;              \
-      }                                                                                                 \
-    }                                                                                                   \
-    LOCATE(S##_VALUE, 0, first, S##_LANES, 0)                                                           \
-    S##_OUT(FIND)                                                                                       \
-    const int is_whole = is_none(~out_spot.in_low);                                                     \
-    ROLLED for (long channel = low; channel < high; channel++) {                                        \
-      LET(acc, S##_TERMS_TAPS ? folded[channel - low] : ZEROS)                                          \
-      EVALUATE(S##_VALUE)                                                                               \
-      S##_OUT(PUT)                                                                                      \
-    }                                                                                                   \
-  }
+#define PUT(name, type, buffer, size, step, ...)                                       \
+  put(advance(POINTER(type, buffers[buffer]), channel * step), &outs[v].name, result);
 
-#define PUT(name, type, buffer, size, step, ...) \
-  put(advance(POINTER(type, buffers[buffer]), channel * step), &out_spot, is_whole, result);
+// Defines the entry point of a Scatter S, whose gathers are S_VALUE and S_TERMS. S_OUT(X) is like a load, S_FOLD folds
+// from S_START, and S_PARAMETERS and S_BUFFERS name its buffers.
+#define DEFINE_SCATTER(S, entry)                                                                                                    \
+  DEFINE_GATHER(S##_VALUE, S##_OUT)                                                                                                 \
+  DEFINE_GATHER(S##_TERMS, NO_SPOTS)                                                                                                \
+  FULL_WIDTH void entry(S##_PARAMETERS, int thread, int threads) {                                                                  \
+    enum { STRIPS = CEIL_DIV(S##_LANES, STRIP * LANES), PARTS = CEIL_DIV(S##_VALUE_CHANNELS, CHANNELS_TOGETHER) };                  \
+    const void *const buffers[] = {S##_BUFFERS};                                                                                    \
+    const long end = share((long)STRIPS * PARTS, thread + 1, threads);                                                              \
+    ROLLED for (long task = share((long)STRIPS * PARTS, thread, threads); task < end; task++) {                                     \
+      const long first = task % STRIPS * STRIP * LANES, vectors = MIN(STRIP, CEIL_DIV(S##_LANES - first, LANES));                   \
+      const long low = share(S##_VALUE_CHANNELS, task / STRIPS, PARTS);                                                             \
+      const long count = share(S##_VALUE_CHANNELS, task / STRIPS + 1, PARTS) - low;                                                 \
+      vec folded[CHANNELS_TOGETHER][STRIP];                                                                                         \
+      for (long n = 0; S##_TERMS_TAPS && n < count * STRIP; n++) folded[n / STRIP][n % STRIP] = S##_START;                          \
+      ROLLED for (long tap = 0; tap < S##_TERMS_TAPS; tap += TAPS_TOGETHER) {                                                       \
+        S##_TERMS_found terms[STRIP][TAPS_TOGETHER];                                                                                \
+        int counts[STRIP] = {0};                                                                                                    \
+        ROLLED for (long v = 0; v < vectors; v++)                                                                                   \
+          ROLLED for (long t = tap; t < MIN(tap + TAPS_TOGETHER, S##_TERMS_TAPS); t++)                                              \
+            counts[v] += S##_TERMS_find(terms[v] + counts[v], 0, first + v * LANES, S##_LANES, t);                                  \
+        ROLLED for (long c = 0; c < count; c++)                                                                                     \
+          ROLLED for (long v = 0; v < vectors; v++) {                                                                               \
+            vec acc = folded[c][v];                                                                                                 \
+            ROLLED for (int t = 0; t < counts[v]; t++) acc = S##_FOLD(acc, S##_TERMS_value(terms[v] + t, buffers, low + c, ZEROS)); \
+            folded[c][v] = acc;                                                                                                     \
+          }                                                                                                                         \
+      }                                                                                                                             \
+      S##_VALUE_found outs[STRIP];                                                                                                  \
+      ROLLED for (long v = 0; v < vectors; v++) S##_VALUE_find(outs + v, 0, first + v * LANES, S##_LANES, 0);                       \
+      ROLLED for (long channel = low; channel < low + count; channel++)                                                             \
+        ROLLED for (long v = 0; v < vectors; v++) {                                                                                 \
+          const vec result = S##_VALUE_value(outs + v, buffers, channel, S##_TERMS_TAPS ? folded[channel - low][v] : ZEROS);        \
+          S##_OUT(PUT)                                                                                                              \
+        }                                                                                                                           \
+    }                                                                                                                               \
+  }

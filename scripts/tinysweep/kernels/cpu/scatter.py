@@ -15,4 +15,4 @@ def build(problem: ScatterKernel, limits: Limits, params: Params, buffers: int) 
     return Program(source=specialise(Path(__file__).with_name("scatter.c"), defines), launches=(launch,))
 
 
-FAMILY = Family("scatter", lambda problem, limits: [{"CHANNELS_TOGETHER": count} for count in (32, 8)], build)
+FAMILY = Family("scatter", lambda problem, limits: [{"CHANNELS_TOGETHER": count} for count in (128, 32)], build)

@@ -39,7 +39,7 @@ def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
 
 def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants: Sequence[int]) -> Kernel:
     problem, fused, unmatched = match_kernel(maths, constants)
-    product = fused if isinstance(fused, ByteProduct | IndexedProduct) else problem
+    product = problem or (fused if isinstance(fused, ByteProduct | IndexedProduct) else None)
     products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
     return Kernel(
         index=index,
