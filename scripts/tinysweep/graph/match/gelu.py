@@ -5,7 +5,7 @@ from math import erf, sqrt
 
 import numpy as np
 
-from tinysweep.graph.ast import Ast
+from tinysweep.graph.ast import Ast, float_info
 from tinysweep.graph.evaluate import Evaluation
 
 PROBES = np.concatenate([np.linspace(-9, 9, 181), [-6e4, -300, -40, 40, 300, 6e4]])
@@ -36,6 +36,7 @@ def as_gelu(ast: Ast, place: int) -> tuple[int, float] | None:
     for argument in _arguments(ast, place):
         values = Evaluation(ast, (), {argument: PROBES})(place).value
         for scale in (1.0, 2.0):  # tinygrad moves the half to the end of a longer product
-            if np.allclose(values / scale, GELU, rtol=TOLERANCE, atol=TOLERANCE):
+            wanted = np.where(scale * GELU > float(float_info(node.dtype).max), np.inf, GELU)
+            if np.allclose(values / scale, wanted, rtol=TOLERANCE, atol=TOLERANCE):
                 return argument, scale
     return None
