@@ -54,6 +54,7 @@ MODELS = {
     "a class token and layer norm": lambda: normal(1, 1, 24).expand(2, 1, 24).cat(normal(2, 4, 24), dim=1).layernorm(),
     "look-ups and layer norm": embedded,
     "a look-up": lambda: normal(30, 13, dtype="half")[given([29, 0, 4, -30, -31], "int32")],
+    "a look-up in a long table": lambda: normal(40960, 3)[given([0, 159, 160, 40959, -1, 40960], "int64")] * 2,
     "mean over tokens": lambda: normal(2, 11, 28).mean(1),
     "largest of all": lambda: normal(333).max(),
     "unit length": lambda: (x := normal(4, 50)) / x.square().sum(1, keepdim=True).sqrt().maximum(1e-12),
@@ -108,3 +109,8 @@ def test_only_the_gelu_with_erf_becomes_one_step():
     assert ops("gelu with erf") == ["gelu"]
     assert "gelu" in ops("half gelu with erf")
     assert "gelu" not in ops("elementwise")
+
+
+def test_a_long_table_is_looked_up_once_and_not_in_parts():
+    problem, wiring, _ = region(MODELS["a look-up in a long table"])
+    assert (len(wiring.asts), problem.shape) == (2, (6, 3))

@@ -130,6 +130,34 @@ class Flow:
     def constant(self, number: float) -> Term:
         return self._terms.setdefault(repr(number), Term("const", number=number))
 
+    def _replaced(self, term: Term, known: dict[Term, Term]) -> Term:
+        if term not in known:
+            args = (self._replaced(arg, known) for arg in term.args)
+            known[term] = self.term(term.op, *args, view=term.view, reduced=term.reduced) if term.args else term
+        return known[term]
+
+    def _whole_lookup(self, term: Term, reduced: Axes) -> Term | None:
+        """tinygrad looks up in a long table by summing a look-up in each of its parts, all but one of which give 0."""
+        if term.bare.op != "where" or term.bare.args[2].number != 0 or (inside := term.bare.args[0]).op != "and":
+            return None
+        below, above = sorted(inside.args, key=lambda test: test.op)
+        if len(reduced) != 1 or (below.op, above.op) != ("less", "not") or above.args[0].op != "less":
+            return None
+        (index, end), (same, start), [axis] = below.args, above.args[0].args, reduced
+        if index is not same or index.axes & reduced or {start.op, end.op} != {"position"} or start.axes != reduced:
+            return None
+        assert start.view
+        first, step = start.view.offset, start.view.strides[axis]
+        if step < 0 or end.view != start.view.model_copy(update={"offset": first + step}):
+            return None
+        whole = self.term(
+            "and",
+            self.term("not", self.term("less", index, float(first))),
+            self.term("less", index, float(first + step * self.sizes[axis])),
+        )
+        result = self._replaced(term, {inside: whole})
+        return None if result.axes & reduced else result
+
     def _join(
         self, body: Body, loops: Mapping[int, Loop], slots: Sequence[int], known: dict[str, Term]
     ) -> tuple[Operand, Term]:
@@ -151,7 +179,8 @@ class Flow:
         for number, step in enumerate(body.steps):
             args = list(map(find, step.args))
             reduced = args.pop().axes if step.op in REDUCTIONS else frozenset()
-            known[f"t{number}"] = self.term(step.op, *args, reduced=reduced)
+            whole = self._whole_lookup(args[0], reduced) if step.op == "sum" else None
+            known[f"t{number}"] = whole or self.term(step.op, *args, reduced=reduced)
         return view(len(body.accesses) - 1), find(body.result)
 
 

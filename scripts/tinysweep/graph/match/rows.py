@@ -11,7 +11,7 @@ def _axes(flow: Flow, terms: list[Term]) -> tuple[list[int], Axes]:
     stored = [moving(out.strides) for out, _ in flow.stores if out.buffer >= 0]
     rows = frozenset.intersection(*stored).difference(*(term.reduced for term in reductions))
     rows &= frozenset[int]().union(*(term.axes for term in reductions)) if reductions else rows
-    along = frozenset(range(len(flow.sizes))) - rows
+    along = frozenset[int]().union(*stored, *(term.reduced for term in reductions)) - rows
     lengths = {flow.sizes[axis] for axis in along}
     if len(lengths) > 1 or any(len(axes - rows) > 1 for axes in (*stored, *(term.reduced for term in reductions))):
         raise Unmatched("its rows lie along several axes")
