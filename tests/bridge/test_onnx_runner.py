@@ -15,6 +15,7 @@ from onnx_models import rng, write_onnx
 from tinysweep import UserError, load_onnx
 from tinysweep.bridge.tracing import schedule
 from tinysweep.config.files import PACKAGE
+from tinysweep.graph.match import match
 
 X = np.arange(12, dtype=np.float32)
 WEIGHTS = {"zero": [0], "one": [1], "rest": [-1], "first": 0, "step": 1}
@@ -90,6 +91,8 @@ def test_a_jit_keeps_what_follows_from_shapes_and_refuses_what_follows_from_valu
     [
         # BERT's positions, as torch.onnx.export writes them.
         ("at = Constant <value = int64[1, 3] {0, 1, 1}> () \n y = Gather(x, at)", {}, 17),
+        ("y = Gather <axis = -2> (x, at)", {"at": [2, 3, 4]}, 17),
+        ("y = Gather <axis = 1> (x, at)", {"at": [-1, 0, 1]}, 17),
         ("y = Softmax <axis = 1> (x)", {}, 11),
         ("y = LogSoftmax(x)", {}, 11),
         ("y = Hardmax <axis = 2> (x)", {}, 11),
@@ -123,6 +126,22 @@ def test_its_kernels_are_those_of_tinygrads_own_runner(tmp_path):
         return trace.model(list(outputs.values()), {}).asts
 
     assert kernels(load_onnx(path)) == kernels(OnnxRunner(path)) != ()
+
+
+def test_a_vits_patches_stay_a_convolution_beside_its_class_token_and_its_positions(tmp_path):
+    graph = """(float[1, 3, 8, 8] x) => (float[1, 5, 6] y) {
+        patches = Conv <strides = [4, 4]> (x, w)
+        flat = Reshape(patches, shape)
+        tokens = Transpose <perm = [0, 2, 1]> (flat)
+        rows = Gather(table, at)
+        placed = Add(tokens, rows)
+        y = Concat <axis = 1> (first, placed)
+    }"""
+    weights = {"w": normal(6, 3, 4, 4), "table": normal(9, 6), "first": normal(1, 1, 6)}
+    path = write_onnx(tmp_path / "net.onnx", graph, weights | {"shape": [1, 6, 4], "at": [1, 2, 3, 4]})
+    assert_agrees(load_onnx(path), path, {"x": normal(1, 3, 8, 8)})
+    trace, outputs = schedule([load_onnx(path)({"x": Tensor(normal(1, 3, 8, 8)).realize()})["y"]])
+    assert match(trace.model(list(outputs.values()), {}).asts[0]).kind == "conv"
 
 
 def test_a_type_that_tinygrad_lacks_is_refused_with_its_operator(tmp_path):

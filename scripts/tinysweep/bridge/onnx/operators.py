@@ -1,4 +1,7 @@
-"""Operators that tinygrad gets wrong without a word. Each mend takes tinygrad's own and the opset's version first."""
+"""Operators that tinygrad gets wrong without a word, or schedules badly.
+
+Each mend takes tinygrad's own and the opset's version first.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,6 +11,7 @@ from typing import Any
 import numpy as np
 from tinygrad import Tensor, dtypes
 from tinygrad.nn.onnx import OnnxDataType, onnx_ops
+from tinygrad.uop import GroupOp, Ops
 
 from tinysweep.bridge.onnx.graph import tensor_of
 from tinysweep.bridge.onnx.quantised import dynamic_quantize, quantize
@@ -144,6 +148,32 @@ def _image(stock: Stock, version: int, data: Sequence[int], **opts: Any) -> Any:
     return pixels.reshape(pixels.shape[1], pixels.shape[0], -1)
 
 
+def _gather(stock: Stock, version: int, x: Tensor, indices: Any, axis: int = 0) -> Any:
+    """tinygrad joins one slice for each constant index, and a model's positions are hundreds in a row."""
+    if isinstance(indices, list) and len(indices) > 1:
+        first = indices[0] % x.shape[axis]
+        if indices == list(range(first, first + len(indices))):
+            return x[(*[slice(None)] * (axis % x.ndim), slice(first, first + len(indices)))]
+    return stock(x, indices, axis)
+
+
+def _ends_a_sum(tensor: Tensor) -> bool:
+    """Whether it is all of a reduction's result, but for moves and elementwise steps."""
+    passed = GroupOp.Elementwise | GroupOp.Movement - {Ops.SHRINK}
+    seen, pending = set(), [tensor.uop]
+    while pending:
+        if (uop := pending.pop()).op is Ops.REDUCE:
+            return True
+        pending += uop.src if uop.op in passed and uop not in seen else ()
+        seen.add(uop)
+    return False
+
+
+def _concat(stock: Stock, version: int, *parts: Tensor, axis: int) -> Any:
+    """tinygrad would fuse a product into the join, as a ViT's patches with its class token, which no family takes."""
+    return stock(*(part.contiguous() if _ends_a_sum(part) else part for part in parts), axis=axis)
+
+
 def _refused(*_: object, **__: object) -> None:
     raise NotImplementedError("its results are wrong")
 
@@ -153,8 +183,10 @@ MENDED: dict[str, Callable[..., Any]] = {
     "AveragePool": _average_pool,
     **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax"), _over_later_axes),
     **dict.fromkeys(("Conv", "MaxPool"), partial(_same_padding, 1)),
+    "Concat": _concat,
     "ConvInteger": _conv_integer,
     "DynamicQuantizeLinear": dynamic_quantize,
+    "Gather": _gather,
     "HammingWindow": _hamming,
     "ImageDecoder": _image,
     "LpNormalization": lambda stock, version, x, **opts: (x == 0).where(0, stock(x, **opts)),  # not 0 / 0
