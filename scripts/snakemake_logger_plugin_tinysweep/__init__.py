@@ -1,6 +1,6 @@
 """What `tinysweep run` shows in place of Snakemake's job dumps, which still go to `.snakemake/log/`.
 
-Snakemake finds a logger by its package's name, and imports it for every workflow. So this stands apart from `tinysweep`.
+Snakemake finds a logger by its package's name, and imports it for every workflow. So this imports no tinysweep.
 """
 
 import logging

@@ -1,4 +1,4 @@
-"""The summary that is printed at the end of a run. It reads only summary.csv, so that it starts at once."""
+"""The summary that is printed at the end of a run. It reads only two tables, so that it starts at once."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -13,6 +13,7 @@ from tinysweep.core.records import NEAREST
 from tinysweep.core.text import aligned, one_line, shorten
 
 HEADINGS = ("workload", "default", "tuned", "peer", "vs default", "vs peer", "", "")
+LARGEST = 3
 
 
 def _cost(time_us: str, instructions: str = "", status: str = "") -> str:
@@ -49,15 +50,32 @@ def _absences(rows: Sequence[Mapping[str, str]]) -> list[str]:
     return ["  " + one_line(f"absent peers of {', '.join(names)}: {peers}") for peers, names in workloads.items()]
 
 
+def _largest_parts(regions: Sequence[Mapping[str, str]]) -> list[str]:
+    """Of one workload's time, by the model's own names."""
+    alike: dict[str, list[Mapping[str, str]]] = {}
+    for row in (row for row in regions if row["time_us"]):
+        alike.setdefault(row["same_as"], []).append(row)
+    times = {key: sum(float(row["time_us"]) for row in rows) for key, rows in alike.items()}
+    lines = []
+    for key in sorted(times, key=times.__getitem__, reverse=True)[:LARGEST] if len(times) > LARGEST else ():
+        first, *more = alike[key]
+        name = shorten(first["source"] or first["name"], 70) + f", and {len(more)} like it" * bool(more)
+        lines.append("  " + one_line(f"{times[key] / sum(times.values()):.0%} of {first['workload']} is in {name}"))
+    return lines
+
+
 def summary_text(results: Path) -> str:
     path = Paths(results).tables / "summary.csv"
     text = []
     try:
-        rows = read_csv(path)
+        rows, of_regions = read_csv(path), path.with_name("regions.csv")
+        regions = read_csv(of_regions) if of_regions.exists() else []
         for (device, hardware), group in groupby(rows, key=lambda row: (row["device"], row["hardware"])):
             own = list(group)
             text += [one_line(f"{device}: {hardware}"), *aligned([HEADINGS, *map(_line, own)], right=range(1, 6))]
             text += _absences(own)
+            if len(own) == 1:  # with several workloads, the report has them
+                text += _largest_parts([row for row in regions if row["device"] == device])
             text += ["  " + one_line(f"in {r['workload']}, {r['declined']}") for r in own if r.get("declined")]
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None

@@ -73,7 +73,7 @@ def mended(device: DeviceDef) -> ExitStack:
 @shared
 @contextmanager
 def compiling() -> Iterator[None]:
-    """A clang or an NVRTC that tinygrad can find for itself is left alone."""
+    """Lets tinygrad compile with the compilers in our wheels. One that it can find for itself is left alone."""
     avoid_unwritable_caches()
     missing = [] if shutil.which(os.environ.get("CC", "clang")) else ["CPU"]
     with ExitStack() as stack:

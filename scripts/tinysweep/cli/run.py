@@ -117,4 +117,4 @@ def main(arguments: Sequence[str]) -> int:
     if not _writable(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()):
         os.environ["XDG_CACHE_HOME"] = str(Path(".snakemake/cache").absolute())
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE, *FLAGS]
-    os.execv(sys.executable, [*command, *arguments])
+    return os.execv(sys.executable, [*command, *arguments])

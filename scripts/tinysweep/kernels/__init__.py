@@ -1,7 +1,7 @@
 """The parametrised kernels that tinysweep ships: one package per language, with its FAMILIES, and FUSED ones."""
 
-from importlib import import_module
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import zip_longest
 
 from tinysweep.core.fused import FusedProblem
@@ -11,6 +11,8 @@ from tinysweep.kernels.computed import with_computed_factors
 from tinysweep.kernels.family import Declined, Family, Params
 
 PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl", "hexagon": "dsp"}
+AnyProblem = Matmul | Conv | FusedProblem
+Choice = tuple[AnyProblem, Family, Params]
 
 
 def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:

@@ -1,6 +1,7 @@
 """What happens as a run starts and ends."""
 
 import os
+import shlex
 import sys
 import threading
 import time
@@ -42,6 +43,12 @@ class Handlers:
 
         places = (self._paths.report, self._paths.tables, self._paths.figures)
         print(summary_text(self._paths.out), "", *(f"See {p}" for p in places if p.exists()), sep="\n", flush=True)
+        run, out = self._workflow.run, str(self._paths.out)
+        swept = [(device, workload) for device, workloads in run.sweeps.items() for workload in workloads]
+        if len(swept) == 1 and self._paths.weights(*swept[0]).exists():
+            [(device, name)] = swept
+            export = shlex.join(["tinysweep", "export", out, "--workload", name, "--device", device, "-o", name])
+            print(f"In Python: tinysweep.load({out!r}, {name!r}, device={device!r})", f"As C: {export}", sep="\n")
 
     def _draw_the_rest(self) -> None:
         """Under --keep-going, Snakemake would still leave the good workloads without their tables and winners."""

@@ -13,7 +13,7 @@ typedef VECTOR(u8, 4 * LANES) byte_vec;
   ({ mask made; __asm__(instruction " %2, %1, %0" : "=x"(made) : "x"(a), "x"(b)); made; })
 #endif
 
-#if defined __clang__
+#if __has_builtin(__builtin_elementwise_rint)
 #define TO_WHOLE(a, name, mode) return __builtin_elementwise_##name(a)
 #elif X86_VECTOR && LANES < 16
 #define TO_WHOLE(a, name, mode) __asm__("vroundps $" #mode ", %0, %0" : "+x"(a)); return a
