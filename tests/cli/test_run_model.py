@@ -104,3 +104,18 @@ def test_an_onnx_file_goes_in_and_winners_for_its_runner_come_out(lab):
         for load in (OnnxRunner, tinysweep.load_onnx):
             load("net.onnx")({"x": x})["y"].realize()
     assert (applied.hits, applied.misses) == (2 * int(row["kernels"]), 0)
+
+
+def test_a_failure_is_one_message_and_snakemakes_account_is_in_its_log(lab):
+    printed = lab.workload("def build():\n    raise ValueError('no weights')").run("winners", status=1)
+    assert printed.count("no weights") == printed.count("tinysweep: ") == 1
+    assert "Building w for cpu" in printed
+    [log] = (lab.folder / ".snakemake/log").iterdir()
+    for words in ("Error in rule", "Job stats"):
+        assert (words in log.read_text(), words in printed) == (True, False)
+
+
+def test_the_help_is_one_page_of_our_own(lab):
+    printed = lab.run("--help")
+    assert "--budget SECONDS" in printed
+    assert len(printed.splitlines()) < 30

@@ -1,6 +1,8 @@
 """Puts winners' launches where a schedule's kernels were."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+import hashlib
+from collections.abc import Container, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -8,12 +10,15 @@ from tinygrad import dtypes
 from tinygrad.uop.ops import Ops, UOp
 
 from tinysweep.bridge.substitution.cover import Cover, Placement
+from tinysweep.bridge.substitution.first_choices import FirstChoices
 from tinysweep.bridge.substitution.misses import Miss, Misses
+from tinysweep.bridge.substitution.offers import Offers
 from tinysweep.bridge.substitution.programs import Programs, calls_of, is_winner
 from tinysweep.bridge.substitution.runtimes import Runtimes
-from tinysweep.bridge.substitution.schedules import Reader
+from tinysweep.bridge.substitution.schedules import ReadCall, Reader
+from tinysweep.bridge.substitution.trial import fault_of
 from tinysweep.bridge.substitution.weights import Weights
-from tinysweep.core.winners import Winner
+from tinysweep.devices.cache import cached
 
 
 class Substituted(NamedTuple):
@@ -25,17 +30,12 @@ class Substituted(NamedTuple):
 
 
 class Substitution:
-    def __init__(self, winners: Iterable[Mapping[str, Winner]], runtimes: Runtimes, frozen: bool) -> None:
-        """Of several winners for one key, the fastest that can be used serves; in a tie, the first."""
-        ranked: dict[str, list[Winner]] = {}
-        for key, winner in sorted((item for each in winners for item in each.items()), key=lambda i: i[1].time_us):
-            if frozen or not winner.program.setup:
-                ranked.setdefault(key, []).append(winner)
+    def __init__(self, offers: Offers, runtimes: Runtimes, frozen: bool) -> None:
+        self._offers, self._runtimes, self.fuses = offers, runtimes, offers.fuses
         self._device, self.frozen = runtimes.device.device, frozen
         self._reader, self._programs, self._misses = Reader(self._device), Programs(runtimes), Misses()
         self.weights = Weights(self._device)
-        self._cover = Cover(ranked, self.weights.is_weight)
-        self.fuses = self._cover.fuses
+        self._cover = Cover(offers, self.weights.is_weight)
 
     def ends_in_winner(self, linear: UOp) -> bool:
         """Whether its last kernel has a winner, or ends a region that has one. Nothing is counted, compiled or run."""
@@ -51,10 +51,30 @@ class Substitution:
         largest = (max(1, *each) for each in zip_longest(*map(sizes, steps), fillvalue=1))
         return [UOp.new_buffer(self._device, size, dtypes.uint8) for size in largest]
 
+    def _fault(self, step: Placement, calls: Sequence[ReadCall]) -> str:
+        """The verdict is kept for this machine."""
+        [loaded], program = self._programs.load([(step.winner, step.wiring)]), step.winner.program
+        trial = partial(fault_of, program, loaded, step.wiring, [calls[p].uop for p in step.places], self._device)
+        key = "verdict", step.wiring.key, program.model_dump_json(), self._runtimes.winners.model_dump_json()
+        binary = hashlib.sha256(self._runtimes.compile(program)).hexdigest()
+        return cached(lambda: trial().encode(), *key, binary).decode()
+
+    def _proved_steps(self, calls: Sequence[ReadCall], held: Container[UOp]) -> list[Placement]:
+        """A first choice is checked before it is used, and one that fails makes way for others."""
+        if not isinstance(offers := self._offers, FirstChoices):
+            return self._cover.steps(calls, held, packs=False)
+        is_jit = any(storage.op is Ops.PARAM for call in calls for each in call.arguments for storage in each.storages)
+        while True:
+            steps = self._cover.steps(calls, held, self.frozen and is_jit)
+            if not (unproved := {id(step.winner): step for step in steps if id(step.winner) not in offers.faults}):
+                return steps
+            self._programs.load([(step.winner, step.wiring) for step in unproved.values()])  # side by side
+            offers.faults |= {key: self._fault(step, calls) for key, step in unproved.items()}
+
     def apply(self, linear: UOp, held: Container[UOp]) -> Substituted:
         """`held` are the buffers that outlive the schedule. Any set-up that is due runs now."""
         calls = [self._reader.read(call) for call in linear.src]
-        steps = self._cover.steps(calls, held)
+        steps = self._proved_steps(calls, held)
         replaced: dict[int, Sequence[UOp]] = {place: () for step in steps for place in step.places}
         left = (c for place, c in enumerate(calls) if place not in replaced and not is_winner(c.uop.src[0]))
         causes = [(c.uop, self._cover.why_missed(c)) for c in left if c.uop.src[0].op in (Ops.SINK, Ops.PROGRAM)]

@@ -9,6 +9,7 @@ from tinysweep.config.devices import DeviceDef
 from tinysweep.config.section import nearest
 from tinysweep.core.errors import UserError
 from tinysweep.core.winners import DeviceWinners, Winners
+from tinysweep.devices import host
 
 MODULES = {"CPU": "cpu", "CPU:CLANG": "cpu", "CUDA": "cuda", "DSP": "dsp"}
 
@@ -33,6 +34,25 @@ def _runtimes(winners: DeviceWinners, threads: int) -> Runtimes:
     if mismatch := runtimes.mismatch():
         raise UserError(mismatch)
     return runtimes
+
+
+def unswept(name: str | None, threads: int) -> tuple[str, Runtimes]:
+    """For the library's first choices, on tinygrad's default device unless one is named."""
+    family = (name or Device.DEFAULT.partition(":")[0]).upper()
+    if family == "CUDA":
+        from tinysweep.devices.cuda.driver import Gpu
+
+        gpu = Gpu(int(Device.DEFAULT.partition(":")[2] or 0) if Device.DEFAULT.startswith(family) else 0)
+        hardware, limits = gpu.name, gpu.limits
+    elif family == "CPU":
+        hardware, limits = host.processor(), host.limits(threads)
+    else:
+        raise UserError(f"with no sweep, `tinysweep.tuned` serves the CPU and CUDA, and not {family}: set DEV")
+    here = {"hardware": hardware, "compiler": "", "tinygrad": metadata.version("tinygrad"), "limits": limits}
+    try:
+        return family.lower(), _runtimes(DeviceWinners(definition={"target": family}, plain={}, **here), threads)
+    except UserError as reason:
+        raise UserError(f"the library's kernels {reason}") from None
 
 
 def choose(winners: Winners, name: str | None, threads: int, origin: object) -> tuple[str, Runtimes]:

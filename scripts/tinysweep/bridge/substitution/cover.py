@@ -1,11 +1,12 @@
 """Chooses the winners for a schedule: the fused regions that gain the most together, then each other kernel's own."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from tinygrad.uop.ops import Ops, UOp
 
+from tinysweep.bridge.substitution.offers import Offers
 from tinysweep.bridge.substitution.schedules import ALIGNMENT, STORAGES, Argument, ReadCall
 from tinysweep.bridge.substitution.weights import read_by_setup
 from tinysweep.core.plan import best_cover
@@ -34,31 +35,30 @@ def _is_plain(argument: Argument) -> bool:
 
 
 class Cover:
-    def __init__(self, winners: Mapping[str, Sequence[Winner]], is_weight: Callable[[Argument], bool]) -> None:
-        """Each key's winners come best first."""
-        self._winners, self._is_weight, self._asts = winners, is_weight, dict[str, Ast]()
-        fused = {winner.parts for each in winners.values() for winner in each if winner.parts}
-        self._beginnings = {parts[:count] for parts in fused for count in range(1, len(parts) + 1)}
-        self._ends = {parts[-1] for parts in fused}
+    def __init__(self, offers: Offers, is_weight: Callable[[Argument], bool]) -> None:
+        self._offers, self._is_weight, self._asts = offers, is_weight, dict[str, Ast]()
         self._regions = lru_cache(maxsize=256)(self._find)  # an eager model has the same schedule at every call
-        self.fuses = bool(fused)
 
-    def _best(self, wiring: Wiring, arguments: Sequence[Argument]) -> Winner | None:
+    def _best(self, wiring: Wiring, arguments: Sequence[Argument], packs: bool = False) -> Winner | None:
         if not all(argument.is_aligned for argument in arguments):
             return None
-        for winner in self._winners.get(wiring.key, ()):
+        read = set(wiring.outline.inputs) - set(wiring.outline.outputs) if packs else ()
+        weights = frozenset(slot for slot in read if _is_plain(arguments[slot]) and self._is_weight(arguments[slot]))
+        for winner in self._offers.winners(wiring, weights):
             if all(_is_plain(each) and self._is_weight(each) for each in read_by_setup(winner.program, arguments)):
                 return winner
         return None
 
     def may_end_with(self, call: ReadCall) -> bool:
-        return bool(call.wiring and (call.wiring.key in self._ends or self._best(call.wiring, call.arguments)))
+        return bool(
+            call.wiring and (self._offers.ends_a_region(call.wiring.key) or self._best(call.wiring, call.arguments))
+        )
 
     def why_missed(self, call: ReadCall) -> str:
         if not call.wiring:
             return call.obstacle
-        if call.wiring.key not in self._winners:
-            return "no swept kernel has its operations, shapes, dtypes and constants"
+        if not self._offers.winners(call.wiring):
+            return self._offers.why_none(call.wiring)
         if not all(argument.is_aligned for argument in call.arguments):
             return f"a buffer is a slice that is not aligned to {ALIGNMENT} bytes"
         return "its only winner has a set-up, and that would read a buffer that may change"
@@ -69,8 +69,8 @@ class Cover:
             ast = self._asts[key] if key else None
             pairs = zip(places, ast.buffers if ast else [UNKNOWN] * len(places), strict=True)
             calls.append(Scheduled(ast, [View(storage=s, offset=offset, buffer=b) for (s, offset), b in pairs]))
-        every = find_regions(calls, held, lambda found: tuple(shape[p][0] for p in found.places) in self._beginnings)
-        return [found for found in every if found.wiring.key in self._winners]
+        every = find_regions(calls, held, lambda found: self._offers.may_grow(found.wiring))
+        return [found for found in every if self._offers.winners(found.wiring)]
 
     def _shape(self, calls: Sequence[ReadCall], numbers: dict[UOp, int]) -> Shape:
         """It fills in the storages' numbers."""
@@ -84,7 +84,7 @@ class Cover:
         return tuple(shape)
 
     def _fused(self, calls: Sequence[ReadCall], held: Container[UOp]) -> list[Placement]:
-        if not any(call.wiring and (call.wiring.key,) in self._beginnings for call in calls):
+        if not any(call.wiring and self._offers.may_grow(call.wiring) for call in calls):
             return []
         shape = self._shape(calls, numbers := dict[UOp, int]())
         # tinygrad does not count a buffer among the held ones if the schedule only takes a slice of it.
@@ -99,11 +99,11 @@ class Cover:
                 options.append(Placement(places, wiring, winner, arguments))
         return [options[number] for number in best_cover([(step.places, step.winner.gain_us) for step in options])]
 
-    def steps(self, calls: Sequence[ReadCall], held: Container[UOp]) -> list[Placement]:
-        """`held` are the buffers that outlive the schedule."""
+    def steps(self, calls: Sequence[ReadCall], held: Container[UOp], packs: bool) -> list[Placement]:
+        """`held` are the buffers that outlive the schedule. With `packs`, no input can pass for a weight."""
         steps = self._fused(calls, held)
         taken = {place for step in steps for place in step.places}
         for place, (_, arguments, wiring, _) in enumerate(calls):
-            if wiring and place not in taken and (winner := self._best(wiring, arguments)):
+            if wiring and place not in taken and (winner := self._best(wiring, arguments, packs)):
                 steps.append(Placement((place,), wiring, winner, arguments))
         return steps
