@@ -55,7 +55,7 @@ def test_kernels_lists_a_workload_without_writing_results(lab, capsys, by_file):
         "LOOP",
         "REDUCE",
         "REDUCE",
-        "1,008",
+        "960",
         "584",
     ]
     assert not lab.paths.records.exists()
