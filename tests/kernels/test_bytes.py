@@ -3,20 +3,19 @@
 import platform
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from tinygrad import Tensor
 
+from kernels.foreign import check_on_neon, check_with_gcc
 from kernels.fusing import CPUS
 from kernels.quantised_layers import PRODUCTS, drawn, given, rng
 from kernels.scheduled import check, kernels_of, machine, programs
 from tinysweep.core.program import Limits
 from tinysweep.devices import clang, host
 from tinysweep.kernels import offers
-from tinysweep.measure.verify.cases import expected_of
-from tinysweep.measure.verify.comparison import Wrong, compare
+from tinysweep.measure.verify.comparison import Wrong
 
 # What `vpdpbusd` is documented to do, for processors and emulators that lack it. Each pair of products may saturate.
 BYTE_DOT = """#define BYTE_DOT(sum, a, b) for (int l = 0; l < PIECE_LANES; l++) for (int h = 0; h < 32; h += 16) { \\
@@ -89,42 +88,6 @@ def test_extreme_bytes_catch_a_sum_that_saturates(tmp_path):
         check(*kernels_of(gentle), tmp_path, prefix=BYTE_DOT % "MAX(-32768, MIN(32767, pair))")
 
 
-def standalone(program, kernel):
-    """A program for Linux with no library, which reads the buffers from stdin and writes the output to stdout."""
-    sizes = [*(data.nbytes for data in kernel.real), *program.scratch]
-    lines = [f"static char b{n}[{size}] __attribute__((aligned(64)));" for n, size in enumerate(sizes)]
-    body = [f"fill(b{n}, {data.nbytes});" for n, data in enumerate(kernel.real)]
-    for launch in (*program.setup, *program.launches):
-        args, parts = ", ".join(f"(void *)b{n}" for n in launch.args), launch.global_size[0]
-        body.append(f"for (int t = 0; t < {parts}; t++) {launch.entry}({args}, t, {parts});")
-    return f"""{program.source}
-        #ifdef __aarch64__
-        enum {{ READ = 63, WRITE = 64, EXIT = 93 }};
-        static long call(long number, long a, char *b, long c) {{
-          register long x8 __asm__("x8") = number, x0 __asm__("x0") = a;
-          register long x1 __asm__("x1") = (long)b, x2 __asm__("x2") = c;
-          __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
-          return x0;
-        }}
-        #else
-        enum {{ READ = 0, WRITE = 1, EXIT = 60 }};
-        static long call(long number, long a, char *b, long c) {{
-          __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
-          return number;
-        }}
-        #endif
-        static void fill(char *to, long size) {{ for (long n = 0; n < size;) n += call(READ, 0, to + n, size - n); }}
-        {"".join(lines)}
-        void START(void) {{ {"".join(body)} call(WRITE, 1, b0, {sizes[0]}); call(EXIT, 0, 0, 0); }}
-    """
-
-
-def check_standalone(kernel, *command):
-    done = subprocess.run(command, input=b"".join(map(bytes, kernel.real)), capture_output=True, check=True)
-    dtype = kernel.wiring.buffers[0].dtype
-    compare(np.frombuffer(done.stdout, dtype), expected_of(kernel.outputs[0], dtype))
-
-
 PORTED = ["pointwise", "first layer", "window sums", "batches", "depthwise", "depthwise sums", "residual", "quantise"]
 
 
@@ -133,26 +96,8 @@ PORTED = ["pointwise", "first layer", "window sums", "batches", "depthwise", "de
 @pytest.mark.parametrize("name", PORTED)
 def test_neon_is_right_under_qemu(name, features, instruction, tmp_path):
     """Also with vectors twice as wide as its own, as in an export from x86."""
-    kernel, limits = only(name), machine("cpu")[1].limits.model_copy(update=CPUS[2 * (PORTED.index(name) % 2)])
-    source = standalone(*programs(kernel, limits, 1), kernel)
-    flags = [
-        "-x",
-        "c",
-        *clang.FLAGS,
-        "--target=arm64-none-unknown-elf",
-        f"-march={features}",
-        "-DSTART=_start",
-        "-",
-        "-o",
-        "-",
-    ]
-    if name in PRODUCTS and "depthwise" not in name:
-        assert instruction in clang.run_tool([*clang.command(None), "-S", *flags], source).decode()
-    (file := tmp_path / "kernel").write_bytes(
-        clang.link([clang.run_tool([*clang.command(None), "-c", *flags], source)], "-static")
-    )
-    file.chmod(0o755)
-    check_standalone(kernel, "qemu-aarch64-static", "-cpu", "max", file)
+    assembly = check_on_neon(only(name), tmp_path, features, **CPUS[2 * (PORTED.index(name) % 2)])
+    assert (instruction in assembly) == (name in PRODUCTS and "depthwise" not in name)
 
 
 @on_x86
@@ -160,12 +105,7 @@ def test_neon_is_right_under_qemu(name, features, instruction, tmp_path):
 @pytest.mark.parametrize("arch", ["native", "x86-64"])
 @pytest.mark.parametrize("name", ["first layer", "window sums", "depthwise", "residual", "truncated"])
 def test_gcc_builds_them_too(name, arch, tmp_path):
-    kernel, file = only(name), tmp_path / "kernel"
-    source = standalone(*programs(kernel, machine("cpu")[1].limits, 1), kernel) + "int main(void) { run(); }"
-    clang.run_tool(
-        ["gcc", "-O2", "-w", f"-march={arch}", "-DSTART=run", "-x", "c", "-", "-lm", "-o", str(file)], source
-    )
-    check_standalone(kernel, file)
+    check_with_gcc(only(name), tmp_path, arch)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Sums of products that no special family takes, matched from real schedules."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
 
+from kernels.foreign import check_on_neon, check_with_gcc
 from kernels.fusing import CPUS, given, normal, rng
 from kernels.scheduled import check, kernels_of, machine, programs
 from tinysweep.core.program import Limits
@@ -106,6 +108,17 @@ def test_the_mean_of_an_image_is_a_row(tmp_path):
     [kernel] = kernels_of(layer((1, 6, 5, 7), lambda x: (x * normal(6, 1, 1)).gelu().mean((2, 3))))
     assert (kernel.problem.kind, kernel.problem.length) == ("rows", 35)
     check(kernel, tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_gcc_builds_it_too(tmp_path):
+    check_with_gcc(indexed("strided gradient"), tmp_path, "native")
+
+
+@pytest.mark.skipif(not shutil.which("qemu-aarch64-static"), reason="needs qemu-user-static")
+@pytest.mark.parametrize("name", ["overlapping", "pooled"])
+def test_it_is_right_on_neon(name, tmp_path):
+    check_on_neon(indexed(name), tmp_path, "armv8-a", **CPUS[2])
 
 
 def test_only_constant_weights_are_copied_once():

@@ -101,7 +101,7 @@ def test_the_library_serves_a_users_own_model_and_says_why_it_skips_a_kernel(lab
     sweep = lab.sweep()["lib"]
     assert {row.status for row in sweep.measurements} <= {"ok", "too_slow", "duplicate"}
     assert {entry.measurement.kernel for entry in sweep.finalists} == {0, 1, 2, 3}
-    assert sweep.notes == ("kernel 4: no family matches it: it is not one sum of products",)
+    assert sweep.notes == ("kernel 4: no family matches it: it reduces by MUL in float32",)
 
 
 def test_a_huge_candidate_is_called_too_slow_from_a_part_of_its_grid(lab, monkeypatch):

@@ -6,5 +6,6 @@
 #define WEIGHT_PARAMETERS const void *restrict weight, const void *restrict weight_zero
 
 INLINE i32 weight_at(const void *weight, long g, long o, long c, long i, long j) {
-  return ((const WEIGHT_TYPE *)weight)[WEIGHT_OFFSET + g * WEIGHT_G + o * WEIGHT_O + c * WEIGHT_C + i * WEIGHT_Y + j * WEIGHT_X];
+  const WEIGHT_TYPE *const filter = (const WEIGHT_TYPE *)weight + WEIGHT_OFFSET + g * WEIGHT_G + o * WEIGHT_O;
+  return filter[c * WEIGHT_C + i * WEIGHT_Y + j * WEIGHT_X];
 }

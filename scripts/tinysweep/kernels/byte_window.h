@@ -9,8 +9,8 @@ INLINE void stage_window(left *to, const IMAGE_TYPE *image, unsigned long pixel,
   const int is_inside = top >= 0 && top + (WINDOW_Y - 1) * DILATION_Y < IN_HEIGHT && first >= 0 &&
                         first + (WINDOW_X - 1) * DILATION_X < IN_WIDTH;
   if (is_run && (is_inside || !PADDED)) {
-    for (long i = 0; i < WINDOW_Y; i++)
-      stage_run(to + i * WINDOW_X * IN_CHANNELS, image + corner + i * DILATION_Y * IMAGE_Y, WINDOW_X * IN_CHANNELS, shift);
+    enum { RUN = WINDOW_X * IN_CHANNELS };
+    for (long i = 0; i < WINDOW_Y; i++) stage_run(to + i * RUN, image + corner + i * DILATION_Y * IMAGE_Y, RUN, shift);
     return;
   }
   ROLLED for (long i = 0; i < WINDOW_Y * DILATION_Y; i += DILATION_Y)

@@ -26,8 +26,10 @@ FULL_WIDTH void pack(filter *restrict filters, WEIGHT_PARAMETERS, int thread, in
   ROLLED for (long c = share(VECTORS, thread, threads) * LANES; c < share(VECTORS, thread + 1, threads) * LANES; c++) {
     const long g = MIN(c, GROUPS - 1);
     f32 sum = 0;
-    ROLLED for (long tap = 0; tap < TAPS; tap++)
-      sum += filters[c / LANES].taps[tap][c % LANES] = weight_at(weight, g, 0, 0, tap / WINDOW_X, tap % WINDOW_X) - WEIGHT_ZERO(g, 0);
+    ROLLED for (long tap = 0; tap < TAPS; tap++) {
+      const f32 value = weight_at(weight, g, 0, 0, tap / WINDOW_X, tap % WINDOW_X) - WEIGHT_ZERO(g, 0);
+      filters[c / LANES].taps[tap][c % LANES] = value, sum += value;
+    }
     filters[c / LANES].sum[c % LANES] = sum;
   }
 }
@@ -42,7 +44,8 @@ INLINE int tap_of(int seen, int output, int stride, int dilation, int window) {
   return reach >= 0 && reach % dilation == 0 && reach / dilation < window ? reach / dilation : -1;
 }
 
-INLINE void convolve_tile(output o, const patch *p, const filter *f, const void *bias, f32 zero, place at, const int count) {
+INLINE void convolve_tile(output o, const patch *p, const filter *f, const void *bias, f32 zero, place at,
+                          const int count) {
   const long c = at.index[GROUP_AXIS];
   const mask offsets = biases(bias, c, 0, 1, count), high = offsets & ~LOW_BITS;
   const vec start = __builtin_convertvector(offsets & LOW_BITS, vec) - f->sum * zero;
@@ -80,22 +83,26 @@ FULL_WIDTH void multiply(void *restrict out EXTRAS(AS_PARAMETER), IMAGE_PARAMETE
   const i32 zero = IMAGE_ZERO;
   if (PADDED) for (long c = 0; c < GROUPS; c++) padding[c] = zero;
   ROLLED for (long task = share(TASKS, thread, threads); task < share(TASKS, thread + 1, threads); task++) {
-    const long n = task / CHANNEL_PARTS / ROW_PARTS, down = task / CHANNEL_PARTS % ROW_PARTS, along = task % CHANNEL_PARTS;
+    const long n = task / CHANNEL_PARTS / ROW_PARTS, down = task / CHANNEL_PARTS % ROW_PARTS;
+    const long along = task % CHANNEL_PARTS;
+    const IMAGE_TYPE *const own = (const IMAGE_TYPE *)image + IMAGE_OFFSET + n * IMAGE_N;
     const long bottom = down == ROW_PARTS - 1 ? TILES_Y : share(WHOLE_ROWS, down + 1, ROW_PARTS);
     const long first = share(VECTORS, along, CHANNEL_PARTS), end = share(VECTORS, along + 1, CHANNEL_PARTS);
     ROLLED for (long tile = share(WHOLE_ROWS, down, ROW_PARTS) * TILES_X; tile < bottom * TILES_X; tile++) {
-      const long top = MIN(tile / TILES_X * TILE_Y, OUT_HEIGHT - TILE_Y), side = MIN(tile % TILES_X * TILE_X, OUT_WIDTH - TILE_X);
+      const long top = MIN(tile / TILES_X * TILE_Y, OUT_HEIGHT - TILE_Y);
+      const long side = MIN(tile % TILES_X * TILE_X, OUT_WIDTH - TILE_X);
       patch p;
       UNROLLED for (long i = 0; i < PATCH_Y; i++)
         UNROLLED for (long j = 0; j < PATCH_X; j++) {
           const unsigned long y = top * STRIDE_Y - PAD_Y + i, x = side * STRIDE_X - PAD_X + j;
           const int is_inside = !PADDED || (y < IN_HEIGHT && x < IN_WIDTH);
-          p.pixels[i][j] = is_inside ? (const IMAGE_TYPE *)image + IMAGE_OFFSET + n * IMAGE_N + y * IMAGE_Y + x * IMAGE_X : padding;
+          p.pixels[i][j] = is_inside ? own + y * IMAGE_Y + x * IMAGE_X : padding;
         }
       ROLLED for (long v = first; v < MIN(end, GROUPS / LANES); v++)
         convolve_tile(OUTPUT, &p, filters + v, bias, zero, (place){{n, v * LANES, 0, top, side}}, LANES);
       if (GROUPS % LANES && end == VECTORS)
-        convolve_tile(OUTPUT, &p, filters + end - 1, bias, zero, (place){{n, (end - 1) * LANES, 0, top, side}}, GROUPS % LANES);
+        convolve_tile(OUTPUT, &p, filters + end - 1, bias, zero, (place){{n, (end - 1) * LANES, 0, top, side}},
+                      GROUPS % LANES);
     }
   }
 }

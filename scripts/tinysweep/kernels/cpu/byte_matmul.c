@@ -27,7 +27,7 @@ enum {
   ROW_TILES = CEIL_DIV(ROWS, MR),
   PANELS = CEIL_DIV(OUT_CHANNELS, NR),
   ON_BYTES = sizeof(left) == 1,
-  GROUP_AXIS = 1, CHANNEL_AXIS = 2,
+  CHANNEL_AXIS = 2,
 };
 
 typedef struct {
@@ -85,7 +85,8 @@ INLINE void stage_run(left *to, const IMAGE_TYPE *from, const long count, left s
 
 #include "../byte_window.h"
 
-NOINLINE void stage(char *restrict rows, i32 *restrict sums, const IMAGE_TYPE *restrict image, long first, long end, i32 zero) {
+NOINLINE void stage(char *restrict rows, i32 *restrict sums, const IMAGE_TYPE *restrict image, long first, long end,
+                    i32 zero) {
   enum { VECTORS = CEIL_DIV(STEPS, LANES) };
   ROLLED for (long pixel = first; pixel < end; pixel++, rows += ROW_BYTES) {
     mask *const row = (mask *)rows, sum = {0};
@@ -110,7 +111,8 @@ typedef struct {
 
 INLINE place place_of(const tile *t, int row, int vector) {
   const unsigned long pixel = t->pixel + row, line = EVEN_PIXELS ? 0 : pixel / OUT_WIDTH;
-  return (place){{line / OUT_HEIGHT, t->group, t->channel + vector * LANES, line % OUT_HEIGHT, pixel - line * OUT_WIDTH}};
+  const long channel = t->channel + vector * LANES;
+  return (place){{line / OUT_HEIGHT, t->group, channel, line % OUT_HEIGHT, pixel - line * OUT_WIDTH}};
 }
 
 INLINE void multiply_tile(output o, const tile *t, const int rows, const int columns) {
@@ -140,7 +142,8 @@ INLINE void multiply_tile(output o, const tile *t, const int rows, const int col
     }
     const results all = results_of(o, done);
     UNROLLED for (int j = 0; j < 4; j += spread)
-      if (top + j / spread < rows) store_part(o, place_of(t, top + j / spread, 0), CHANNEL_AXIS, &all, j * LANES, columns);
+      if (top + j / spread < rows)
+        store_part(o, place_of(t, top + j / spread, 0), CHANNEL_AXIS, &all, j * LANES, columns);
   }
 }
 

@@ -26,7 +26,10 @@ INLINE vec op_trunc(vec a) { TO_WHOLE(a, trunc, 11); }
 
 #include "output.h"
 
-enum { STORES_BYTES = sizeof(OUT_TYPE) == 1, STORES_SUMS = sizeof(OUT_TYPE) == 4 && ENCODING(OUT_TYPE) == SIGNED_INTEGER };
+enum {
+  STORES_BYTES = sizeof(OUT_TYPE) == 1,
+  STORES_SUMS = sizeof(OUT_TYPE) == 4 && ENCODING(OUT_TYPE) == SIGNED_INTEGER,
+};
 
 // Four vectors, one after another, as the output's bytes: rounded, moved by OUT_ZERO and saturated.
 INLINE byte_vec saturated(output o, const vec v[4]) {
@@ -48,7 +51,8 @@ INLINE byte_vec saturated(output o, const vec v[4]) {
 #else
   union { byte_vec all; VECTOR(u8, LANES) parts[4]; } bytes;
   UNROLLED for (int j = 0; j < 4; j++) {
-    const vec rounder = splat(0x1.8p23f), least = splat(-128 * is_signed - zero);  // it leaves an integer in the low bits
+    const vec rounder = splat(0x1.8p23f);  // adding it leaves an integer in the low bits
+    const vec least = splat(-128 * is_signed - zero);
     whole[j] = (mask)(op_min(op_max(v[j], least), least + 255) + rounder) + zero;
     bytes.parts[j] = __builtin_convertvector(__builtin_convertvector(whole[j], VECTOR(i16, LANES)), VECTOR(u8, LANES));
   }

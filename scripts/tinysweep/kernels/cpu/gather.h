@@ -77,8 +77,10 @@ INLINE spot spot_of(mask at, mask valid, long room) {
 
 INLINE vec fetch(pointer p, const spot *s) {
   if (s->is_whole) return load(advance(p, s->low), 1, LANES);
-  if (s->is_runs)
-    return (vec)(s->in_low & (mask)load(advance(p, s->low), 1, LANES) | s->in_high & (mask)load(advance(p, s->high), 1, LANES));
+  if (s->is_runs) {
+    const vec low = load(advance(p, s->low), 1, LANES), high = load(advance(p, s->high), 1, LANES);
+    return (vec)(s->in_low & (mask)low | s->in_high & (mask)high);
+  }
   if (s->is_near) {
     vec first = load(advance(p, s->least), 1, LANES), second = load(advance(p, s->least + LANES), 1, LANES);
     SHUFFLE(first, s->turn);
@@ -94,10 +96,11 @@ INLINE vec fetch(pointer p, const spot *s) {
 #define POSITION_FIELD(name, index) vec name;
 #define SET_POSITION(name, index) found->name = __builtin_convertvector(index, vec);
 #define GET_POSITION(name, index) LET(name, found->name)
-#define FIND(name, type, buffer, size, step, address, valid, as_bits)             \
+#define FIND(name, type, buffer, size, step, address, valid, as_bits) \
   found->name = spot_of(address, live & -(valid), size - (channels - 1L) * step);
-#define FETCH(name, type, buffer, size, step, address, valid, as_bits)                                                              \
-  LET(name, fetch(advance(as_bits ? POINTER(f32, buffers[buffer]) : POINTER(type, buffers[buffer]), channel * step), &found->name))
+#define FETCH(name, type, buffer, size, step, address, valid, as_bits)                                  \
+  const pointer name##_data = as_bits ? POINTER(f32, buffers[buffer]) : POINTER(type, buffers[buffer]); \
+  LET(name, fetch(advance(name##_data, channel * step), &found->name))
 
 // Defines the type G_found, which holds the addresses of one vector and tap; G_find, which fills one; and G_value.
 #define DEFINE_GATHER(G, MORE_SPOTS)                                                                               \
@@ -119,8 +122,8 @@ INLINE vec fetch(pointer p, const spot *s) {
   }
 #define NO_SPOTS(X)
 
-// Channels are often a power of two apart, and so share a cache set. Several neighbouring vectors and taps are therefore
-// found first, and then go through the channels together.
+// Channels are often a power of two apart, and so share a cache set. Several neighbouring vectors and taps are
+// therefore found first, and then go through the channels together.
 enum { STRIP = 4, TAPS_TOGETHER = 9 };
 #ifndef CHANNELS_TOGETHER
 #define CHANNELS_TOGETHER 64  // in one task of a Scatter
@@ -131,43 +134,45 @@ INLINE void put(pointer p, const spot *s, vec value) {
   UNROLLED for (int l = 0; l < LANES; l++) if (s->valid[l]) store_one(advance(p, s->at[l]), value[l]);
 }
 
-#define PUT(name, type, buffer, size, step, ...)                                       \
+#define PUT(name, type, buffer, size, step, ...) \
   put(advance(POINTER(type, buffers[buffer]), channel * step), &outs[v].name, result);
 
 // Defines the entry point of a Scatter S, whose gathers are S_VALUE and S_TERMS. S_OUT(X) is like a load, S_FOLD folds
 // from S_START, and S_PARAMETERS and S_BUFFERS name its buffers.
-#define DEFINE_SCATTER(S, entry)                                                                                                    \
-  DEFINE_GATHER(S##_VALUE, S##_OUT)                                                                                                 \
-  DEFINE_GATHER(S##_TERMS, NO_SPOTS)                                                                                                \
-  FULL_WIDTH void entry(S##_PARAMETERS, int thread, int threads) {                                                                  \
-    enum { STRIPS = CEIL_DIV(S##_LANES, STRIP * LANES), PARTS = CEIL_DIV(S##_VALUE_CHANNELS, CHANNELS_TOGETHER) };                  \
-    const void *const buffers[] = {S##_BUFFERS};                                                                                    \
-    const long end = share((long)STRIPS * PARTS, thread + 1, threads);                                                              \
-    ROLLED for (long task = share((long)STRIPS * PARTS, thread, threads); task < end; task++) {                                     \
-      const long first = task % STRIPS * STRIP * LANES, vectors = MIN(STRIP, CEIL_DIV(S##_LANES - first, LANES));                   \
-      const long low = share(S##_VALUE_CHANNELS, task / STRIPS, PARTS);                                                             \
-      const long count = share(S##_VALUE_CHANNELS, task / STRIPS + 1, PARTS) - low;                                                 \
-      vec folded[CHANNELS_TOGETHER][STRIP];                                                                                         \
-      for (long n = 0; S##_TERMS_TAPS && n < count * STRIP; n++) folded[n / STRIP][n % STRIP] = S##_START;                          \
-      ROLLED for (long tap = 0; tap < S##_TERMS_TAPS; tap += TAPS_TOGETHER) {                                                       \
-        S##_TERMS_found terms[STRIP][TAPS_TOGETHER];                                                                                \
-        int counts[STRIP] = {0};                                                                                                    \
-        ROLLED for (long v = 0; v < vectors; v++)                                                                                   \
-          ROLLED for (long t = tap; t < MIN(tap + TAPS_TOGETHER, S##_TERMS_TAPS); t++)                                              \
-            counts[v] += S##_TERMS_find(terms[v] + counts[v], 0, first + v * LANES, S##_LANES, t);                                  \
-        ROLLED for (long c = 0; c < count; c++)                                                                                     \
-          ROLLED for (long v = 0; v < vectors; v++) {                                                                               \
-            vec acc = folded[c][v];                                                                                                 \
-            ROLLED for (int t = 0; t < counts[v]; t++) acc = S##_FOLD(acc, S##_TERMS_value(terms[v] + t, buffers, low + c, ZEROS)); \
-            folded[c][v] = acc;                                                                                                     \
-          }                                                                                                                         \
-      }                                                                                                                             \
-      S##_VALUE_found outs[STRIP];                                                                                                  \
-      ROLLED for (long v = 0; v < vectors; v++) S##_VALUE_find(outs + v, 0, first + v * LANES, S##_LANES, 0);                       \
-      ROLLED for (long channel = low; channel < low + count; channel++)                                                             \
-        ROLLED for (long v = 0; v < vectors; v++) {                                                                                 \
-          const vec result = S##_VALUE_value(outs + v, buffers, channel, S##_TERMS_TAPS ? folded[channel - low][v] : ZEROS);        \
-          S##_OUT(PUT)                                                                                                              \
-        }                                                                                                                           \
-    }                                                                                                                               \
+#define DEFINE_SCATTER(S, entry)                                                                                   \
+  DEFINE_GATHER(S##_VALUE, S##_OUT)                                                                                \
+  DEFINE_GATHER(S##_TERMS, NO_SPOTS)                                                                               \
+  FULL_WIDTH void entry(S##_PARAMETERS, int thread, int threads) {                                                 \
+    enum { STRIPS = CEIL_DIV(S##_LANES, STRIP * LANES), PARTS = CEIL_DIV(S##_VALUE_CHANNELS, CHANNELS_TOGETHER) }; \
+    const void *const buffers[] = {S##_BUFFERS};                                                                   \
+    const long end = share((long)STRIPS * PARTS, thread + 1, threads);                                             \
+    ROLLED for (long task = share((long)STRIPS * PARTS, thread, threads); task < end; task++) {                    \
+      const long first = task % STRIPS * STRIP * LANES, vectors = MIN(STRIP, CEIL_DIV(S##_LANES - first, LANES));  \
+      const long low = share(S##_VALUE_CHANNELS, task / STRIPS, PARTS);                                            \
+      const long count = share(S##_VALUE_CHANNELS, task / STRIPS + 1, PARTS) - low;                                \
+      vec folded[CHANNELS_TOGETHER][STRIP];                                                                        \
+      for (long n = 0; S##_TERMS_TAPS && n < count * STRIP; n++) folded[n / STRIP][n % STRIP] = S##_START;         \
+      ROLLED for (long tap = 0; tap < S##_TERMS_TAPS; tap += TAPS_TOGETHER) {                                      \
+        S##_TERMS_found terms[STRIP][TAPS_TOGETHER];                                                               \
+        int counts[STRIP] = {0};                                                                                   \
+        ROLLED for (long v = 0; v < vectors; v++)                                                                  \
+          ROLLED for (long t = tap; t < MIN(tap + TAPS_TOGETHER, S##_TERMS_TAPS); t++)                             \
+            counts[v] += S##_TERMS_find(terms[v] + counts[v], 0, first + v * LANES, S##_LANES, t);                 \
+        ROLLED for (long c = 0; c < count; c++)                                                                    \
+          ROLLED for (long v = 0; v < vectors; v++) {                                                              \
+            vec acc = folded[c][v];                                                                                \
+            ROLLED for (int t = 0; t < counts[v]; t++)                                                             \
+              acc = S##_FOLD(acc, S##_TERMS_value(terms[v] + t, buffers, low + c, ZEROS));                         \
+            folded[c][v] = acc;                                                                                    \
+          }                                                                                                        \
+      }                                                                                                            \
+      S##_VALUE_found outs[STRIP];                                                                                 \
+      ROLLED for (long v = 0; v < vectors; v++) S##_VALUE_find(outs + v, 0, first + v * LANES, S##_LANES, 0);      \
+      ROLLED for (long channel = low; channel < low + count; channel++)                                            \
+        ROLLED for (long v = 0; v < vectors; v++) {                                                                \
+          const vec acc = S##_TERMS_TAPS ? folded[channel - low][v] : ZEROS;                                       \
+          const vec result = S##_VALUE_value(outs + v, buffers, channel, acc);                                     \
+          S##_OUT(PUT)                                                                                             \
+        }                                                                                                          \
+    }                                                                                                              \
   }

@@ -36,7 +36,8 @@ NOINLINE void gather_panels(f32 *restrict to, const void *const *given, long bat
   }
 }
 
-#define PACK_OWN_B(j, to, column, columns, k, depth) gather_panels(to, j->b, j->p, column, columns, k, depth, B_PANEL_SIZE)
+#define PACK_OWN_B(j, to, column, columns, k, depth) \
+  gather_panels(to, j->b, j->p, column, columns, k, depth, B_PANEL_SIZE)
 #include "matmul.c"
 
 DEFINE_SCATTER(COPY, copy_a)

@@ -38,7 +38,8 @@ INLINE void convolve(output o, i32 out_zero, place at, const filter *f, const hv
   const hvx_pair odds = HVX(vshuffvdd)(HVX(hi)(odd), HVX(lo)(odd), -4);
   const hvx_pair low = HVX(vshuffvdd)(HVX(lo)(odds), HVX(lo)(evens), -4);
   const hvx_pair high = HVX(vshuffvdd)(HVX(hi)(odds), HVX(hi)(evens), -4);
-  const hvx sums[4] = {HVX(lo)(low) + biases[0], HVX(hi)(low) + biases[1], HVX(lo)(high) + biases[2], HVX(hi)(high) + biases[3]};
+  const hvx sums[4] = {HVX(lo)(low) + biases[0], HVX(hi)(low) + biases[1],
+                       HVX(lo)(high) + biases[2], HVX(hi)(high) + biases[3]};
   finish(o, out_zero, at, sums, count);
 }
 

@@ -36,7 +36,8 @@ NOINLINE hvx load_last(const u8 *from, const u8 *end) {
 
 // Nothing is read from `end` on.
 INLINE hvx load_bytes(const void *from, const void *end) {
-  return __builtin_expect((const u8 *)from + BYTES <= (const u8 *)end, 1) ? *(const loose_hvx *)from : load_last(from, end);
+  const int is_whole = (const u8 *)from + BYTES <= (const u8 *)end;
+  return __builtin_expect(is_whole, 1) ? *(const loose_hvx *)from : load_last(from, end);
 }
 
 // The first `count` bytes. Masked stores are aligned, so the bytes are turned to their places in two of them.

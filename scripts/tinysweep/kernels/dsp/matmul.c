@@ -34,7 +34,8 @@ void pack(panel *restrict panels, WEIGHT_PARAMETERS, int thread, int threads) {
         ((u8 *)panels[number].steps[k / 4])[column * 4 + k % 4] = is_there ? value + TO_UNSIGNED(WEIGHT_TYPE) : 0;
         sum += value - zero;
       }
-      ((i32 *)panels[number].zeros)[column] = zero + TO_UNSIGNED(WEIGHT_TYPE), ((i32 *)panels[number].sums)[column] = sum;
+      ((i32 *)panels[number].zeros)[column] = zero + TO_UNSIGNED(WEIGHT_TYPE);
+      ((i32 *)panels[number].sums)[column] = sum;
     }
 }
 
@@ -61,7 +62,8 @@ INLINE void multiply_tile(output o, i32 out_zero, tile t, const int rows, const 
   const int vectors = CEIL_DIV(columns, LANES);
   hvx acc[MR][4];
   UNROLLED for (int r = 0; r < rows; r++)
-    UNROLLED for (int v = 0; v < vectors; v++) acc[r][v] = t.starts[v] - HVX(vmpyiewuh)(t.row_sums[r], t.weights->zeros[v]);
+    UNROLLED for (int v = 0; v < vectors; v++)
+      acc[r][v] = t.starts[v] - HVX(vmpyiewuh)(t.row_sums[r], t.weights->zeros[v]);
   _Pragma("clang loop unroll_count(2)") for (long s = 0; s < STEPS; s++)
     UNROLLED for (int r = 0; r < rows; r++)
       UNROLLED for (int v = 0; v < vectors; v++)
@@ -89,8 +91,8 @@ INLINE void multiply_rows(output o, i32 out_zero, tile t, const IMAGE_TYPE *imag
   if (OUT_CHANNELS % BYTES) multiply_tile(o, out_zero, t, rows, OUT_CHANNELS % BYTES);
 }
 
-void multiply(OUTPUT_PARAMETERS, IMAGE_PARAMETERS, const panel *restrict panels, hvx *restrict starts, u32 *restrict rows,
-              int thread, int threads) {
+void multiply(OUTPUT_PARAMETERS, IMAGE_PARAMETERS, const panel *restrict panels, hvx *restrict starts,
+              u32 *restrict rows, int thread, int threads) {
   const output o = OUTPUT;
   const i32 zero = IMAGE_ZERO, out_zero = OUT_ZERO;
   ROLLED for (long g = 0; g < GROUPS; g++, panels += PANELS) {
