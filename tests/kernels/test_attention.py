@@ -59,6 +59,12 @@ def exported(dtype):
     return ((query * scale) @ (key.transpose(2, 3) * scale)).softmax() @ value
 
 
+def by_indices(dtype):
+    query, key, value = inputs(dtype)
+    later = given(np.arange(21)[:, None]) < given(np.arange(21))
+    return (query @ key.transpose(2, 3) / 4 + later.where(-1e4, 0).cast(dtype)).softmax() @ value
+
+
 def capped_window(dtype):
     query, key, value = inputs(dtype, 18)
     near = Tensor.ones(18, 18, dtype="bool", buffer=False).tril(2).triu(-3)
@@ -102,6 +108,7 @@ MODELS = {
     "padding mask": padded,
     "by hand": by_hand,
     "exported": exported,
+    "masked by indices": by_indices,
     "capped window": capped_window,
     "with a past": with_a_past(68),
     "first rows see nothing": with_a_past(-3),

@@ -36,6 +36,12 @@ def exact_gelu(x):
     return x * (1 + (x / 2**0.5).erf()) * 0.5
 
 
+def compared(dtype):
+    ends = np.iinfo(dtype)
+    values = np.array([ends.min, ends.min + 1, -65536, -1, 0, 65535, 65536, 2**30, 2**30 + 1, ends.max], dtype)
+    return (given(values[:, None]) < given(values)).where(normal(10, 10), 9)
+
+
 def masked_rows():
     seen = np.tril(np.ones((7, 21), bool), -1)
     return given(seen).where(normal(7, 21), -np.inf).softmax()
@@ -62,6 +68,8 @@ MODELS = {
     "gelu with erf": lambda: exact_gelu(given(np.linspace(-16, 16, 40001, dtype="float32"))),
     "half gelu with erf": lambda: exact_gelu(given(np.r_[np.linspace(-9, 9, 999), 3e4, 6e4, -6e4], "float16")),
     "powers of two": lambda: given(np.r_[np.linspace(-150, 130, 8961), np.nan, np.inf, -np.inf], "float32").exp2(),
+    "large numbers compared": lambda: compared("int64"),
+    "shorter ones compared": lambda: compared("int32"),
     "transpose": lambda: (normal(3, 10, 12).permute(2, 0, 1) * 2).contiguous(),
     "rotary positions": rotated,
 }

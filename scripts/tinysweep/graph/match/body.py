@@ -12,7 +12,7 @@ from tinysweep.graph.ast import INVALID, Ast, is_float
 from tinysweep.graph.axes import SampledAxes, Unmatched
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.match.reading import Loop, merged
-from tinysweep.graph.match.steps import EXACT, Translation, Value
+from tinysweep.graph.match.steps import EXACT, STEPS, Translation, Value
 
 ON_POSITIONS = frozenset({"RANGE", "CONST", "CAST", "ADD", "MUL", "FLOORDIV", "FLOORMOD", "CDIV", "CMOD"})
 WIDE = ("weakint", "int32", "int64")
@@ -86,7 +86,7 @@ class _BodyTranslation(Translation):
             return self.access(place)
         if node.op in ("CMPLT", "CMPNE") and all(map(self._is_position, node.src)):  # as a causal mask is recognised
             difference, _ = self._position(self._sampled(node.src[0]) - self._sampled(node.src[1]))
-            return self.emit("less" if node.op == "CMPLT" else "unequal", difference, 0.0)
+            return self.emit(STEPS[node.op], difference, 0.0)
         if ast.ranges[place] and self._is_position(place):
             name, self._spans[place] = self._position(self._sampled(place))
             return name
@@ -95,8 +95,11 @@ class _BodyTranslation(Translation):
     def _on_integers(self, place: int) -> Value | None:
         """An index that is too large for float32 is outside any table, and a small sum leaves it there."""
         node = self._ast.nodes[place]
-        if (exact := super()._on_integers(place)) is not None or node.op not in ("ADD", "WHERE"):
+        if (exact := super()._on_integers(place)) is not None or node.op not in ("ADD", "WHERE", "CMPLT", "CMPNE"):
             return exact
+        if node.op in ("CMPLT", "CMPNE"):
+            difference = self._difference(*node.src)
+            return difference and self.emit(STEPS[node.op], difference, 0.0)
         args, spans = map(self._name, node.src), (self._spans.get(source, (0, 1)) for source in node.src[-2:])
         names, (small, large) = list(args), sorted(spans, key=lambda span: max(map(abs, span)))
         if node.op == "WHERE":
@@ -106,6 +109,25 @@ class _BodyTranslation(Translation):
             return None
         self._spans[place] = large
         return self.emit("add", *names)
+
+    def _difference(self, *places: int) -> Value | None:
+        """Of two loaded integers, with the right sign however large they are: each is loaded 16 bits at a time."""
+        names = [str(self._name(place)) for place in places]
+        loads = [self.accesses[int(name[1:])] for name in names if name.startswith("e")]
+        types = {access.dtype if access.slot is not None and not access.guard else "" for access, _ in loads}
+        if len(loads) < 2 or types not in ({"int32"}, {"int64"}):
+            return None
+        count = DTYPES[types.pop()].bytes // 2
+        total: Value = 0.0
+        for digit in reversed(range(count)):
+            dtype: DtypeName = "int16" if digit == count - 1 else "uint16"
+            one, other = (
+                self._add(Access(access.offset * count + digit, access.slot, dtype), [s * count for s in strides])
+                for access, strides in loads
+            )
+            step = self.emit("add", one, self.emit("mul", other, -1.0))
+            total = self.emit("add", self.emit("mul", total, 2.0**16), step)
+        return total
 
     def _reduce(self, place: int) -> Value:
         ast, node = self._ast, self._ast.nodes[place]
