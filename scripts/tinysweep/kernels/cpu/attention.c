@@ -49,9 +49,10 @@ INLINE long offset_at(const long strides[AXES], place at) {
 }
 
 INLINE vec score(const job *j, place at, long count, vec acc) {
-#define LOAD_MASK(name, type, offset, ...)                   \
-  static const long name##_strides[AXES] = {__VA_ARGS__};    \
-  LET(name, load(advance(POINTER(type, j->mask_##name), offset + offset_at(name##_strides, at)), name##_strides[QUERY_AXIS], count))
+#define LOAD_MASK(name, type, offset, ...)                                                                  \
+  static const long name##_strides[AXES] = {__VA_ARGS__};                                                   \
+  const pointer name##_at = advance(POINTER(type, j->mask_##name), offset + offset_at(name##_strides, at)); \
+  LET(name, load(name##_at, name##_strides[QUERY_AXIS], count))
 #define LOAD_POSITION(name, offset, ...)                  \
   static const long name##_strides[AXES] = {__VA_ARGS__}; \
   LET(name, positions(offset + offset_at(name##_strides, at), name##_strides[QUERY_AXIS]))
@@ -115,17 +116,20 @@ INLINE void weigh(workspace *restrict w, const vec before[NV], long keys, const 
     w->fading[v] = exp_of_negative(before[v] - base[v]), total[v] = ZEROS;
   }
   ROLLED for (long key = 0; key < keys; key++)
-    UNROLLED for (int v = 0; v < vectors; v++) total[v] += w->weights[key][v] = exp_of_negative(w->weights[key][v] - base[v]);
+    UNROLLED for (int v = 0; v < vectors; v++)
+      total[v] += w->weights[key][v] = exp_of_negative(w->weights[key][v] - base[v]);
   UNROLLED for (int v = 0; v < vectors; v++) w->total[v] = w->total[v] * w->fading[v] + total[v];
 }
 
-INLINE void add_values(const job *j, workspace *restrict w, long first, long keys, long e, const int rows, const int vectors) {
+INLINE void add_values(const job *j, workspace *restrict w, long first, long keys, long e, const int rows,
+    const int vectors) {
   const long step = PACK ? 1 : VALUE_K, key_step = PACK ? VALUE_PITCH : VALUE_I;
   vec acc[MR][NV];
   UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
   multiply(acc, j->values + first * key_step + e * step, step, key_step, w->weights, keys, rows, vectors);
   if (KEYS > BLOCK && first)
-    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) acc[r][v] += w->sums[e + r][v] * w->fading[v];
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
+      acc[r][v] += w->sums[e + r][v] * w->fading[v];
   UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) w->sums[e + r][v] = acc[r][v];
 }
 
@@ -136,7 +140,8 @@ INLINE void emit(const job *j, const workspace *w, int v, long e, const int widt
     four[r] = w->sums[e + MIN(r, width - 1)][v] * share;
     if (ZERO_IF_MASKED) four[r] = blend(total > 0.0f, four[r], ZEROS);
   }
-  finish_four(j->o, moved(moved(j->at, QUERY_AXIS, v * LANES), LAST_AXIS, e), QUERY_AXIS, count, LAST_AXIS, width, four);
+  const place at = moved(moved(j->at, QUERY_AXIS, v * LANES), LAST_AXIS, e);
+  finish_four(j->o, at, QUERY_AXIS, count, LAST_AXIS, width, four);
 }
 
 INLINE void attend(job j, workspace *restrict w, const int count) {

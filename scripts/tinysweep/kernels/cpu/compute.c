@@ -12,18 +12,18 @@
 
 #define COMPUTE_PARAMETER(name, ...) , const void *restrict name##_data
 
-#define COMPUTE_ROW(name, type, offset, ...)                                               \
-  static const long name##_strides[] = {__VA_ARGS__};                                      \
-  pointer name##_row = advance(POINTER(type, name##_data), offset);                        \
-  UNROLLED for (int axis = 0; axis < last; axis++)                                         \
+#define COMPUTE_ROW(name, type, offset, ...)                        \
+  static const long name##_strides[] = {__VA_ARGS__};               \
+  pointer name##_row = advance(POINTER(type, name##_data), offset); \
+  UNROLLED for (int axis = 0; axis < last; axis++)                  \
     name##_row = advance(name##_row, index[axis] * name##_strides[axis]);
 
 #define COMPUTE_LOAD(name, ...) \
   LET(name, load(advance(name##_row, i * name##_strides[last]), name##_strides[last], count))
 
-#define COMPUTE_POSITION(name, offset, ...)                                                     \
-  static const long name##_strides[] = {__VA_ARGS__};                                           \
-  long name##_first = offset + i * name##_strides[last];                                        \
+#define COMPUTE_POSITION(name, offset, ...)                                                            \
+  static const long name##_strides[] = {__VA_ARGS__};                                                  \
+  long name##_first = offset + i * name##_strides[last];                                               \
   UNROLLED for (int axis = 0; axis < last; axis++) name##_first += index[axis] * name##_strides[axis]; \
   LET(name, positions(name##_first, name##_strides[last]))
 

@@ -12,7 +12,10 @@
 
 INLINE vec op_const(f32 value) { return splat(value); }
 INLINE vec truth(mask holds) { return blend(holds, splat(1), ZEROS); }
-INLINE vec positions(long first, long step) { return __builtin_convertvector(lane_numbers() * (int)step + (int)first, vec); }
+
+INLINE vec positions(long first, long step) {
+  return __builtin_convertvector(lane_numbers() * (int)step + (int)first, vec);
+}
 
 INLINE vec op_add(vec a, vec b) { return a + b; }
 INLINE vec op_mul(vec a, vec b) { return a * b; }

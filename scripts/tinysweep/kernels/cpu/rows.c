@@ -37,7 +37,7 @@ INLINE vec largest_LANES(vec v) {
 }
 
 #define START_POSITION(name, offset, ...) line name##_line = line_of(offset, (const long[]){__VA_ARGS__}, index);
-#define START_OPERAND(name, type, number, ...)                  \
+#define START_OPERAND(name, type, number, ...)                 \
   const pointer name##_data = POINTER(type, argument##number); \
   START_POSITION(name, __VA_ARGS__)
 
@@ -46,28 +46,28 @@ INLINE vec largest_LANES(vec v) {
 #define PLACE(name) positions(OFFSET(name), name##_line.lane_step)
 #define PUT(name, value) store(advance(name##_data, OFFSET(name)), name##_line.lane_step, count, value);
 
-#define LOOK_UP(name, index, stride, last)                                           \
+#define LOOK_UP(name, index, stride, last)                                   \
   name##_line.start += (long)MAX(-0x1p24f, MIN(index[0], 0x1p24f)) * stride; \
   name##_line.start = MAX(0, MIN(name##_line.start, last));
 
-#define ALONG(...)                                                                            \
+#define ALONG(...)                                                                                      \
   ROLLED for (long block = share(BLOCKS, part, PARTS); block < share(BLOCKS, part + 1, PARTS); block++) \
-    UNROLLED for (int stream = 0; stream < STREAMS; stream++) {                               \
-      const long column = block * BLOCK + stream * STEP, count = ACROSS ? height : LANES;     \
-      __VA_ARGS__                                                                             \
-    }                                                                                         \
-  if (part == PARTS - 1) UNROLLED for (int stream = 0; stream * STEP < LENGTH % BLOCK; stream++) { \
-    const long column = BLOCKS * BLOCK + stream * STEP, count = ACROSS ? height : LENGTH - column; \
-    __VA_ARGS__                                                                               \
+    UNROLLED for (int stream = 0; stream < STREAMS; stream++) {                                         \
+      const long column = block * BLOCK + stream * STEP, count = ACROSS ? height : LANES;               \
+      __VA_ARGS__                                                                                       \
+    }                                                                                                   \
+  if (part == PARTS - 1) UNROLLED for (int stream = 0; stream * STEP < LENGTH % BLOCK; stream++) {      \
+    const long column = BLOCKS * BLOCK + stream * STEP, count = ACROSS ? height : LENGTH - column;      \
+    __VA_ARGS__                                                                                         \
   }
 
-#define REDUCE(name, op, term, ...)                                                                     \
-  vec name##_parts[STREAMS];                                                                            \
-  UNROLLED for (int s = 0; s < STREAMS; s++) name##_parts[s] = splat(op##_START);                       \
-  ALONG(__VA_ARGS__ name##_parts[stream] = op##_OF(                                                     \
-            name##_parts[stream], blend(lane_numbers() < (int)count, term, splat(op##_START)));)       \
-  UNROLLED for (int half = STREAMS / 2; half; half /= 2) UNROLLED for (int s = 0; s < half; s++)        \
-    name##_parts[s] = op##_OF(name##_parts[s], name##_parts[s + half]);                                 \
+#define REDUCE(name, op, term, ...)                                                              \
+  vec name##_parts[STREAMS];                                                                     \
+  UNROLLED for (int s = 0; s < STREAMS; s++) name##_parts[s] = splat(op##_START);                \
+  ALONG(__VA_ARGS__ name##_parts[stream] = op##_OF(                                              \
+            name##_parts[stream], blend(lane_numbers() < (int)count, term, splat(op##_START)));) \
+  UNROLLED for (int half = STREAMS / 2; half; half /= 2) UNROLLED for (int s = 0; s < half; s++) \
+    name##_parts[s] = op##_OF(name##_parts[s], name##_parts[s + half]);                          \
   LET(name, ACROSS ? name##_parts[0] : op##_LANES(name##_parts[0]))
 
 #define AS_PARAMETER(n) void *restrict argument##n,

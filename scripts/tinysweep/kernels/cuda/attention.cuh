@@ -2,7 +2,7 @@
 //
 //   BM, BN            queries in a block, and keys in each of its steps
 //   HEADS_TOGETHER    heads whose blocks take turns, so that their keys stay in L2 and the longest blocks start first
-//   SCALE             what the scores still lack: a constant factor joins the softmax's own
+//   ONLY_SCALED       the scores are the products times SCALE, which joins the softmax's own factor
 #include "output.cuh"
 
 constexpr int TILES = (QUERIES + BM - 1) / BM;
@@ -15,8 +15,8 @@ constexpr f32 SHARPNESS = 1.44269504f * SCALE;
 #define MASK_VALUE(name, type, start, ...) const f32 name = widen(name##_mask[start + place.offset(__VA_ARGS__)]);
 #define POSITION_VALUE(name, start, ...) const f32 name = start + place.offset(__VA_ARGS__);
 
-#define ATTENTION_PARAMETERS                                                                          \
-  OUTPUT_PARAMETERS, const QUERY_TYPE* __restrict__ query, const KEY_TYPE* __restrict__ key,          \
+#define ATTENTION_PARAMETERS                                                                 \
+  OUTPUT_PARAMETERS, const QUERY_TYPE* __restrict__ query, const KEY_TYPE* __restrict__ key, \
       const VALUE_TYPE* __restrict__ value MASKS(MASK_PARAMETER)
 #define THIS_BLOCK Block{Output{OUTPUT_ARGUMENTS}, first_query() MASKS(MASK_ARGUMENT)}
 // Where the block's head starts in QUERY, KEY or VALUE.
@@ -38,11 +38,14 @@ struct Block {
   INLINE Place at(int query, int column) const { return {{first.at[0], first.at[1], first.at[2], query, column}}; }
   INLINE int seen_keys() const { return IS_CAUSAL ? least(top() + BM + REACH, KEYS) : KEYS; }
 
-  INLINE bool sees(int row, int key) const { return within<KEYS, BN>(key) && (!IS_CAUSAL || key <= top() + row + REACH); }
+  INLINE bool sees(int row, int key) const {
+    return within<KEYS, BN>(key) && (!IS_CAUSAL || key <= top() + row + REACH);
+  }
 
   // What lies past an edge is never used, but must not read past the edge either.
   INLINE f32 score(f32 acc, int row, int key) const {
-    const Place place = at(QUERIES % BM ? least(top() + row, QUERIES - 1) : top() + row, KEYS % BN ? least(key, KEYS - 1) : key);
+    const int query = QUERIES % BM ? least(top() + row, QUERIES - 1) : top() + row;
+    const Place place = at(query, KEYS % BN ? least(key, KEYS - 1) : key);
     MASKS(MASK_VALUE)
     POSITIONS(POSITION_VALUE)
     SCORE
@@ -51,7 +54,8 @@ struct Block {
   template <int COUNT> INLINE void write(const f32* sums, f32 total, int row, int column) const {
     f32 means[COUNT];
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) means[i] = ZERO_IF_MASKED && !(total > 0.0f) ? 0.0f : sums[i] * op_reciprocal(total);
+    for (int i = 0; i < COUNT; i++)
+      means[i] = ZERO_IF_MASKED && !(total > 0.0f) ? 0.0f : sums[i] * op_reciprocal(total);
     if (within<QUERIES, BM>(top() + row))
       output.write<COUNT>(means, WIDTH - column, [&](int i) { return at(top() + row, column + i); });
   }

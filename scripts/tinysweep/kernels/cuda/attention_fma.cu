@@ -8,14 +8,14 @@
 
 constexpr int ROWS = BM / (THREADS / WARP), KEY_RUNS = BN / WARP, VALUE_RUNS = (WIDTH + WARP - 1) / WARP;
 constexpr int QUAD = 4, PADDED_DEPTH = (DEPTH + QUAD - 1) / QUAD * QUAD;
-constexpr int KEY_PITCH = PADDED_DEPTH | QUAD, VALUE_PITCH = VALUE_RUNS * WARP;  // an odd number of quads spreads over the banks
+constexpr int KEY_PITCH = PADDED_DEPTH | QUAD, VALUE_PITCH = VALUE_RUNS * WARP;  // odd quads spread over the banks
 
 struct Shared {
   f32 queries[BM][PADDED_DEPTH], keys[BN][KEY_PITCH], values[BN][VALUE_PITCH], weights[BM][BN];
 };
 static_assert(sizeof(Shared) == SHARED_BYTES);
 
-// LINES rows of SIZE elements, with zeros from row `count` and from element LENGTH on. All loads start before any store.
+// LINES rows of SIZE elements, with zeros from row `count` and from element LENGTH on. They wait in registers.
 template <int LINES, int LENGTH, int SIZE, int COUNT, int LINE_STEP, int STEP, class Element> struct Rows {
   static constexpr int CHUNKS = SIZE / COUNT, TURNS = (LINES * CHUNKS + THREADS - 1) / THREADS;
   Vector<Element, COUNT> held[TURNS];
@@ -92,7 +92,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) attention_fma(ATTENTION_PA
       });
       const f32 fading = softmax[r].meet<WARP>(largest);
       unrolled<VALUE_RUNS>([&](int run) { sums[r][run] *= fading; });
-      unrolled<KEY_RUNS>([&](int run) { shared.weights[top + r][run * WARP + lane] = softmax[r].weigh(scores[r][run]); });
+      unrolled<KEY_RUNS>([&](int run) {
+        shared.weights[top + r][run * WARP + lane] = softmax[r].weigh(scores[r][run]);
+      });
     });
     __syncwarp();
 
@@ -101,7 +103,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) attention_fma(ATTENTION_PA
       unrolled<ROWS>([&](int r) {
         const auto weights = load<QUAD>(&shared.weights[top + r][j]);
         unrolled<VALUE_RUNS>([&](int run) {
-          unrolled<QUAD>([&](int i) { sums[r][run] = fmaf(weights[i], shared.values[j + i][run * WARP + lane], sums[r][run]); });
+          unrolled<QUAD>([&](int i) { sums[r][run] += weights[i] * shared.values[j + i][run * WARP + lane]; });
         });
       });
   }

@@ -1,7 +1,7 @@
 // Attention in float16 or bfloat16 on the tensor cores, from Ampere on. attention.cuh has the other parameters.
 //
 // Each warp takes 16 queries, and their scores never leave its registers. Step t multiplies the keys of step t and
-// the values of step t - 1, so that the softmax of the one overlaps the product of the other, while the next are copied.
+// the values of step t - 1, so that the one's softmax overlaps the other's product. Meanwhile the next are copied.
 //
 //   WARPGROUPS                            0 multiplies with mma.sync, and 1 with Hopper's wgmma
 //   QUERY_WIDTH, KEY_WIDTH, VALUE_WIDTH   elements that one copy can move
@@ -14,7 +14,8 @@
 using Half = STAGED_TYPE;
 constexpr int THREADS = BM / PIECE * WARP;
 constexpr int PADDED_DEPTH = (DEPTH + PIECE - 1) / PIECE * PIECE;
-constexpr int COLUMN_UNIT = WARPGROUPS ? BOX : PIECE, PADDED_WIDTH = (WIDTH + COLUMN_UNIT - 1) / COLUMN_UNIT * COLUMN_UNIT;
+constexpr int COLUMN_UNIT = WARPGROUPS ? BOX : PIECE;
+constexpr int PADDED_WIDTH = (WIDTH + COLUMN_UNIT - 1) / COLUMN_UNIT * COLUMN_UNIT;
 
 // One factor of a product: ROWS by TERMS elements, in hopper.cuh's swizzled boxes. Lines run as they do in memory.
 template <int ROWS, int TERMS, int ROW_STEP, int TERM_STEP, int COUNT> struct alignas(1024) Boxes {
@@ -34,7 +35,8 @@ template <int ROWS, int TERMS, int ROW_STEP, int TERM_STEP, int COUNT> struct al
     const int first_line = threadIdx.x / ALONG, first_chunk = threadIdx.x % ALONG;
 #pragma unroll 16
     for (int turn = 0; turn < ceil_div(LINES, DOWN) * (CHUNKS / ALONG); turn++) {
-      const int line = first_line + turn / (CHUNKS / ALONG) * DOWN, along = (first_chunk + turn % (CHUNKS / ALONG) * ALONG) * COUNT;
+      const int line = first_line + turn / (CHUNKS / ALONG) * DOWN;
+      const int along = (first_chunk + turn % (CHUNKS / ALONG) * ALONG) * COUNT;
       const int row = K_MAJOR ? line : along, term = K_MAJOR ? along : line;
       const bool valid = (rows >= ROWS || row < rows) && (terms >= TERMS || term < terms);
       const Half* source = valid ? from + row * ROW_STEP + term * TERM_STEP : from;
@@ -76,7 +78,8 @@ struct Warp {
   INLINE int row(int half) const { return top + threadIdx.x % WARP / 4 + half * 8; }
   INLINE static int column(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
 
-  template <int COUNT, class Factor> INLINE static void add_products(f32 (&to)[COUNT], const Piece& a, Factor& b, int term) {
+  template <int COUNT, class Factor>
+  INLINE static void add_products(f32 (&to)[COUNT], const Piece& a, Factor& b, int term) {
 #pragma unroll
     for (int n = 0; n < 2 * COUNT; n += PIECE) {
       const Piece across = b.piece(n, term);
@@ -100,7 +103,8 @@ struct Warp {
     if constexpr (WARPGROUPS) begin_multiplies();
 #pragma unroll
     for (int j = 0; j < BN; j += PIECE) {
-      if constexpr (WARPGROUPS) multiply_registers<Values::K_MAJOR>(sums, weights[j / PIECE].quarters, values.described(0, j));
+      if constexpr (WARPGROUPS)
+        multiply_registers<Values::K_MAJOR>(sums, weights[j / PIECE].quarters, values.described(0, j));
       else add_products(sums, weights[j / PIECE], values, j);
     }
     if constexpr (WARPGROUPS) commit_multiplies();
@@ -113,7 +117,9 @@ struct Warp {
   INLINE void weigh(const Block& block, int first) {
     unrolled<BN / 2>([&](int i) { scores[i] = block.score(scores[i], row(i / 2 % 2), first + column(i)); });
     if (!block.sees(0, first + BN - 1))
-      unrolled<BN / 2>([&](int i) { scores[i] = block.sees(row(i / 2 % 2), first + column(i)) ? scores[i] : -OP_INFINITY; });
+      unrolled<BN / 2>([&](int i) {
+        scores[i] = block.sees(row(i / 2 % 2), first + column(i)) ? scores[i] : -OP_INFINITY;
+      });
     f32 largest[2] = {scores[0], scores[2]};
     unrolled<BN / 2>([&](int i) { largest[i / 2 % 2] = fmaxf(largest[i / 2 % 2], scores[i]); });
     unrolled<2>([&](int half) { fading[half] = softmax[half].meet<4>(largest[half]); });
@@ -122,7 +128,9 @@ struct Warp {
 
   // The sums of one product lie just as the next one wants its first factor.
   INLINE void keep_weights() {
-    unrolled<BN / 4>([&](int i) { weights[i / 4].quarters[i % 4] = narrow_pair<Half>(scores[2 * i], scores[2 * i + 1]); });
+    unrolled<BN / 4>([&](int i) {
+      weights[i / 4].quarters[i % 4] = narrow_pair<Half>(scores[2 * i], scores[2 * i + 1]);
+    });
   }
 };
 
@@ -149,8 +157,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) attention_mma(AT
   const auto copy_values = [&](int step) {
     shared.values[step % 2].copy(value + HEAD_OF(VALUE, block) + step * BN * VALUE_I, WIDTH, count(step));
   };
+  const int queries = QUERIES % BM ? QUERIES - block.top() : BM;
   await_inputs();
-  shared.queries.copy(query + HEAD_OF(QUERY, block) + block.top() * QUERY_I, QUERIES % BM ? QUERIES - block.top() : BM, DEPTH);
+  shared.queries.copy(query + HEAD_OF(QUERY, block) + block.top() * QUERY_I, queries, DEPTH);
   copy_keys(0);
   await_tiles();
   copy_keys(1);

@@ -11,19 +11,19 @@
 
 #define COMPUTE_PARAMETER(name, type, ...) , const type* __restrict__ name##_data
 
-#define COMPUTE_LOAD(name, type, offset, ...)                                                        \
-  f32 name##_values[COMPUTE_WIDTH];                                                                  \
-  {                                                                                                  \
-    constexpr int strides[] = {__VA_ARGS__};                                                         \
-    int at = offset;                                                                                 \
-    _Pragma("unroll") for (int axis = 0; axis <= last; axis++) at += index[axis] * strides[axis];    \
-    _Pragma("unroll") for (int i = 0; i < COMPUTE_WIDTH; i += name##_width)                          \
-      unpack(name##_values + i, load<name##_width>(name##_data + at + i * strides[last]));           \
+#define COMPUTE_LOAD(name, type, offset, ...)                                                     \
+  f32 name##_values[COMPUTE_WIDTH];                                                               \
+  {                                                                                               \
+    constexpr int strides[] = {__VA_ARGS__};                                                      \
+    int at = offset;                                                                              \
+    _Pragma("unroll") for (int axis = 0; axis <= last; axis++) at += index[axis] * strides[axis]; \
+    _Pragma("unroll") for (int i = 0; i < COMPUTE_WIDTH; i += name##_width)                       \
+      unpack(name##_values + i, load<name##_width>(name##_data + at + i * strides[last]));        \
   }
 
-#define COMPUTE_POSITION(name, offset, ...)                                                                 \
-  constexpr int name##_strides[] = {__VA_ARGS__};                                                           \
-  int name##_place = offset + i * name##_strides[last];                                                     \
+#define COMPUTE_POSITION(name, offset, ...)                                                                      \
+  constexpr int name##_strides[] = {__VA_ARGS__};                                                                \
+  int name##_place = offset + i * name##_strides[last];                                                          \
   _Pragma("unroll") for (int axis = 0; axis <= last; axis++) name##_place += index[axis] * name##_strides[axis]; \
   LET(name, name##_place)
 

@@ -9,7 +9,9 @@ template <int BYTES, bool CACHED = true> INLINE void copy_async(void* to, const 
   if constexpr (CACHED)
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from), "n"(BYTES),
                  "r"(valid ? BYTES : 0));
-  else asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(valid ? 16 : 0));
+  else
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+                 "r"(valid ? 16 : 0));
 }
 
 // 16 bytes that this block reads only once, and so keeps out of the L1 cache.

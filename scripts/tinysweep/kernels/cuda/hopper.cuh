@@ -91,7 +91,8 @@ template <bool K_MAJOR> INLINE unsigned long long describe(unsigned address, int
 
 #define WGMMA_FROM_REGISTERS(shape, registers, a_at, b_at, b_turn_at, ...)                                        \
   asm volatile("wgmma.mma_async.sync.aligned." shape WGMMA_TYPES " {" registers "}, {" a_at "}, " b_at ", 1, 1, 1, " \
-               b_turn_at ";" : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(!B_IS_K_MAJOR)))
+               b_turn_at ";" \
+               : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(!B_IS_K_MAJOR)))
 
 #define REGISTERS_01 REGISTERS_0 ", " REGISTERS_1
 #define REGISTERS_012 REGISTERS_01 ", " REGISTERS_2
@@ -111,13 +112,16 @@ INLINE void multiply_async(f32 (&d)[SUMS], unsigned long long a, unsigned long l
 // Starts d += a * b, where each warp holds its 16 rows of `a` as pieces.cuh does.
 template <bool B_IS_K_MAJOR, int SUMS>
 INLINE void multiply_registers(f32 (&d)[SUMS], const unsigned (&a)[4], unsigned long long b) {
-  if constexpr (SUMS == 32) WGMMA_FROM_REGISTERS("m64n64k16", REGISTERS_0, "%32, %33, %34, %35", "%36", "%37", BIND_32(d, 0));
+  if constexpr (SUMS == 32)
+    WGMMA_FROM_REGISTERS("m64n64k16", REGISTERS_0, "%32, %33, %34, %35", "%36", "%37", BIND_32(d, 0));
   else if constexpr (SUMS == 64)
     WGMMA_FROM_REGISTERS("m64n128k16", REGISTERS_01, "%64, %65, %66, %67", "%68", "%69", BIND_64(d, 0));
   else if constexpr (SUMS == 96)
-    WGMMA_FROM_REGISTERS("m64n192k16", REGISTERS_012, "%96, %97, %98, %99", "%100", "%101", BIND_64(d, 0), BIND_32(d, 64));
+    WGMMA_FROM_REGISTERS("m64n192k16", REGISTERS_012, "%96, %97, %98, %99", "%100", "%101",
+        BIND_64(d, 0), BIND_32(d, 64));
   else
-    WGMMA_FROM_REGISTERS("m64n256k16", REGISTERS_0123, "%128, %129, %130, %131", "%132", "%133", BIND_64(d, 0), BIND_64(d, 64));
+    WGMMA_FROM_REGISTERS("m64n256k16", REGISTERS_0123, "%128, %129, %130, %131", "%132", "%133",
+        BIND_64(d, 0), BIND_64(d, 64));
 }
 
 INLINE void begin_multiplies() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -18,11 +18,11 @@ struct Values { f32 lanes[WIDTH]; };
 INLINE f32 lane_of(f32 value, int) { return value; }
 INLINE f32 lane_of(const Values& values, int i) { return values.lanes[i]; }
 
-#define LIFT(op)                                                                              \
-  template <class... Args> INLINE Values op(Args... args) {                                   \
-    Values result;                                                                            \
+#define LIFT(op)                                                                                 \
+  template <class... Args> INLINE Values op(Args... args) {                                      \
+    Values result;                                                                               \
     _Pragma("unroll") for (int i = 0; i < WIDTH; i++) result.lanes[i] = op(lane_of(args, i)...); \
-    return result;                                                                            \
+    return result;                                                                               \
   }
 LIFT(op_add) LIFT(op_mul) LIFT(op_max) LIFT(op_reciprocal) LIFT(op_exp2) LIFT(op_log2) LIFT(op_sqrt) LIFT(op_gelu)
 LIFT(op_half) LIFT(op_bfloat) LIFT(op_less) LIFT(op_unequal) LIFT(op_not) LIFT(op_and) LIFT(op_or) LIFT(op_where)
@@ -42,7 +42,8 @@ INLINE Line line_of(int offset, const int (&strides)[ROW_AXES + 1], const unsign
 template <int COUNT, class Element> INLINE Values fetch(const Element* data, Line line, int column) {
   Values values;
 #pragma unroll
-  for (int i = 0; i < WIDTH; i += COUNT) unpack(values.lanes + i, load<COUNT>(data + line.start + (column + i) * line.step));
+  for (int i = 0; i < WIDTH; i += COUNT)
+    unpack(values.lanes + i, load<COUNT>(data + line.start + (column + i) * line.step));
   return values;
 }
 
@@ -97,7 +98,7 @@ template <class Op> INLINE f32 over_team(f32 value, f32* shared) {
 }
 
 #define START_POSITION(name, offset, ...) Line name##_line = line_of(offset, {__VA_ARGS__}, index);
-#define START_OPERAND(name, type, number, ...)   \
+#define START_OPERAND(name, type, number, ...)       \
   type* const name##_data = (type*)argument##number; \
   START_POSITION(name, __VA_ARGS__)
 
@@ -106,21 +107,21 @@ template <class Op> INLINE f32 over_team(f32 value, f32* shared) {
 #define PUT(name, value) \
   if (is_row && inside) put<name##_width>(name##_data, name##_line, column, value);
 
-#define LOOK_UP(name, index, stride, last)                                                              \
+#define LOOK_UP(name, index, stride, last)                                                                            \
   const i64 name##_at = name##_line.start + (i64)fminf(fmaxf(lane_of(index, 0), -16777216.0f), 16777216.0f) * stride; \
   name##_line.start = name##_at < 0 ? 0 : name##_at > last ? last / name##_width * name##_width : name##_at;
 
 // A thread past the row's end loads its last elements, so that no load depends on a branch.
-#define ALONG(...)                                                                        \
-  _Pragma("unroll UNROLL") for (int step = 0; step < STEPS; step++) {                     \
-    const bool inside = within<LENGTH, TEAM * WIDTH>((step * TEAM + member) * WIDTH);     \
-    const int column = inside ? (step * TEAM + member) * WIDTH : LENGTH - WIDTH;          \
-    __VA_ARGS__                                                                           \
+#define ALONG(...)                                                                    \
+  _Pragma("unroll UNROLL") for (int step = 0; step < STEPS; step++) {                 \
+    const bool inside = within<LENGTH, TEAM * WIDTH>((step * TEAM + member) * WIDTH); \
+    const int column = inside ? (step * TEAM + member) * WIDTH : LENGTH - WIDTH;      \
+    __VA_ARGS__                                                                       \
   }
 
-#define REDUCE(name, op, term, ...)                                                                    \
-  f32 name##_part = op::start();                                                                       \
-  ALONG(__VA_ARGS__ name##_part = op::of(name##_part, inside ? folded<op>(term) : op::start());)       \
+#define REDUCE(name, op, term, ...)                                                              \
+  f32 name##_part = op::start();                                                                 \
+  ALONG(__VA_ARGS__ name##_part = op::of(name##_part, inside ? folded<op>(term) : op::start());) \
   LET(name, over_team<op>(name##_part, shared))
 
 #define AS_PARAMETER(n) , void* __restrict__ argument##n
