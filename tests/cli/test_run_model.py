@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from tinygrad import Tensor
 from tinygrad.nn.onnx import OnnxRunner
@@ -101,9 +102,11 @@ def test_an_onnx_file_goes_in_and_winners_for_its_runner_come_out(lab):
     use_tinygrad_here()
     x = Tensor([0.5] * 256).reshape(1, 4, 8, 8).realize()
     with tinysweep.tuned(lab.paths.winners) as applied:
-        for load in (OnnxRunner, tinysweep.load_onnx):
-            load("net.onnx")({"x": x})["y"].realize()
-    assert (applied.hits, applied.misses) == (2 * int(row["kernels"]), 0)
+        y = tinysweep.load_onnx("net.onnx")({"x": x})["y"].numpy()
+    assert (applied.hits, applied.misses) == (int(row["kernels"]), 0)
+    with pytest.warns(UserWarning, match="used no winner"), tinysweep.tuned(lab.paths.winners):
+        fused = OnnxRunner("net.onnx")({"x": x})["y"].numpy()  # it pools inside the convolution's kernel
+    np.testing.assert_allclose(fused, y, rtol=1e-5)
 
 
 def test_a_failure_is_one_message_and_snakemakes_account_is_in_its_log(lab):
