@@ -104,8 +104,9 @@ def check(seeds):
     """Gives how often regions and set-ups were used in each mode."""
     used, choose = Counter(), Cover.steps
 
-    def steps(*arguments):
-        for step in (chosen := choose(*arguments)):
+    def steps(*arguments, **options):
+        chosen = choose(*arguments, **options)
+        for step in chosen if path else ():
             used[f"regions {jit=} {frozen=}"] += len(step.places) > 1
             used[f"set-ups {jit=} {frozen=}"] += bool(step.winner.program.setup)
         return chosen
@@ -113,11 +114,12 @@ def check(seeds):
     assert not NO_MEMORY_PLANNER
     for seed in seeds:
         own, stages = results(seed), Graph.drawn(seed).stages
-        for jit, frozen in itertools.product((False, True), repeat=2):
-            with tinysweep.tuned("winners.json", frozen=frozen), patch.object(Cover, "steps", steps):
+        unswept = [(None, False, False), (None, True, True)] * (seed == 0)
+        for path, jit, frozen in [*itertools.product(["winners.json"], (False, True), (False, True)), *unswept]:
+            with tinysweep.tuned(path, frozen=frozen), patch.object(Cover, "steps", steps):
                 tuned = results(seed, jit, frozen)
             for found, expected in zip(tuned, own, strict=not frozen):
-                subject = f"{seed=} {jit=} {frozen=} {stages}"
+                subject = f"{seed=} {path=} {jit=} {frozen=} {stages}"
                 np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * abs(expected).max(), err_msg=subject)
     return used
 

@@ -11,11 +11,11 @@ import tinysweep
 from deploy import random_graphs
 from deploy.random_graphs import AFTER, BETWEEN, PAIRS, SHAPE, Graph
 from harness import CPU, CUDA, use_tinygrad_here
+from tinysweep import kernels
 from tinysweep.core.problem import Chain
 from tinysweep.core.records import Regions
 from tinysweep.core.winners import DeviceWinners, Winner, Winners
 from tinysweep.kernels import offers
-from tinysweep.strategies import library
 
 SEEDS = 0, 1, 2, 8, 9
 
@@ -56,7 +56,7 @@ def tune(lab, device):
 
 @pytest.mark.parametrize("device", [CPU, CUDA])
 def test_random_graphs_give_tinygrads_own_results(lab, device, monkeypatch):
-    monkeypatch.setattr(library, "offers", few_offers)
+    monkeypatch.setattr(kernels, "offers", few_offers)
     tune(lab, device)
     stages = [stage for seed in SEEDS for stage in Graph.drawn(seed).stages]
     assert {part for stage in stages for part in stage} == {*PAIRS, *BETWEEN, *AFTER}
