@@ -40,7 +40,7 @@ def peer_rows(lab):
 @pytest.mark.parametrize("device", [CPU, CUDA])
 def test_a_norm_and_a_linear_layer_go_to_the_library(lab, device, dtype, rows):
     lab.workload(NORM_THEN_LINEAR.format(dtype=dtype, rows=rows))
-    assert {row.kernel for row in library_rows(lab, device)} == {1}
+    assert {row.kernel for row in library_rows(lab, device)} == {0, 1}
     assert lab.scheduled.kernels[1].problem.a.dtype == dtype
 
 

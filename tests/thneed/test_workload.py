@@ -76,7 +76,7 @@ def test_every_variant_is_checked_timed_and_saved_with_its_winners(lab):
 
     # Which is faster is the machine's business, so the winners are named here.
     won = [
-        KernelTiming(kernel=entry.measurement.kernel, entries=(entry,), winner=0, relaxed_winner=0)
+        KernelTiming(kernel=entry.measurement.kernel, entries=(entry,), winner=0, relaxed_winner=0, unfrozen_winner=0)
         for entry in sweeps["local_sizes"].finalists[:3]
     ]
     Timing(device="cl", workload="m", kernels=tuple(won)).save(lab.paths.timing("cl", "m"))

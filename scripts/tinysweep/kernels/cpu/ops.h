@@ -55,14 +55,18 @@ INLINE vec exp2_near_zero(vec f) {
   return series * f + 1.0f;
 }
 
-// 2^n * 2^f, with n the nearest integer. A subnormal result is only some number that small.
+INLINE vec power_of_two(mask n) { return (vec)((bits_vec)(n + EXPONENT_BIAS) << MANTISSA_BITS); }
+
+// 2^n * 2^f, with n the nearest integer. NaN passes through the clamp and the series.
 INLINE vec op_exp2(vec x) {
-  const vec within = op_min(op_max(x, splat(-EXPONENT_BIAS)), splat(EXPONENT_BIAS + 1)), rounded = within + 0x1.8p23f;
-  const bits_vec series = (bits_vec)exp2_near_zero(within - (rounded - 0x1.8p23f));
-  return (vec)(series + ((bits_vec)rounded << MANTISSA_BITS) | (bits_vec)(x != x));
+  const vec rounder = splat(0x1.8p23f);  // adding it leaves an integer in the low bits
+  const vec within = op_min(op_max(x, splat(-160)), splat(160)), rounded = within + rounder;
+  const mask n = to_bits(rounded) - to_bits(rounder);
+  // Two steps reach subnormals and infinity.
+  return exp2_near_zero(within - (rounded - rounder)) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
 }
 
-// The same in fewer steps, where x is at most 0 or NaN.
+// In fewer steps, where x is at most 0 or NaN. What would be subnormal may be 0.
 INLINE vec exp2_of_negative(vec x) {
   const f32 rounder = 0x1.8p23f + EXPONENT_BIAS;  // adding it leaves the exponent field of 2^n in the low bits
   const vec power = op_max(x, splat(-EXPONENT_BIAS)), rounded = power + rounder;
