@@ -11,6 +11,7 @@ from tinysweep.bridge.targets import target_of
 from tinysweep.bridge.tracing import schedule
 from tinysweep.config.devices import DeviceDef
 from tinysweep.graph.match.fused import match_fused, match_rows
+from tinysweep.graph.match.kernel import match_kernel
 from tinysweep.graph.regions import Found, Scheduled, Wiring, find_regions
 from tinysweep.kernels import offers
 from tinysweep.measure.verify.buffers import NAN_BYTES, KernelBuffers, load
@@ -43,7 +44,8 @@ def region(build):
     calls = [Scheduled(without_gathers(model.asts[call.ast]), call.views) for call in model.calls]
 
     def matched(found):
-        return match_fused(found.wiring.asts, [None] * len(found.places), found.wiring.slots)
+        asts = found.wiring.asts
+        return match_fused(asts, [match_kernel(ast).problem for ast in asts], found.wiring.slots)
 
     if len(calls) == 1:
         whole = Found((0,), Wiring.of(calls[0].ast), calls[0].views)
@@ -54,7 +56,7 @@ def region(build):
         whole = next((found for found in every if len(found.places) == len(calls)), None)
         if whole is None:
             return None, None, None
-        problem = matched(whole).problem
+        problem = matched(whole).otherwise or matched(whole).problem
     blank = {f"storage/{number}": np.zeros(size, np.uint8) for number, size in enumerate(model.storages)}
     return problem, whole.wiring, [view.of((blank | start)[f"storage/{view.storage}"]) for view in whole.views]
 

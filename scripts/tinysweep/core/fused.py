@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tinysweep.core.indexed import IndexedProduct, ScatterKernel
 from tinysweep.core.integer import ByteMap, ByteProduct
-from tinysweep.core.problem import Chain, Expression, Fused, Operand
+from tinysweep.core.problem import Chain, Expression, Fused, Matmul, Operand
 from tinysweep.core.program import Frozen
 
 
@@ -83,6 +83,14 @@ class Attention(Fused):
         return 2 * prod(self.batch) * pairs * (self.depth + self.width)
 
 
+class Siblings(Frozen):
+    """Products that share a factor, and of which none reads another's result. Buffers have the region's numbers."""
+
+    kind: Literal["siblings"] = "siblings"
+    products: tuple[Matmul, ...]
+
+
 FusedProblem = Annotated[
-    Chain | Rows | Attention | ByteProduct | ByteMap | IndexedProduct | ScatterKernel, Field(discriminator="kind")
+    Chain | Rows | Attention | Siblings | ByteProduct | ByteMap | IndexedProduct | ScatterKernel,
+    Field(discriminator="kind"),
 ]

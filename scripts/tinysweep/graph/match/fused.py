@@ -12,6 +12,7 @@ from tinysweep.graph.match.attention import as_attention, may_begin_attention
 from tinysweep.graph.match.chain import match_chain
 from tinysweep.graph.match.flow import Flow
 from tinysweep.graph.match.rows import as_rows
+from tinysweep.graph.match.siblings import match_siblings
 
 MOST_KERNELS = 8
 Slots = Sequence[Sequence[int]]
@@ -20,6 +21,7 @@ Slots = Sequence[Sequence[int]]
 class FusedMatch(NamedTuple):
     problem: FusedProblem | None
     may_grow: bool  # it is a problem, or may be the beginning of one
+    otherwise: FusedProblem | None = None  # another reading, for a device that declines the first
 
 
 def match_rows(asts: Sequence[Ast], slots: Slots) -> Rows | None:
@@ -30,8 +32,9 @@ def match_rows(asts: Sequence[Ast], slots: Slots) -> Rows | None:
 
 def match_fused(asts: Sequence[Ast], problems: Sequence[Matmul | Conv | None], slots: Slots) -> FusedMatch:
     """From each kernel's mathematics, problem and slots."""
-    if chain := match_chain(problems, slots):
-        return FusedMatch(chain, True)
+    chain, siblings = match_chain(problems, slots), match_siblings(problems, slots)
+    if chain or siblings:
+        return FusedMatch(chain or siblings, True, chain and siblings)
     may_grow = False
     with suppress(Unmatched):
         if len(asts) <= MOST_KERNELS:

@@ -20,7 +20,7 @@ constexpr int ROUNDS = ceil_div(K, SPLIT * UNROLL * STRIDE);
 constexpr int K_LANES = K_THREADS / SLICES;  // threads of one warp that share a sum
 static_assert(THREADS == N_THREADS * K_THREADS && BM == M);
 
-SPLIT_KERNEL __launch_bounds__(THREADS, RESIDENT)
+SPLIT_KERNEL(THREADS, RESIDENT)
 matvec(OUTPUT_PARAMETERS, const A_TYPE* __restrict__ a, const B_TYPE* __restrict__ b SCRATCH_PARAMETER) {
   extern __shared__ __align__(16) f32 shared[];
   const Corner corner = corner_of<BM, BN>(blockIdx.x / SPLIT);

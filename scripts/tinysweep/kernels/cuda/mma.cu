@@ -56,11 +56,11 @@ struct WarpProducts {
   }
 };
 
-SPLIT_KERNEL __launch_bounds__(THREADS) mma(OUTPUT_PARAMETERS, const Staged* __restrict__ a,
-                                            const Staged* __restrict__ b SCRATCH_PARAMETER) {
+SPLIT_KERNEL(THREADS) mma(OUTPUT_PARAMETERS, const Staged* __restrict__ a,
+                          const Staged* __restrict__ b SCRATCH_PARAMETER) {
   extern __shared__ __align__(16) f32 shared[];
   const Output output{OUTPUT_ARGUMENTS};
-  const Corner corner = corner_of<BM, BN>(blockIdx.x / SPLIT);
+  const Corner corner = corner_of<BM, BN>((blockIdx.x - FIRST_BLOCK) / SPLIT);
   const int part = blockIdx.x % SPLIT, lane = threadIdx.x % WARP;
 
   WarpProducts math;

@@ -7,10 +7,16 @@
 #include "cluster.cuh"
 #include "product.cuh"
 
-#if CLUSTER
-#define SPLIT_KERNEL extern "C" __global__ void __cluster_dims__(SPLIT, 1, 1)
+// SPLIT_KERNEL takes the launch bounds. With FIRST_BLOCK, it is one part of a larger kernel (siblings.py).
+#ifdef FIRST_BLOCK
+#define SPLIT_KERNEL(...) INLINE void
+#elif CLUSTER
+#define SPLIT_KERNEL(...) extern "C" __global__ void __cluster_dims__(SPLIT, 1, 1) __launch_bounds__(__VA_ARGS__)
 #else
-#define SPLIT_KERNEL extern "C" __global__ void
+#define SPLIT_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
+#endif
+#ifndef FIRST_BLOCK
+#define FIRST_BLOCK 0
 #endif
 
 #if SPLIT > 1 && !CLUSTER

@@ -84,11 +84,11 @@ struct OuterProducts {
   }
 };
 
-SPLIT_KERNEL __launch_bounds__(THREADS, RESIDENT) tiled(OUTPUT_PARAMETERS, const SourceA::Element* __restrict__ a,
-                                                        const SourceB::Element* __restrict__ b SCRATCH_PARAMETER) {
+SPLIT_KERNEL(THREADS, RESIDENT) tiled(OUTPUT_PARAMETERS, const SourceA::Element* __restrict__ a,
+                                      const SourceB::Element* __restrict__ b SCRATCH_PARAMETER) {
   extern __shared__ __align__(16) f32 shared[];
   const Output output{OUTPUT_ARGUMENTS};
-  const Corner corner = corner_of<BM, BN>(blockIdx.x / SPLIT);
+  const Corner corner = corner_of<BM, BN>((blockIdx.x - FIRST_BLOCK) / SPLIT);
   const int part = blockIdx.x % SPLIT;
 
   OuterProducts math;

@@ -47,9 +47,11 @@ def _found(
             f"the kernels {list(places)} are no region: each must share a buffer with an earlier one, within {REACH} "
             "places, none may work in place, and no kernel between them may depend on one or overwrite its inputs"
         )
-    offered = {key: fused for key, (fused, _) in matches.items() if limits and fused and offers(fused, limits)[0]}
+    readings = ((key, fused) for key, match in matches.items() for fused in (match.otherwise, match.problem))
+    offered = {key: fused for key, fused in readings if limits and fused and offers(fused, limits)[0]}
     taken = {found.wiring.key for found in every if found.places in named} | _worth_sweeping(every, offered)
-    return [(found, matches[found.wiring.key].problem) for found in every if found.wiring.key in taken]
+    problems = {key: match.problem for key, match in matches.items()} | offered
+    return [(found, problems[found.wiring.key]) for found in every if found.wiring.key in taken]
 
 
 def _worth_sweeping(every: Sequence[Found], offered: Mapping[str, FusedProblem]) -> set[str]:
