@@ -416,6 +416,74 @@ $defs:
         - {pattern: '[,x×]', type: string}
         - {type: 'null'}
     type: object
+  GgufDef:
+    additionalProperties: false
+    properties:
+      kernels:
+        anyOf:
+        - items:
+            minimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [integer, string]
+          type: array
+        - minimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+      only:
+        anyOf:
+        - {$ref: '#/$defs/Only'}
+        - {type: 'null'}
+      rtol:
+        anyOf:
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [number, string]
+        - {type: 'null'}
+        description: candidates must also match the reference this closely on U(0,1) inputs
+      quoted_gflops:
+        anyOf:
+        - additionalProperties:
+            exclusiveMinimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [number, string]
+          type: object
+        - {type: 'null'}
+      kind:
+        anyOf:
+        - enum: [gguf]
+        - {pattern: '^([gG][gG][uU][fF])$', type: string}
+        - {type: 'null'}
+      path:
+        anyOf:
+        - {format: path, type: string}
+        - {type: 'null'}
+      context:
+        anyOf:
+        - pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {type: 'null'}
+        description: positions in the cache; never more than the model was trained for
+      model:
+        anyOf:
+        - enum: [llama_135m, llama_1b]
+        - {pattern: '^([lL][lL][aA][mM][aA]_135[mM]|[lL][lL][aA][mM][aA]_1[bB])$', type: string}
+        - {type: 'null'}
+        description: or a built-in
+      type:
+        anyOf:
+        - enum: [F16, BF16, Q8_0, Q4_0]
+        - {pattern: ^(F16|BF16|Q8_0|Q4_0)$, type: string}
+        - {type: 'null'}
+        description: of a built-in's weights
+      is_prompt:
+        anyOf:
+        - pattern: ^([tT][rR][uU][eE]|[fF][aA][lL][sS][eE]|[yY][eE][sS]|[nN][oO]|[oO][nN]|[oO][fF][fF])$
+          type: [boolean, string]
+        - {type: 'null'}
+        description: each such workload gets a twin that has this, named NAME.prompt
+    type: object
   JitDef:
     additionalProperties: false
     properties:
@@ -1152,8 +1220,9 @@ $defs:
         - {type: 'null'}
       arithmetic:
         anyOf:
-        - enum: [plain, strassen, split]
-        - {pattern: '^([pP][lL][aA][iI][nN]|[sS][tT][rR][aA][sS][sS][eE][nN]|[sS][pP][lL][iI][tT])$', type: string}
+        - enum: [plain, strassen, split, int8_activations]
+        - {pattern: '^([pP][lL][aA][iI][nN]|[sS][tT][rR][aA][sS][sS][eE][nN]|[sS][pP][lL][iI][tT]|[iI][nN][tT]8_[aA][cC][tT][iI][vV][aA][tT][iI][oO][nN][sS])$',
+          type: string}
         - {type: 'null'}
       region:
         anyOf:
@@ -1451,6 +1520,7 @@ properties:
         - {$ref: '#/$defs/PythonDef'}
         - {$ref: '#/$defs/OnnxDef'}
         - {$ref: '#/$defs/TorchDef'}
+        - {$ref: '#/$defs/GgufDef'}
         - {$ref: '#/$defs/JitDef'}
         - {$ref: '#/$defs/ThneedDef'}
       type: object

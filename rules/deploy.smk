@@ -24,7 +24,7 @@ rule winners:
 rule program:
     """Writes one plan as a folder of C, as `tinysweep export` does."""
     input:
-        plan=paths.plan("{device}", "{workload}"),
+        plans=tinysweep.plans,
         weights=paths.weights("{device}", "{workload}"),
     output:
         folder=directory(paths.program("{device}", "{workload}")),
@@ -40,7 +40,7 @@ rule program:
     message:
         "Exporting {wildcards.workload} for {wildcards.device}"
     shell:
-        "python3 -P -m tinysweep.pipeline.jobs export --plan {input.plan:q} --weights {input.weights:q}"
+        "python3 -P -m tinysweep.pipeline.jobs export --plans {input.plans:q} --weights {input.weights:q}"
         " --folder {output.folder:q} --log {log:q}"
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness import PRELUDE, use_tinygrad_here
-from tinysweep.bridge.lowering import without_gathers
+from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.tracing import Trace
 from tinysweep.bridge.uops import import_ast
 from tinysweep.graph import evaluate as evaluation
@@ -48,7 +48,7 @@ def test_the_reference_computes_what_tinygrad_does_even_in_small_blocks(name, mo
     storages = [data.get(f"storage/{n}", np.zeros(size, np.uint8)).copy() for n, size in enumerate(model.storages)]
     for call in model.calls:
         buffers = [view.of(storages[view.storage]) for view in call.views]
-        for slot, result in evaluation.evaluate(without_gathers(model.asts[call.ast]), buffers).items():
+        for slot, result in evaluation.evaluate(maths_of(model.asts[call.ast]), buffers).items():
             buffers[slot][:] = result.expected
     got = model.outputs[0].of(storages[model.outputs[0].storage])
     np.testing.assert_allclose(got, tensor_of(MODELS[name]).numpy().ravel(), rtol=1e-4, atol=1e-4)

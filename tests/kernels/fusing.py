@@ -6,7 +6,7 @@ import numpy as np
 from tinygrad import Tensor
 
 from harness import use_tinygrad_here
-from tinysweep.bridge.lowering import without_gathers
+from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.targets import target_of
 from tinysweep.bridge.tracing import schedule
 from tinysweep.config.devices import DeviceDef
@@ -41,7 +41,7 @@ def region(build):
     results = build()
     trace, outputs = schedule(results if isinstance(results, list) else [results])
     model, start = trace.model(list(outputs.values()), {}), dict(trace.arrays())
-    calls = [Scheduled(without_gathers(model.asts[call.ast]), call.views) for call in model.calls]
+    calls = [Scheduled(maths_of(model.asts[call.ast]), call.views) for call in model.calls]
 
     def matched(found):
         asts = found.wiring.asts

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness import use_tinygrad_here
-from tinysweep.bridge.lowering import without_gathers
+from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.targets import target_of
 from tinysweep.bridge.tracing import schedule
 from tinysweep.config.devices import DeviceDef
@@ -36,7 +36,7 @@ def kernels_of(build):
     found = []
     for call in model.calls:
         wiring, views = (
-            Wiring.of(without_gathers(model.asts[call.ast])),
+            Wiring.of(maths_of(model.asts[call.ast])),
             [v.of(storages[v.storage]) for v in call.views],
         )
         problem, fused, unmatched = match_kernel(wiring.outline, model.constant_slots([call.views]))

@@ -37,7 +37,7 @@ def walked(capture, folder):
     """Raises where the recorded kernels, run in NumPy, do not give the recorded outputs."""
     capture.save(folder / "step.pkl")
     file = ModelFile(folder / "step.pkl")
-    walk(file, list(file.model.asts), (), folder, None)
+    walk(file, list(file.model.asts), {}, folder, None)
     return [each.values for each in ModelOutputs.load(folder).expected]
 
 
@@ -113,7 +113,7 @@ def test_a_function_without_kernels_is_refused():
 
 def test_a_stored_capture_still_loads_and_has_todays_key(tmp_path):
     file, values = ModelFile(SAMPLE), np.arange(6, dtype=np.float32)
-    walk(file, list(file.model.asts), (), tmp_path, None)
+    walk(file, list(file.model.asts), {}, tmp_path, None)
     assert ModelOutputs.load(tmp_path).expected[0].values.tolist() == [10, 13, 28, 40]
     today = tinysweep.capture(lambda x, w: (x @ w).relu(), Tensor(values.reshape(2, 3)), Tensor(values.reshape(3, 2)))
     assert today.model.asts[0].key == file.model.asts[0].key

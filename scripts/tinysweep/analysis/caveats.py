@@ -15,7 +15,7 @@ MEANINGS = {
     TIE: "tied with another candidate",
     RELAXED: "relaxed arithmetic",
     OTHER_TYPES: "the peer's operands were converted beforehand, since no library takes their types",
-    SYMBOLIC: "kernels with symbolic sizes count here, but cannot be deployed",
+    SYMBOLIC: "kernels with several variables count here, but cannot be deployed",
 }
 
 

@@ -8,6 +8,7 @@ from tinysweep.analysis.declined import declined
 from tinysweep.analysis.quantities import giga_rate, instructions, speedup, time_us
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
 from tinysweep.analysis.spreadsheet import Cell
+from tinysweep.core.plan import PROMPT
 from tinysweep.core.records import ABSENT, Measurement
 from tinysweep.core.stats import Interval
 
@@ -49,6 +50,7 @@ SUMMARY = (
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
     *_names("image_launches bridge_us symbolic absent_peers declined"),
     *_names("regions launches call_us unfused_us unfrozen_us setup_us setup_bytes"),
+    *_names("tokens_per_s prompt_tokens_per_s bandwidth_fraction"),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us call_us unfused_us unfrozen_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )
@@ -196,6 +198,20 @@ def region_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]
         }
 
 
+def _language(device: DeviceResult, workload: WorkloadResult) -> Row:
+    """Of a language model's decoding. The bytes are those of its plan's regions."""
+    prompt = next((each for each in device.workloads if each.name == workload.name + PROMPT), None)
+    rates = [(step.schedule.tokens or 0) * 1e9 for step in (workload, prompt or workload)]
+    if not (prompt and all(rates)):
+        return dict.fromkeys(("tokens_per_s", "prompt_tokens_per_s", "bandwidth_fraction"))
+    gbps = _value(giga_rate(sum(region.kernel.bytes for region, _ in workload.plan), workload.timing.tuned))
+    return {
+        "tokens_per_s": _value(giga_rate(int(rates[0]), workload.timing.tuned)),
+        "prompt_tokens_per_s": _value(giga_rate(int(rates[1]), prompt.timing.tuned)),
+        "bandwidth_fraction": gbps / peak if gbps and (peak := device.probe.bandwidth_gbps) else None,
+    }
+
+
 def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
     timing = workload.timing
     beam_name, beam = quantities.best_beam(workload) or (None, None)
@@ -217,6 +233,7 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         "beam": beam_name,
         "gflops": _value(giga_rate(workload.flops, timing.tuned)),
         "cut_short": " ".join(workload.cut_short()),
+        **_language(device, workload),
         "hardware": device.probe.hardware,
     }
 

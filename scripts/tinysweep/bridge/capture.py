@@ -20,7 +20,7 @@ from tinygrad.uop.ops import UOp
 from tinysweep.bridge.patches import compiling
 from tinysweep.bridge.sources import following_sources
 from tinysweep.bridge.substitution.hooks import unsubstituted
-from tinysweep.bridge.tracing import Trace, contents, single_buffer, storable
+from tinysweep.bridge.tracing import Trace, at_widest, contents, single_buffer, storable
 from tinysweep.core.errors import UserError
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array
@@ -102,6 +102,6 @@ def capture(function: Callable[..., Any], /, *inputs: Any, **named_inputs: Any) 
             raise UserError("the function ran no kernels: it should return the Tensors that it computes")
         arrays = dict(trace.arrays())
         for number, (output, view) in enumerate(zip(outputs, model.outputs, strict=False)):
-            if (data := contents(single_buffer(output.uop))) is not None:
+            if (data := contents(single_buffer(at_widest(output.uop)))) is not None:
                 arrays[f"outside/{number}"] = data.view(numpy_dtype(view.buffer.dtype))
     return Capture(model, arrays)

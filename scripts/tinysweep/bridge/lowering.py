@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from tinygrad import dtypes
 from tinygrad.codegen import do_to_program
 from tinygrad.codegen.opt import KernelOptError, OptOps
 from tinygrad.codegen.opt import Opt as TinygradOpt
@@ -27,6 +28,7 @@ from tinysweep.core.candidate import Axis, Invalid, Tiling
 from tinysweep.core.opts import ALL_THREADS, Opt, Opts
 from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.graph.ast import Ast
+from tinysweep.graph.blocks import with_blocks_named
 
 ENTRY = "kernel_"  # one name for all, so that equal code is equal text
 SERIES, POLYNOMIAL = {Ops.EXP2, Ops.LOG2, Ops.SIN}, 25  # the instructions that these take where the target lacks them
@@ -42,9 +44,30 @@ def _plain(opt: TinygradOpt) -> Opt:
     return Opt(opt.op.name, tuple(number for number in (opt.axis, *arguments) if number is not None))
 
 
-def without_gathers(ast: Ast) -> Ast:
-    """tinygrad schedules a look-up as a sum over a one-hot mask. This gives the look-up that it really runs."""
-    return export_ast(graph_rewrite(import_ast(ast, "CPU"), pm_load_collapse + pm_skip_padding), ast.buffers)
+def maths_of(ast: Ast) -> Ast:
+    """The form that is matched and evaluated. A look-up, which tinygrad schedules as a one-hot sum, is one load."""
+    sink = graph_rewrite(import_ast(ast, "CPU"), pm_load_collapse + pm_skip_padding)
+    return with_blocks_named(export_ast(sink, ast.buffers))
+
+
+def _over_whole_grid(sink: UOp) -> UOp:
+    """A launch's size is fixed, so an axis of the grid that follows from the variable is masked at its longest."""
+    for axis in (uop for uop in sink.toposort() if uop.op is Ops.RANGE and uop.arg[-1] is AxisType.GLOBAL):
+        if (size := axis.src[0]).variables():
+            whole = UOp.range(int(size.vmax), *axis.arg)
+            accesses = (u for u in sink.toposort() if u.op is Ops.INDEX and axis in u.backward_slice)
+            inside = axis < size
+            masked = {u: u.src[0].index(u.src[1].get_idx().valid(u.src[1].get_valid() & inside)) for u in accesses}
+            sink = sink.substitute(masked).substitute({axis: whole})
+    return sink
+
+
+def _loading_variable(sink: UOp, ast: Ast) -> UOp:
+    """Kept within its range, which tinygrad's simplifications rely on."""
+    for variable in sink.variables():
+        value = UOp.param(len(ast.buffers) - 1, dtypes.int32, (1,)).index(UOp.const(0))
+        sink = sink.substitute({variable: value.cast(variable.dtype).minimum(variable.vmax).maximum(variable.vmin)})
+    return sink
 
 
 def program_of(lowered: UOp) -> Program:
@@ -75,7 +98,7 @@ class Lowerer:
         sink = graph_rewrite(sink, pm_flatten_range + pm_simplify_ranges, ctx={})
         scheduler = Scheduler(sink, self._renderer)
         scheduler.convert_loop_to_global()
-        return scheduler
+        return Scheduler(_over_whole_grid(scheduler.ast), self._renderer) if ast.variable else scheduler
 
     def _apply(self, scheduler: Scheduler, opt: Opt) -> None:
         axis, *arguments = (*opt.numbers,) or (None,)
@@ -111,7 +134,7 @@ class Lowerer:
             with suppress(KernelOptError):  # a list that uses work-groups keeps them
                 scheduler.apply_opt(TinygradOpt(OptOps.NOLOCALS))
         try:
-            sink = scheduler.get_optimized_ast(name_override=ENTRY)
+            sink = _loading_variable(scheduler.get_optimized_ast(name_override=ENTRY), ast)
             if tiling.staged:
                 sink = stage_local(sink, self._renderer.shared_max)
             lowered = do_to_program(sink.replace(arg=replace(sink.arg, applied_opts=())), self._renderer)

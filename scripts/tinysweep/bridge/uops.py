@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinygrad import dtypes
-from tinygrad.dtype import ConstFloat, DType, Invalid
+from tinygrad.dtype import AddrSpace, ConstFloat, DType, Invalid
 from tinygrad.uop.ops import AxisType, GroupOp, KernelInfo, Ops, ParamArg, UOp
 
 from tinysweep.core.errors import UserError
@@ -41,6 +41,12 @@ def export_ast(sink: UOp, buffers: Sequence[Buffer]) -> Ast:
     places: dict[UOp, int] = {}
     nodes: list[Node] = []
     for uop in sink.toposort():
+        if uop.op is Ops.STACK and not uop.src:  # a variable's shape
+            continue
+        if uop.op is Ops.PARAM and uop.arg.addrspace is AddrSpace.ALU:
+            places[uop] = len(nodes)
+            nodes.append(Node("VARIABLE", dtype_name(uop.dtype), arg=(int(uop.vmin), int(uop.vmax))))
+            continue
         flat = uop.op is not Ops.INDEX or (len(uop.src) == 2 and uop.src[0].op is Ops.PARAM)
         reshaping = uop.op is Ops.BITCAST and uop.dtype.itemsize != uop.src[0].dtype.itemsize
         if uop.op.name not in SUPPORTED or not flat or reshaping:
@@ -74,6 +80,9 @@ def _tinygrad_arg(ast: Ast, place: int, device: str) -> Any:
 def import_ast(ast: Ast, device: str) -> UOp:
     uops: list[UOp] = []
     for place, node in enumerate(ast.nodes):
+        if node.op == "VARIABLE" and ast.variable:
+            uops.append(UOp.variable("variable", *ast.variable, getattr(dtypes, node.dtype), param=True))
+            continue
         sources = tuple(uops[source] for source in node.src)
         uops.append(UOp(Ops[node.op], getattr(dtypes, node.dtype), sources, _tinygrad_arg(ast, place, device)))
     return uops[-1]

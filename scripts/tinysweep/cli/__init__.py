@@ -15,6 +15,7 @@ COMMANDS = {
     "kernels": "list a workload's kernels",
     "show": "show one kernel's ranking, and its winner's source and disassembly",
     "export": "write a tuned model as a C library",
+    "generate": "continue a text with a tuned GGUF model",
     "compare": "compare two results folders",
     "merge": "make one results folder of several machines'",
     "thneed": "save, run, tune or list a recorded OpenCL run",

@@ -10,7 +10,7 @@ from typing import Any
 from tinysweep.config.model_files import model_workload, stem_name
 from tinysweep.config.reading import validated
 from tinysweep.config.settings import Settings
-from tinysweep.config.workloads import OnnxDef, WorkloadDef
+from tinysweep.config.workloads import GgufDef, OnnxDef, WorkloadDef
 from tinysweep.core.errors import Damaged, UserError
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import Run, Schedule
@@ -49,7 +49,7 @@ def _holders(paths: Paths, name: str) -> Iterator[Mapping[str, Any]]:
 def named_apart(workloads: Mapping[str, dict[str, Any]], out: object) -> dict[str, dict[str, Any]]:
     """Another file of the same name, or the same file at another shape, gets a number, and replaces no result."""
     settings, named = validated(Settings, {"out": out, "workload_defs": workloads}, "the config"), {}
-    _check_shapes(settings.workload_defs)
+    _check_files(settings.workload_defs)
     for wanted, definition in workloads.items():
         origin = _origin(settings.workload_defs[wanted].model_dump(mode="json"))
         free = (name for name in _numbered(stem_name(Path(definition["path"]))) if name not in named)
@@ -89,9 +89,14 @@ def split_models(arguments: Sequence[str]) -> tuple[dict[str, dict[str, Any]], l
     return workloads, [*rest[:end], *[f"--config=budget={options.budget}"] * (options.budget is not None), *rest[end:]]
 
 
-def _check_shapes(workloads: Mapping[str, WorkloadDef]) -> None:
+def _check_files(workloads: Mapping[str, WorkloadDef]) -> None:
     """At once, and not after the device has been probed."""
     for name, definition in workloads.items():
+        if isinstance(definition, GgufDef) and definition.path:
+            from tinysweep.gguf_models.file import GgufFile
+            from tinysweep.gguf_models.llama import Llama
+
+            Llama.of(GgufFile(definition.path))
         if isinstance(definition, OnnxDef):
             from tinysweep.graph.onnx_inputs import given_inputs
 

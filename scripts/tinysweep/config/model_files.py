@@ -12,7 +12,15 @@ from tinysweep.core.errors import UserError
 if TYPE_CHECKING:
     import onnx
 
-KINDS = {".onnx": "onnx", ".pt2": "torch", ".py": "python", ".pkl": "jit", ".pickle": "jit", ".thneed": "thneed"}
+KINDS = {
+    ".onnx": "onnx",
+    ".pt2": "torch",
+    ".gguf": "gguf",
+    ".py": "python",
+    ".pkl": "jit",
+    ".pickle": "jit",
+    ".thneed": "thneed",
+}
 ZIP_MAGIC = b"PK\x03\x04"
 
 

@@ -13,6 +13,7 @@ from tinysweep.core.dtypes import FLOATS, FloatName
 
 DTYPE_NAMES = {alias: name for name, dtype in FLOATS.items() for alias in dtype.aliases}
 ITEM_BYTES = {name: dtype.bytes for name, dtype in FLOATS.items()}
+CHUNK_TOKENS, PROMPT_TOKENS, CACHED_TOKENS = 64, 512, 256
 
 
 def _pair(value: object) -> object:
@@ -216,6 +217,32 @@ class TorchDef(Workload):
         return "torch", "transformers" if self.model in ("minilm", "bert_base") else "timm"
 
 
+class GgufDef(Workload):
+    kind: Literal["gguf"]
+    path: File | None = None
+    context: Annotated[int, Field(ge=16)] = 1024  # positions in the cache; never more than the model was trained for
+    model: Literal["llama_135m", "llama_1b"] | None = None  # or a built-in
+    type: Literal["F16", "BF16", "Q8_0", "Q4_0"] = "F16"  # of a built-in's weights
+    is_prompt: bool = False  # each such workload gets a twin that has this, named NAME.prompt
+
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        if (self.path is None) == (self.model is None):
+            raise ValueError("a gguf workload needs either a `path` or a built-in `model`")
+        if self.path and self.type != "F16":
+            raise ValueError("`type` is for a built-in `model`: a file's weights keep their own")
+        return self
+
+    def step(self, context: int) -> tuple[int, int]:
+        """How many tokens it takes, and the position that is timed. A prompt's is its middle chunk's."""
+        chunk = min(CHUNK_TOKENS, context // 4)
+        return (
+            (chunk, (min(PROMPT_TOKENS, context) - chunk) // 2)
+            if self.is_prompt
+            else (1, min(CACHED_TOKENS, context // 2))
+        )
+
+
 class JitDef(Workload):
     kind: Literal["jit"]
     path: File  # from `tinysweep.capture`, or a pickled TinyJit
@@ -247,6 +274,7 @@ WorkloadDef = Annotated[
     | PythonDef
     | OnnxDef
     | TorchDef
+    | GgufDef
     | JitDef
     | ThneedDef,
     Field(discriminator="kind"),

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tinysweep.core.indexed import IndexedProduct, ScatterKernel
 from tinysweep.core.integer import ByteMap, ByteProduct
+from tinysweep.core.linear import Linear
 from tinysweep.core.problem import Chain, Expression, Fused, Matmul, Operand
 from tinysweep.core.program import Frozen
 
@@ -48,6 +49,14 @@ class Rows(Expression):
         return prod(self.shape[:-1])
 
 
+class Growth(Frozen):
+    """A variable, and the buffer that holds it. At each value below `most`, attention has one key fewer."""
+
+    buffer: int
+    least: int
+    most: int
+
+
 class Attention(Fused):
     """out[.., i, e] = epilogue(sum over j of weight[.., i, j] * value[.., j, e]), after three batch axes.
 
@@ -66,6 +75,7 @@ class Attention(Fused):
     scores: Expression
     causal: int | None = None  # query i sees the keys up to i + causal
     zero_if_masked: bool = False  # a query that sees no key gives zeros, and not NaN
+    growth: Growth | None = None  # `keys` and `causal` are those at its `most`
 
     @property
     def out_shape(self) -> tuple[int, ...]:
@@ -91,6 +101,6 @@ class Siblings(Frozen):
 
 
 FusedProblem = Annotated[
-    Chain | Rows | Attention | Siblings | ByteProduct | ByteMap | IndexedProduct | ScatterKernel,
+    Chain | Rows | Attention | Siblings | Linear | ByteProduct | ByteMap | IndexedProduct | ScatterKernel,
     Field(discriminator="kind"),
 ]

@@ -8,6 +8,8 @@ from tinysweep.core.program import Frozen, Limits, Program
 from tinysweep.core.records import Record
 
 ARENA, PREPARED = -1, -2  # the storages for what is dead between runs, and for what set-up launches fill
+STOPS, TOKENIZER = "stop tokens", "tokenizer"  # a language model's plan has the first among its shared spans
+PROMPT = ".prompt"  # ends the name of the workload that reads another's prompts
 ALIGNMENT = 4096  # candidates were proved on buffers that start a page
 
 
@@ -25,6 +27,7 @@ class Port(Frozen):
     shape: tuple[int, ...] | None  # None where only its size is known
     span: Span
     fixed: bool = False  # an input whose values were used as the model was built, so that no others will do
+    ends: tuple[int, int] | None = None  # a variable's least and greatest values
     direct: bool = False  # launches may use the caller's own array in its place
 
 
@@ -43,6 +46,13 @@ class WeightsIndex(Frozen):
     size: int = 0
     offsets: dict[int, int] = {}  # of the storages that do not start as zeros
     recorded: tuple[Recorded, ...] = ()  # one for each output
+
+
+class Shared(Frozen):
+    """A model's weights and state by name, so that another step of the same `origin` can work on them."""
+
+    origin: str = ""
+    spans: dict[str, Span] = {}
 
 
 class PlanStep(Frozen):
@@ -70,6 +80,16 @@ class Plan(Record):
     weights: WeightsIndex = WeightsIndex()
     unfit: str = ""  # why it cannot be loaded or exported
     relaxed: "Plan | None" = None  # where other arithmetic was faster still
+    shared: Shared = Shared()
+    prompt: "Plan | None" = None  # a language model's other step. In results it is a workload of its own
+
+    @property
+    def entries(self) -> tuple["Plan", ...]:
+        return (self, self.prompt) if self.prompt else (self,)
+
+    @property
+    def all_programs(self) -> dict[str, Program]:
+        return {code: program for entry in self.entries for code, program in entry.programs.items()}
 
 
 def best_cover(options: Sequence[tuple[Sequence[int], float]]) -> list[int]:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from tinysweep.core.dtypes import FloatName
 
 Size = tuple[int, int, int]
-Arithmetic = Literal["plain", "strassen", "split"]
+Arithmetic = Literal["plain", "strassen", "split", "int8_activations"]
 Language = Literal["c", "cuda", "opencl", "hexagon", "amdgpu", "other"]
 SWIZZLES = (0, 32, 64, 128)  # in the order that the CUDA driver numbers them
 
@@ -90,6 +90,7 @@ class Program(Frozen):
     arithmetic: Arithmetic = "plain"
     binary: str = ""  # in base 64: an OpenCL driver's, for a recorded kernel that has no source
     setup: tuple[Launch, ...] = ()  # these run once, and take only constants and the scratch that they prepare
+    layout: str = ""  # of what `setup` prepares, where other programs prepare the same from the same constants
 
     @property
     def prepared(self) -> set[int]:

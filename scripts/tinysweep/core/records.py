@@ -164,7 +164,7 @@ class Kernel(Frozen):
     problem: Problem | None = None
     unmatched: str = ""  # why there is no problem
     fused: FusedProblem | None = None  # what only the library computes: where there is none, or as well
-    symbolic: bool = False  # it was swept at one value of its variables, so its winner cannot be deployed
+    symbolic: bool = False  # it was swept at one value of its several variables, so its winner cannot be deployed
     source: str = ""  # the model's own node, or file:line, that it came from
 
     @property
@@ -184,6 +184,7 @@ class Schedule(Record):
     kernels: tuple[Kernel, ...]  # the selected ones
     series: str | None = None  # for one size of a workload that was given `sizes`: that workload's name
     size: int | None = None
+    tokens: int | None = None  # that a step of a language model takes
     quoted_gflops: dict[str, float] = {}  # other people's figures from other hardware, by label
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinysweep.core.plan import Plan
-from tinysweep.deploy.load import TunedModel
+from tinysweep.deploy.model import TunedModel
 from tinysweep.devices.launcher import Batch
 from tinysweep.graph.model import ModelFile
 from tinysweep.measure.verify.outputs import ModelOutputs

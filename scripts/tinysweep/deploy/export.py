@@ -47,7 +47,7 @@ def _prefix(plan: Plan, given: str | None) -> str:
 
 def _cpu_kernels(plan: Plan, names: dict[str, str], prefix: str) -> Iterator[tuple[str, str]]:
     """Entries get the prefix, so that two programs' never meet. tinygrad writes clang's vectors, which gcc lacks."""
-    for code, program in plan.programs.items():
+    for code, program in plan.all_programs.items():
         own = (
             name for launch in clang.entries(program).values() for name in (launch.entry, clang.adapter_name(launch))
         )
@@ -59,7 +59,7 @@ def _cpu_kernels(plan: Plan, names: dict[str, str], prefix: str) -> Iterator[tup
 
 def _cuda_kernels(plan: Plan, names: dict[str, str]) -> Iterator[tuple[str, str | bytes]]:
     for code, cubin in binaries_of(plan, {}).items():
-        yield f"kernels/{names[code]}.cu", plan.programs[code].source
+        yield f"kernels/{names[code]}.cu", plan.all_programs[code].source
         yield f"kernels/{names[code]}.cubin", cubin
 
 
@@ -70,7 +70,8 @@ def _files(plan: Plan, target: str | None, prefix: str) -> Iterator[tuple[str, s
         plan = plan.model_copy(update={"limits": plan.limits.model_copy(update={"arch": target})})
     else:
         target = chosen_set(plan, target)
-    names = {step.code: f"region{step.region}" for step in reversed(plan.steps)}  # as regions.csv numbers them
+    words = reversed(list(zip(("region", "prompt"), plan.entries, strict=False)))  # as regions.csv numbers them
+    names = {step.code: f"{word}{step.region}" for word, entry in words for step in reversed(entry.steps)}
     yield from _cuda_kernels(plan, names) if on_cuda else _cpu_kernels(plan, names, prefix)
     yield "runtime.h", runtime_source(plan)
     yield PLAN, plan.model_copy(update={"cc": None, "index": 0}).dumps()

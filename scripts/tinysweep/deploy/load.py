@@ -1,145 +1,12 @@
-"""`tinysweep.load`: a tuned model as a function of arrays, with no tinygrad."""
+"""`tinysweep.load`: a tuned model from a results folder or an export, with no tinygrad."""
 
-import ctypes
 import os
-from collections.abc import Mapping
-from math import prod
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from tinysweep.core.errors import UserError
-from tinysweep.core.plan import Plan, Port
-from tinysweep.deploy.native import NativeModel
+from tinysweep.deploy.language_model import LanguageModel
+from tinysweep.deploy.model import TunedModel
 from tinysweep.deploy.plans import chosen, find_plan
 from tinysweep.devices import host
-from tinysweep.graph.ast import numpy_dtype
-
-if TYPE_CHECKING:
-    from tinysweep.deploy.device_arrays import GpuMemory
-
-LINE_BYTES, ON_HOST, PINNED = 64, 1, 3
-
-
-class Slot:
-    """What a model takes or gives under one name."""
-
-    def __init__(self, port: Port, role: str) -> None:
-        self.name, self.dtype, self.nbytes = port.name, numpy_dtype(port.dtype), port.span.size
-        self.shape = (self.nbytes // self.dtype.itemsize,) if port.shape is None else port.shape
-        self.dtype_name, self.title = self.dtype.name, f"the {role} {port.name!r}"
-        self._takes_any_shape = port.shape is None
-
-    def __repr__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
-
-    def check(self, shape: tuple[int, ...], dtype: object) -> None:
-        if dtype != self.dtype_name:
-            raise UserError(f"{self.title} is {dtype}, and should be {self.dtype}")
-        if shape != self.shape and not (self._takes_any_shape and prod(shape) == prod(self.shape)):
-            raise UserError(f"{self.title} has the shape {list(shape)}, and was tuned for {list(self.shape)}")
-
-    def on_host(self, value: Any) -> np.ndarray[Any, Any]:
-        """Python's own numbers have no dtype to be wrong."""
-        try:
-            array = np.asarray(value, order="C") if hasattr(value, "__array__") else self._converted(value)
-        except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:
-            raise UserError(f"{self.title} cannot be read as an array of {self.dtype}: {error}") from None
-        if array.dtype != self.dtype or array.shape != self.shape:
-            self.check(array.shape, str(array.dtype))
-        return array
-
-    def _converted(self, value: Any) -> np.ndarray[Any, Any]:
-        if hasattr(value, "__dlpack__"):
-            return np.asarray(np.from_dlpack(value), order="C")
-        if not isinstance(value, list | tuple | int | float):
-            raise TypeError(f"it is a {type(value).__name__}")
-        array = np.asarray(value, self.dtype)
-        if self.dtype.kind in "biu" and (array != np.asarray(value)).any():
-            raise ValueError("it holds other values")
-        return array
-
-    def empty(self) -> np.ndarray[Any, Any]:
-        """It starts a cache line, as the timed buffers did."""
-        block = np.empty(self.nbytes + LINE_BYTES, np.uint8)
-        return np.ndarray(self.shape, self.dtype, block, -block.ctypes.data % LINE_BYTES)
-
-
-def _is_on_device(value: Any) -> bool:
-    where = type(value) is not np.ndarray and getattr(value, "__dlpack_device__", None)
-    return bool(where and where()[0] not in (ON_HOST, PINNED))
-
-
-class TunedModel:
-    """`inputs` and `outputs` give each name's `shape` and `dtype`. Calls from several threads take turns."""
-
-    def __init__(self, plan: Plan, weights: Path, threads: int, made: Mapping[str, bytes] | None = None) -> None:
-        self.name, self.gpu = plan.workload, _gpu_for(plan)
-        self.inputs = {port.name: Slot(port, "input") for port in plan.inputs}
-        self.outputs = {port.name: Slot(port, "output") for port in plan.outputs}
-        self._native = NativeModel(plan, weights, plan.index if self.gpu else threads, made or {})
-        self._taken, self._given = ctypes.c_void_p * len(plan.inputs), ctypes.c_void_p * len(plan.outputs)
-
-    def __repr__(self) -> str:
-        return f"<{self.name}: {self.inputs} → {self.outputs}>"
-
-    def __call__(self, /, *arrays: Any, **named: Any) -> dict[str, Any]:
-        if arrays and named and (twice := named.keys() & list(self.inputs)[: len(arrays)]):
-            raise UserError(f"the input {min(twice)!r} is given twice")
-        if len(arrays) > len(self.inputs):
-            raise UserError(f"{self.name} got {len(arrays)} arrays, and its inputs are {list(self.inputs)}")
-        return self.run(dict(zip(self.inputs, arrays, strict=False), **named))
-
-    def _address(self, slot: Slot, value: Any, alive: list[object]) -> int:
-        if not _is_on_device(value):
-            alive.append(array := slot.on_host(value))
-            return array.ctypes.data
-        if not self.gpu:
-            raise UserError(f"{slot.title} is on a GPU, and {self.name} was tuned for the CPU")
-        alive.append(lent := self.gpu.borrow(value, slot.title))
-        slot.check(lent.shape, lent.dtype)
-        return lent.address
-
-    def run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Writes each output that `out` names into that array. The others are new, and on the GPU if an input is."""
-        if inputs.keys() != self.inputs.keys() or (out and not out.keys() <= self.outputs.keys()):
-            raise self._wrong_names(inputs, out or {})
-        alive: list[object] = []
-        taken = self._taken(*[self._address(slot, inputs[name], alive) for name, slot in self.inputs.items()])
-        gpu = self.gpu if self.gpu and any(map(_is_on_device, inputs.values())) else None
-        results, addresses = {}, []
-        for name, slot in self.outputs.items():
-            if out and name in out:
-                results[name] = array = out[name]
-                if not _is_on_device(array) and not (isinstance(array, np.ndarray) and array.flags.carray):
-                    raise UserError(f"the array for {slot.title} should be a writable, contiguous NumPy array")
-                addresses.append(self._address(slot, array, alive))
-            elif gpu:
-                results[name] = on_card = gpu.empty(slot.shape, slot.dtype, slot.dtype_name)
-                addresses.append(on_card.address)
-            else:
-                results[name] = array = slot.empty()
-                addresses.append(array.ctypes.data)
-        native = self._native
-        # Only our own arrays know that they have to wait for the default stream.
-        if error := (native.start if gpu and not out else native.run)(native.handle, taken, self._given(*addresses)):
-            raise native.failure(error, self.name)
-        return results
-
-    def _wrong_names(self, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> UserError:
-        for role, given, known in (("input", inputs, self.inputs), ("output", out, self.outputs)):
-            if unknown := [name for name in given if name not in known]:
-                return UserError(f"{self.name} has no {role} {unknown[0]!r}: its {role}s are {list(known)}")
-        return UserError(f"{self.name} also needs {[name for name in self.inputs if name not in inputs]}")
-
-
-def _gpu_for(plan: Plan) -> "GpuMemory | None":
-    if plan.limits.language != "cuda":
-        return None
-    from tinysweep.deploy.device_arrays import GpuMemory
-
-    return GpuMemory(plan.index)
 
 
 def load(
@@ -153,7 +20,8 @@ def load(
     """The tuned model in a results folder or an export. Call it with arrays, by name or in order, for a dict of arrays.
 
     `workload` and `device` may be left out where there is one. `threads` limits the CPU's, which are never more than
-    the plan was tuned for. `relaxed` admits winners that round differently, such as Strassen's.
+    the plan was tuned for. `relaxed` admits winners that round differently, such as Strassen's. A GGUF model
+    also has `generate` and `logits`.
     """
     found, weights = find_plan(path, workload, device)
     plan, count = chosen(found, relaxed), host.checked_threads(threads)
@@ -167,4 +35,4 @@ def load(
     else:
         hardware = host.processor()
     host.warn_of_sibling(path, plan.hardware, hardware, stacklevel=2)
-    return TunedModel(plan, weights, count)
+    return (LanguageModel if plan.prompt else TunedModel)(plan, weights, count)

@@ -23,16 +23,17 @@ WEIGHTS_ERRORS = range(2, 6)
 
 def binaries_of(plan: Plan, made: Mapping[str, bytes]) -> dict[str, bytes]:
     """By code. Those in `made` only join the cache."""
+    programs = plan.all_programs
 
     def binary(code: str) -> bytes:
-        program, known = plan.programs[code], made.get(code, b"")
+        program, known = programs[code], made.get(code, b"")
         if plan.limits.language == "cuda":
             return kept_cubin(program.source, plan.limits.arch, known)
         return kept_library(clang.with_adapters(program), clang.if_present(plan.cc), known)
 
     try:
         with ThreadPoolExecutor(host.all_threads()) as pool:
-            return dict(zip(plan.programs, pool.map(binary, plan.programs), strict=True))
+            return dict(zip(programs, pool.map(binary, programs), strict=True))
     except CompileError as error:
         raise UserError(f"a kernel of {plan.workload} does not compile for this processor: {error}") from None
 
@@ -72,7 +73,10 @@ class NativeModel:
         self._library, tables = _runtime(runtime_source(plan)), tables_of(plan)
         alive: list[object] = [identity := ctypes.create_string_buffer(plan.weights.identity.encode(), 65)]
         kernels = list(_kernels(plan, tables, binaries_of(plan, made), alive))
-        arrays = [_longs(*rows) for rows in (tables.ports, kernels, tables.launches, tables.arguments, tables.maps)]
+        arrays = [
+            _longs(*rows)
+            for rows in (tables.entries, tables.ports, kernels, tables.launches, tables.arguments, tables.maps)
+        ]
         struct = _longs(ctypes.addressof(identity), *tables.sizes.values(), *map(ctypes.addressof, arrays))
         self.handle = c_void_p()
         error = self._library.runtime_create(struct, os.fsencode(weights), c_int(setting), ctypes.byref(self.handle))
@@ -84,7 +88,7 @@ class NativeModel:
 
         # Not at exit, when another thread may still be in a call.
         weakref.finalize(self, destroy, self._library, self.handle, struct, arrays, alive).atexit = False
-        self.run = self._library.runtime_run
+        self.run, self.prompt = self._library.runtime_run, self._library.runtime_prompt
         self.start = self._library.runtime_start if plan.limits.language == "cuda" else self.run
 
     def failure(self, error: int, subject: object) -> UserError:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.plan import Plan
+from tinysweep.core.plan import PROMPT, STOPS, Plan
+from tinysweep.deploy.joining import joined
 
 PLAN, WEIGHTS_FILE = "plan.json", "weights.bin"  # in an export
 
@@ -26,6 +27,12 @@ def chosen(plan: Plan, relaxed: bool) -> Plan:
     return plan.relaxed if relaxed and plan.relaxed else plan.model_copy(update={"relaxed": None})
 
 
+def with_prompt(plan: Plan, prompt: Plan) -> Plan:
+    """A language model's plan, with that of the workload that reads its prompts."""
+    plain, relaxed = (joined(chosen(plan, each), chosen(prompt, each)) for each in (False, True))
+    return plain.model_copy(update={"relaxed": relaxed})
+
+
 def find_plan(path: str | os.PathLike[str], workload: str | None, device: str | None) -> tuple[Plan, Path]:
     """Also gives its weights file."""
     paths = Paths(folder := Path(path).expanduser())
@@ -40,8 +47,13 @@ def find_plan(path: str | os.PathLike[str], workload: str | None, device: str | 
         if paths.run.exists():
             cause = "published, merged and older results hold none. Run the workflow again"
         raise UserError(f"{folder} has no plan: {cause}")
+    prompts = {(on, name + PROMPT) for on, name in found if name + PROMPT != workload}
+    found = [each for each in found if each not in prompts]
     if device is not None:
         _only("device", device, [on for on, _ in found], folder)
     workload = _only("workload", workload, [name for on, name in found if device in (None, on)], folder)
     device = _only("device", device, [on for on, name in found if name == workload], folder)
-    return Plan.load(paths.plan(device, workload)), paths.weights(device, workload)
+    plan = Plan.load(paths.plan(device, workload))
+    if STOPS in plan.shared.spans:
+        plan = with_prompt(plan, Plan.load(paths.plan(device, workload + PROMPT)))
+    return plan, paths.weights(device, workload)

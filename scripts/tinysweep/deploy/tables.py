@@ -26,6 +26,7 @@ class Tables:
 
     sizes: dict[str, int] = field(default_factory=dict)
     kernels: list[Function] = field(default_factory=list)
+    entries: list[Row] = field(default_factory=list)
     ports: list[Row] = field(default_factory=list)
     launches: list[Row] = field(default_factory=list)
     arguments: list[Row] = field(default_factory=list)
@@ -45,7 +46,8 @@ def _map_row(each: TensorMap) -> Row:
 
 
 def tables_of(plan: Plan) -> Tables:
-    tables, ports, block_size = Tables(), (*plan.inputs, *plan.outputs), aligned_size(0)
+    tables, block_size = Tables(), aligned_size(0)
+    ports = [port for entry in plan.entries for port in (*entry.inputs, *entry.outputs)]
     homes = {storage: (WEIGHTS, offset) for storage, offset in plan.weights.offsets.items()}
     for storage in sorted(plan.storages.keys() - homes.keys()):
         homes[storage] = BLOCK, block_size
@@ -56,18 +58,29 @@ def tables_of(plan: Plan) -> Tables:
         memory, start = among.get(span.storage, (BLOCK, 0))  # an empty port has no storage
         return memory, start + span.offset
 
-    tables.ports = [(at(port.span, homes), port.span.size, int(port.direct), int(port.fixed)) for port in ports]
+    def calls(entry: Plan, kind: str) -> list[tuple[str, Launch, tuple[Span, ...]]]:
+        launches = ((step, each) for step in entry.steps for each in getattr(entry.programs[step.code], kind))
+        return [(step.code, each, tuple(step.spans[number] for number in each.numbers)) for step, each in launches]
+
+    tables.ports = [
+        (
+            at(port.span, homes),
+            port.span.size,
+            int(port.direct),
+            int(port.fixed),
+            int(bool(port.ends)),
+            port.ends or (0, 0),
+        )
+        for port in ports
+    ]
     # Steps that prepare the same constants in the same way share the result, so that set-up runs once.
-    setups, runs = (
-        [
-            (step.code, launch, tuple(step.spans[number] for number in launch.numbers))
-            for step in plan.steps
-            for launch in getattr(plan.programs[step.code], kind)
-        ]
-        for kind in ("setup", "launches")
-    )
-    setups, kernels = list(dict.fromkeys(setups)), dict[tuple[str, str], int]()
-    for code, launch, spans in (*setups, *runs):
+    setups = {(call[1].entry, call[2]): call for entry in plan.entries for call in calls(entry, "setup")}
+    every, first_port, kernels = list(setups.values()), 0, dict[tuple[str, str], int]()
+    for entry in plan.entries:
+        first, every = len(every), every + calls(entry, "launches")
+        tables.entries.append((first_port, len(entry.inputs), len(entry.outputs), first, len(every)))
+        first_port += len(entry.inputs) + len(entry.outputs)
+    for code, launch, spans in every:
         if (kernel := kernels.setdefault((code, launch.entry), len(kernels))) == len(tables.kernels):
             tables.kernels.append(Function(code, launch))
         sizes = launch.global_size, launch.local_size or (1, 1, 1), launch.shared_bytes, int(launch.overlaps)
@@ -79,11 +92,10 @@ def tables_of(plan: Plan) -> Tables:
         "weights_size": plan.weights.size,
         "block_size": block_size,
         "threads": plan.limits.units,
-        "inputs": len(plan.inputs),
-        "outputs": len(plan.outputs),
+        "entry_count": len(tables.entries),
+        "port_count": len(ports),
         "kernel_count": len(kernels),
         "setups": len(setups),
-        "launch_count": len(tables.launches),
-        "widest": max(len(spans) for _, _, spans in (*setups, *runs)),
+        "widest": max(len(spans) for _, _, spans in every),
     }
     return tables

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinysweep.core.linear import FORMATS
 from tinysweep.core.program import Frozen
 
 WEAK_TYPES = {"weakint": "int64", "weakfloat": "float32"}  # those of tinygrad's literals and index arithmetic
 ML_TYPES = {"bfloat16": "bfloat16", "fp8e4m3": "float8_e4m3fn", "fp8e5m2": "float8_e5m2"}
 INVALID = "invalid"  # the constant that marks a masked index
-STRUCTURE = frozenset({"SINK", "END", "STORE", "INDEX", "PARAM", "RANGE", "CONST", "CAST", "BITCAST"})
+STRUCTURE = frozenset({"SINK", "END", "STORE", "INDEX", "PARAM", "RANGE", "CONST", "VARIABLE", "CAST", "BITCAST"})
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -34,7 +35,8 @@ def is_float(name: str) -> bool:
 
 class Node(NamedTuple):
     """`src` holds earlier nodes' places. `arg` is a PARAM's slot, a REDUCE's operation, a RANGE's number and type,
-    or a CONST's value, with floats in hexadecimal text."""
+    a VARIABLE's least and greatest values, or a CONST's value, with floats in hexadecimal text. An INDEX with an
+    `arg` counts the weights in blocks of that format."""
 
     op: str
     dtype: str
@@ -49,6 +51,9 @@ class Buffer(NamedTuple):
     @property
     def bytes(self) -> int:
         return self.size * numpy_dtype(self.dtype).itemsize
+
+
+VARIABLE = Buffer(1, "int32")  # a kernel reads its variable from its last buffer, so no launch ever changes
 
 
 class Ast(Frozen):
@@ -69,7 +74,14 @@ class Ast(Frozen):
             return None
         return float.fromhex(node.arg) if isinstance(node.arg, str) else node.arg
 
+    @cached_property
+    def variable(self) -> tuple[int, int] | None:
+        """Its least and greatest values."""
+        ends = [node.arg for node in self.nodes if node.op == "VARIABLE" and isinstance(node.arg, tuple)]
+        return (int(ends[0][0]), int(ends[0][1])) if ends else None
+
     def extent(self, place: int) -> int:
+        """0 where it follows from the variable."""
         return int(self.constant(self.nodes[place].src[0]) or 0)
 
     def slot(self, index: int) -> int:
@@ -87,6 +99,22 @@ class Ast(Frozen):
                 if through_addresses or self.nodes[place].op != "INDEX":
                     pending += self.nodes[place].src
         return seen
+
+    def reached_from(self, root: int) -> "Ast":
+        """Only what that node needs, with sources first."""
+        places, pending = dict[int, int](), [root]
+        while pending:
+            if missing := [source for source in self.nodes[pending[-1]].src if source not in places]:
+                pending += reversed(missing)
+            else:
+                places.setdefault(pending.pop(), len(places))
+        nodes = (self.nodes[p]._replace(src=tuple(places[source] for source in self.nodes[p].src)) for p in places)
+        return Ast(nodes=tuple(nodes), buffers=self.buffers)
+
+    @cached_property
+    def blocks(self) -> dict[int, str]:
+        """The format of each buffer of quantised weights."""
+        return {self.slot(place): str(name) for place in self.find("INDEX") if (name := self.nodes[place].arg)}
 
     @cached_property
     def ranges(self) -> list[frozenset[int]]:
@@ -106,7 +134,7 @@ class Ast(Frozen):
 
     @cached_property
     def inputs(self) -> list[int]:
-        return sorted({self.slot(place) for place in self.loads})
+        return sorted({self.slot(place) for place in self.loads}) + [len(self.buffers) - 1] * bool(self.variable)
 
     @cached_property
     def outputs(self) -> list[int]:
@@ -149,6 +177,11 @@ class Ast(Frozen):
         for accesses in (self.loads, [self.nodes[place].src[0] for place in self.find("STORE")]):
             for slot, buffer in enumerate(self.buffers):
                 touched = sum(self.points(self.ranges[index]) for index in accesses if self.slot(index) == slot)
+                touched = (
+                    touched * blocks.bytes // blocks.size
+                    if (blocks := FORMATS.get(self.blocks.get(slot, "")))
+                    else touched
+                )
                 total += buffer._replace(size=min(touched, buffer.size)).bytes
         return total
 

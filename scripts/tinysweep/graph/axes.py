@@ -53,10 +53,13 @@ class SampledAxes:
         """An index or a mask, at each point."""
         if any(self._ast.nodes[source].op == "INDEX" for source in self._ast.upstream([place])):
             raise Unmatched("an address or a mask depends on data")
+        return np.broadcast_to(Evaluation(self._ast, (), self.ranges(points))(place).value, len(points))
+
+    def ranges(self, points: Array) -> dict[int, Array]:
         ranges = {loop: np.zeros(len(points), np.int64) for loop in self._ast.find("RANGE")}
         for column, axis in enumerate(self.axes):
             ranges[axis.range] += points[:, column] * axis.scale
-        return np.broadcast_to(Evaluation(self._ast, (), ranges)(place).value, len(points))
+        return ranges
 
     def strides(self, index: int) -> tuple[list[int], int]:
         """An INDEX's stride on each axis and its offset, which hold wherever it is not masked."""

@@ -13,6 +13,7 @@ import numpy as np
 from tinysweep.graph import bounded, sums
 from tinysweep.graph.ast import INVALID, Ast, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array, Bounded
+from tinysweep.graph.quantised import weights_at
 
 BLOCK = 1 << 22  # the most elements that an intermediate should have
 SIDE_BY_SIDE = min(6, -(-len(os.sched_getaffinity(0)) // 3))  # blocks; BLAS needs cores too, and each block memory
@@ -64,6 +65,8 @@ class Evaluation:
                 return Bounded(np.asarray(MASKED))
             case "CONST":
                 return Bounded(np.asarray(self._ast.constant(place)))
+            case "VARIABLE":
+                return Bounded(np.asarray(self._buffers[-1][0], numpy_dtype(node.dtype)).reshape(()))
             case "INDEX":
                 return self._load(place)
             case "REDUCE":
@@ -87,7 +90,8 @@ class Evaluation:
         source, (index, unsure) = self._buffers[self._ast.slot(place)], self._known[self._ast.nodes[place].src[1]]
         data, errors = source if isinstance(source, Bounded) else (source, None)
         index = index.astype(np.int64, copy=False)
-        value, error = data.take(index, mode="clip"), None if errors is None else errors.take(index, mode="clip")
+        blocks, error = self._ast.nodes[place].arg, None if errors is None else errors.take(index, mode="clip")
+        value = weights_at(data, str(blocks), index) if blocks else data.take(index, mode="clip")
         if is_float(self._ast.nodes[place].dtype):
             value = value.astype(np.float64)
         if index.min() < 0:
@@ -146,19 +150,19 @@ class Output:
     written: Array
 
 
-def _blocks(ast: Ast, store: int) -> Iterator[dict[int, Array]]:
+def _blocks(ast: Ast, store: int, extents: Mapping[int, int]) -> Iterator[dict[int, Array]]:
     """Cuts the output's ranges until no intermediate is much larger than BLOCK."""
     ranges, outer = ast.find("RANGE"), ast.ranges[store]
-    step = {place: max(1, ast.extent(place)) for place in ranges}
+    step = {place: max(1, extents[place]) for place in ranges}
     fused = {term for place in ast.find("REDUCE") if (term := ast.product(place)) is not None}
     fused |= {ast.nodes[place].src[0] for place in ast.find("REDUCE") if ast.product(place) is not None}
     spans = {free for place, free in enumerate(ast.ranges) if place not in fused}
-    for span in sorted(spans, key=ast.points, reverse=True):
+    for span in sorted(spans, key=lambda span: prod(extents[place] for place in span), reverse=True):
         while prod(step[place] for place in span) > BLOCK and (cuttable := [p for p in span & outer if step[p] > 1]):
             widest = max(cuttable, key=step.__getitem__)
             step[widest] = -(-step[widest] // 2)
-    for starts in product(*(range(0, ast.extent(place), step[place]) for place in ranges)):
-        spans_of = [np.arange(s, min(s + step[p], ast.extent(p))) for s, p in zip(starts, ranges, strict=True)]
+    for starts in product(*(range(0, extents[place], step[place]) for place in ranges)):
+        spans_of = [np.arange(s, min(s + step[p], extents[p])) for s, p in zip(starts, ranges, strict=True)]
         yield dict(zip(ranges, np.ix_(*spans_of), strict=True))
 
 
@@ -185,9 +189,11 @@ def evaluate(
         index, value, error = np.broadcast_arrays(values(ast.nodes[target].src[1]).value, result.value, error)
         return (index[index >= 0], value[index >= 0], error[index >= 0]) if index.min() < 0 else (index, value, error)
 
+    sizes = Evaluation(ast, buffers, {})
+    extents = {place: int(sizes(ast.nodes[place].src[0]).value) for place in ast.find("RANGE")}
     with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
         for store in ast.find("STORE"):
-            output, blocks = outputs[ast.slot(ast.nodes[store].src[0])], list(_blocks(ast, store))
+            output, blocks = outputs[ast.slot(ast.nodes[store].src[0])], list(_blocks(ast, store, extents))
             for index, value, error in (pool.map if len(blocks) > 1 else map)(partial(block, store), blocks):
                 output.expected[index], output.error[index], output.written[index] = value, error, True
     return outputs

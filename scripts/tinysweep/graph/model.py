@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import model_validator
 
 from tinysweep.core.errors import UserError
-from tinysweep.core.plan import Port, Span
+from tinysweep.core.plan import Port, Shared, Span
 from tinysweep.core.program import Frozen, Program
 from tinysweep.core.records import Record, replacing
 from tinysweep.graph.ast import Ast, Buffer, numpy_dtype
@@ -80,9 +80,12 @@ class Model(Record):
     outputs: tuple[View, ...]
     inputs: dict[str, View] = {}  # what changes from run to run, by name
     replayed: tuple[Replayed, ...] = ()  # of a pickled TinyJit or a thneed file: one for each AST
-    symbolic: tuple[int, ...] = ()  # the ASTs that come only from kernels with variables, at the values that they had
+    symbolic: tuple[int, ...] = ()  # the ASTs that had several variables, fixed at the values that those had
+    padded: tuple[int, ...] = ()  # intermediates of a variable size: no run reads more of them than it has written
     onnx: OnnxSource | None = None  # the file that it came from, for the peer
     signature: Signature | None = None  # a first version's capture has none
+    shared: Shared = Shared()
+    gguf: dict[str, Any] = {}  # the definition of a language model, for the peer
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -91,7 +94,8 @@ class Model(Record):
                 raise ValueError("a call does not fit its kernel")
         views = (*self.outputs, *self.inputs.values(), *(view for call in self.calls for view in call.views))
         ports = (*self.signature.inputs, *self.signature.outputs) if self.signature else ()
-        for storage, offset, size in (*(view.span for view in views), *(port.span for port in ports)):
+        spans = (*(view.span for view in views), *(port.span for port in ports), *self.shared.spans.values())
+        for storage, offset, size in spans:
             if not 0 <= storage < len(self.storages) or not 0 <= offset <= self.storages[storage] - size:
                 raise ValueError("a buffer lies outside its storage")
         return self
@@ -120,7 +124,7 @@ class Model(Record):
                 (slot, call.views[slot]) for slot in ast.outputs if call.views[slot].storage not in is_filled
             ):
                 is_filled[view.storage] = view.buffer.bytes == self.storages[view.storage] and ast.fills(slot)
-        return {storage for storage in self.overwritten if is_filled[storage]}
+        return {storage for storage in self.overwritten if is_filled[storage] or storage in self.padded}
 
     @cached_property
     def temporaries(self) -> set[int]:
@@ -208,6 +212,11 @@ class ModelFile:
 
     def storage(self, number: int) -> Array:
         return self.array(f"storage/{number}") if self.has_data(number) else np.zeros(self.model.storages[number], "u1")
+
+    def value_for(self, call: KernelCall) -> int | None:
+        """The value that its variable starts with, if it has one."""
+        view = call.views[-1]
+        return int(view.of(self.storage(view.storage))[0]) if self.model.asts[call.ast].variable else None
 
     def outside(self, output: int) -> Array | None:
         name = f"outside/{output}"

@@ -16,7 +16,11 @@ Contents = Mapping[int, Array]  # bytes, by slot
 
 
 def outline(kernel: Replayed, views: Sequence[View], ins: Sequence[int], outs: Sequence[int]) -> Ast:
-    later: Any = {"setup": True, "launches": {"__all__": {"overlaps"}}}  # stored keys were made without these
+    later: Any = {
+        "setup": True,
+        "layout": True,
+        "launches": {"__all__": {"overlaps"}},
+    }  # stored keys were made without these
     code = hashlib.sha256(kernel.program.model_dump_json(exclude=later).encode()).hexdigest()
     return opaque(code, tuple(view.buffer for view in views), ins, outs)
 

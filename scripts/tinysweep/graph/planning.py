@@ -69,7 +69,7 @@ def make_plan(model: Model, cover: Sequence[Placed], programs: Mapping[str, Prog
         for (region, code, _), needs in zip(cover, wanted, strict=True)
     )
     used = {code: programs[code] for _, code, _ in cover}
-    return Plan(steps=tuple(steps), programs=used, storages=storages, **dict(signature))
+    return Plan(steps=tuple(steps), programs=used, storages=storages, shared=model.shared, **dict(signature))
 
 
 def signature_of(model: Model) -> Signature:
@@ -90,7 +90,7 @@ def signature_of(model: Model) -> Signature:
 
     unfit = known.unfit or ("" if known.inputs else "it has no named inputs")
     if model.symbolic:
-        unfit = "it has kernels with symbolic sizes, which were tuned at one value"
+        unfit = "it has kernels with several variables, which were tuned at one value of each"
     only_read = set(range(len(model.storages))) - model.written
     return Signature(
         inputs=tuple(marked(known.inputs, only_read)), outputs=tuple(marked(outputs, model.filled)), unfit=unfit

@@ -13,6 +13,7 @@ from tinysweep.graph.ast import Ast, Buffer, numpy_dtype, opaque
 from tinysweep.graph.bounded import Array, Bounded
 from tinysweep.graph.evaluate import Output, evaluate
 from tinysweep.graph.model import View
+from tinysweep.graph.quantised import rounded_to_bytes
 
 REACH = 16  # places in the schedule, from one of a region's kernels to its next
 
@@ -41,6 +42,12 @@ class Wiring(Frozen):
         pairs = (zip(slots, ast.buffers, strict=True) for ast, slots in zip(self.asts, self.slots, strict=True))
         return {slot: buffer for each in pairs for slot, buffer in each if slot < 0}
 
+    @cached_property
+    def variable(self) -> tuple[int, int, int] | None:
+        """Its slot, and its least and greatest values."""
+        found = ((slots[-1], *ast.variable) for ast, slots in zip(self.asts, self.slots, strict=True) if ast.variable)
+        return next(found, None)
+
     @property
     def bytes(self) -> int:
         """The least traffic. Of a table, only the rows that are looked up count."""
@@ -59,10 +66,14 @@ class Wiring(Frozen):
         read = self.gathered(lambda ast: ast.inputs) - written
         return opaque(self.key, self.buffers, sorted(read), sorted(written - self.internals.keys()))
 
-    def evaluate(self, buffers: Sequence[Array]) -> dict[int, Output]:
-        """The kernels' references, composed: each reads the float64 values of those before it, and their errors."""
+    def evaluate(self, buffers: Sequence[Array], rounded: int | None = None) -> dict[int, Output]:
+        """The kernels' references, composed: each reads the float64 values of those before it, and their errors.
+
+        With `rounded`, it is the reference for `int8_activations`, which rounds that buffer first.
+        """
         blank = {slot: np.zeros(size, numpy_dtype(dtype)) for slot, (size, dtype) in self.internals.items()}
         known: dict[int, Array | Bounded] = {**dict(enumerate(buffers)), **blank}
+        known |= {} if rounded is None else {rounded: rounded_to_bytes(buffers[rounded])}
         outputs: dict[int, Output] = {}
         for ast, slots in zip(self.asts, self.slots, strict=True):
             for slot, output in evaluate(ast, [known[slot] for slot in slots]).items():
@@ -108,6 +119,8 @@ def _can_join(calls: Sequence[Scheduled], places: Sequence[int], place: int) -> 
     aliased = len([view for view in views if view.storage in written]) > len(written)
     rereads = any(new.views[slot].storage in new.storages(written=True) for slot in new.ast.inputs)
     if aliased or rereads or touched & new.storages(written=True):
+        return False
+    if len({member.views[-1] for member in (*members, new) if member.ast and member.ast.variable}) > 1:
         return False
     between = calls[places[-1] + 1 : place] if places else ()
     return not places or (bool(touched & new.storages()) and all(_commute(m, b) for m in members for b in between))

@@ -21,7 +21,7 @@ def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
         return ()
     package = import_module(f"{__name__}.{PACKAGES[language]}")
     own = package.FAMILIES if kind in ("matmul", "conv") else getattr(package, "FUSED", {}).get(kind, ())
-    if not own or kind not in ("matmul", "conv", "attention"):  # only these have computed factors
+    if not own or kind not in ("matmul", "conv", "attention", "linear"):  # only these have computed factors
         return tuple(own)
     computer = import_module(f"{package.__name__}.compute").COMPUTER
     return tuple(with_computed_factors(family, computer) for family in own)
@@ -41,6 +41,8 @@ def offers(problem: AnyProblem, limits: Limits) -> tuple[list[tuple[Family, Para
 def choices(problems: Sequence[AnyProblem], limits: Limits) -> tuple[dict[str, Choice], list[str]]:
     """The offers for each reading of one kernel in turn, by config. Also gives the last reading's refusals."""
     found = [(problem, *offers(problem, limits)) for problem in problems]
+    # Only this family leaves narrow weights narrow, and lets a model's steps share them.
+    found = [each for each in found if each[0].kind == "linear" and each[1]] or found
     turns = zip_longest(*([(problem, *offer) for offer in own] for problem, own, _ in found))
     named = {
         " ".join([family.name, *(f"{name}={value}" for name, value in params.items())]): (problem, family, params)

@@ -13,6 +13,8 @@ def attention_defines(problem: Attention) -> Defines:
         "DEPTH": problem.depth,
         "WIDTH": problem.width,
         "REACH": problem.keys if problem.causal is None else f"({problem.causal})",
+        "GROWS": int(bool(problem.growth)),
+        **({"LEAST": f"({problem.growth.least})", "MOST": f"({problem.growth.most})"} if problem.growth else {}),
         "ZERO_IF_MASKED": int(problem.zero_if_masked),
         **operand_defines("QUERY", problem.query, "PQRIK"),
         **operand_defines("KEY", problem.key, "PQRIK"),
@@ -24,5 +26,6 @@ def attention_defines(problem: Attention) -> Defines:
 
 
 def attention_buffers(problem: Attention) -> tuple[int, ...]:
-    """The output's arguments, then the query, the key, the value and the masks."""
-    return (*output_buffers(problem), *(each.buffer for each in (*problem.factors.values(), *problem.scores.loads)))
+    """The output's arguments, then the query, the key, the value, the masks and the variable."""
+    read = (*problem.factors.values(), *problem.scores.loads, problem.growth)
+    return (*output_buffers(problem), *(each.buffer for each in read if each))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tinysweep.config.settings import Settings
 from tinysweep.config.strategies import Budget, SourceDef
-from tinysweep.config.workloads import ConvDef, MatmulDef, TorchDef, WorkloadDef
+from tinysweep.config.workloads import ConvDef, GgufDef, MatmulDef, TorchDef, WorkloadDef
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
-from tinysweep.core.plan import Plan
+from tinysweep.core.plan import PROMPT, Plan
 from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Regions, Rounds, Run, Schedule, Sweep, Timing
 from tinysweep.devices.target import Identity
 from tinysweep.kernels.family import specialise
@@ -46,6 +46,10 @@ def expand_sizes(settings: Settings) -> dict[str, Sized]:
                 workloads[f"{name}_{size}"] = Sized(definition.model_copy(update={"sizes": None, "size": size}), name)
         else:
             workloads[name] = Sized(definition)
+        if isinstance(definition, GgufDef):
+            if name + PROMPT in settings.workloads:
+                raise UserError(f"workload_defs.{name} makes {name}{PROMPT}, which is also in `workloads`")
+            workloads[name + PROMPT] = Sized(definition.model_copy(update={"is_prompt": True}), name)
     return workloads
 
 
@@ -184,6 +188,7 @@ class Experiment:
             parts += [definition.model_dump_json(exclude=labels), *map(file_digest, self.workload_files(workload))]
             own = "thneed" if definition.RECORDED else f"workloads/{definition.kind}.py"
             parts += [code_digest("workloads/built.py", "workloads/conv2d.py", own), self.device(device)]
+            parts += [code_digest("gguf_models", "config/workloads.py")] * isinstance(definition, GgufDef)
             if isinstance(definition, TorchDef):
                 parts += [code_digest("torch_models", "workloads/onnx.py"), json.dumps(versions(definition.packages))]
         elif job == "schedule":

@@ -18,6 +18,7 @@ CORE += (
     "core/fused.py",
     "core/indexed.py",
     "core/integer.py",
+    "core/linear.py",
     "core/plan.py",
     "graph",
     "devices",

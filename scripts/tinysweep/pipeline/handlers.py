@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from tinysweep.core.errors import UserError
+from tinysweep.core.plan import PROMPT
 from tinysweep.pipeline.freshness import review, set_aside
 from tinysweep.pipeline.interruption import stop_jobs_on_signals
 from tinysweep.pipeline.jobs import drawing
@@ -45,10 +46,13 @@ class Handlers:
         print(summary_text(self._paths.out), "", *(f"See {p}" for p in places if p.exists()), sep="\n", flush=True)
         run, out = self._workflow.run, str(self._paths.out)
         swept = [(device, workload) for device, workloads in run.sweeps.items() for workload in workloads]
-        if len(swept) == 1 and self._paths.weights(*swept[0]).exists():
-            [(device, name)] = swept
+        is_language = len(swept) == 2 and swept[1][1] == swept[0][1] + PROMPT
+        if (len(swept) == 1 or is_language) and self._paths.weights(*swept[0]).exists():
+            device, name = swept[0]
             export = shlex.join(["tinysweep", "export", out, "--workload", name, "--device", device, "-o", name])
             print(f"In Python: tinysweep.load({out!r}, {name!r}, device={device!r})", f"As C: {export}", sep="\n")
+            if is_language:
+                print("As text:", shlex.join(["tinysweep", "generate", out, "--workload", name, "--prompt", "Once"]))
 
     def _draw_the_rest(self) -> None:
         """Under --keep-going, Snakemake would still leave the good workloads without their tables and winners."""

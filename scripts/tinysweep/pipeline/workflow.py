@@ -15,6 +15,7 @@ from typing import IO, Any
 from tinysweep.config.files import PACKAGE, WORKFLOW, load_settings
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
+from tinysweep.core.plan import PROMPT
 from tinysweep.core.records import Run, Sweep
 from tinysweep.deploy.winners import is_current
 from tinysweep.pipeline import cluster, interruption, locks, memory
@@ -179,6 +180,12 @@ class Workflow:
     def weights(self, wildcards: Wildcards) -> list[Path]:
         return [self.paths.weights(device, name) for device, names in self.run.sweeps.items() for name in names]
 
+    def plans(self, wildcards: Wildcards) -> list[Path]:
+        """A workload's, and a language model's for its prompts."""
+        own = self.run.sweeps[wildcards.device]
+        names = (name for name in (wildcards.workload, wildcards.workload + PROMPT) if name in own)
+        return [self.paths.plan(wildcards.device, name) for name in names]
+
     def programs(self, wildcards: Wildcards) -> list[Path]:
         """Of every workload on a device that has a runtime."""
         defined = self.settings.device_defs
@@ -187,6 +194,7 @@ class Workflow:
             for device, workloads in self.run.sweeps.items()
             if defined[device].target.upper() in RUNNABLE and not defined[device].compile_only
             for workload in workloads
+            if workload in self.settings.workloads or not workload.endswith(PROMPT)
         ]
 
     def records(self, wildcards: Wildcards) -> list[Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from tinygrad import Tensor
 
-from tinysweep.config.workloads import AttentionDef, TorchDef
+from tinysweep.config.workloads import AttentionDef, GgufDef, TorchDef
 from tinysweep.graph.ast import ML_TYPES, numpy_dtype
 from tinysweep.graph.bounded import Array
 
@@ -22,6 +22,10 @@ class Built:
     torch: TorchDef | AttentionDef | None = None  # what `onnx` was made from, into a temporary folder of its own
     names: Sequence[str] = ()  # of the outputs, where they have any
     fixed: Collection[str] = ()  # the inputs whose values have been used already
+    gguf: GgufDef | None = None  # for the peer
+    shared: Mapping[str, Tensor] = field(default_factory=dict)  # what the other steps of this `origin` work on too
+    origin: str = ""
+    splits_sums: bool = True  # as tinygrad does by default, though a long table's look-up then reads all of it
 
 
 class Inputs:

@@ -10,7 +10,9 @@ from tinysweep.graph.model import ModelFile, save_model, writing_model
 def convert(definition: JitDef, device: DeviceDef, path: Path) -> None:
     if definition.tunable:
         capture = ModelFile(definition.path)
-        model = capture.model.model_copy(update={"onnx": None})  # a capture must not name code for a peer to run
+        model = capture.model.model_copy(
+            update={"onnx": None, "gguf": {}}
+        )  # a capture must not name code for a peer to run
         save_model(path, model, capture.arrays())  # reading every array checks it
         return
     from tinysweep.bridge.replay import replay

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Container, Sequence
 from functools import partial
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from tinygrad import dtypes
@@ -15,7 +15,7 @@ from tinysweep.bridge.substitution.misses import Miss, Misses
 from tinysweep.bridge.substitution.offers import Offers
 from tinysweep.bridge.substitution.programs import Programs, calls_of, is_winner
 from tinysweep.bridge.substitution.runtimes import Runtimes
-from tinysweep.bridge.substitution.schedules import ReadCall, Reader
+from tinysweep.bridge.substitution.schedules import ReadCall, Reader, storing
 from tinysweep.bridge.substitution.trial import fault_of
 from tinysweep.bridge.substitution.weights import Weights
 from tinysweep.devices.cache import cached
@@ -91,4 +91,7 @@ class Substitution:
             setup[calls_of(loaded.setup, buffers)] = None
             own += prepared.values()
         new = tuple(each for place, call in enumerate(linear.src) for each in replaced.get(place, (call,)))
-        return Substituted(linear.replace(src=new), len(replaced), missed, own, [c for each in setup for c in each])
+        taken = {argument.uop for step in steps for argument in step.arguments}
+        holders = {variable: holder for variable, holder in self._reader.holders.items() if holder in taken}
+        linear, own = linear.replace(src=(*starmap(storing, holders.items()), *new)), [*own, *holders.values()]
+        return Substituted(linear, len(replaced), missed, own, [call for each in setup for call in each])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from tinysweep.bridge.lowering import without_gathers
+from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.substitution.offers import Offers
 from tinysweep.core.program import Limits
 from tinysweep.core.winners import Winner
@@ -25,7 +25,7 @@ class FirstChoices(Offers):
 
     def _kernel(self, ast: Ast, weights: frozenset[int] = frozenset()) -> KernelMatch:
         if ast.key not in self._maths:
-            self._maths[ast.key] = without_gathers(ast)
+            self._maths[ast.key] = maths_of(ast)
         if (ast.key, weights) not in self._kernels:
             self._kernels[ast.key, weights] = match_kernel(self._maths[ast.key], weights)
         return self._kernels[ast.key, weights]

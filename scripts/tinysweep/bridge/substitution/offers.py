@@ -43,7 +43,8 @@ class Swept(Offers):
         return tuple(ast.key for ast in wiring.asts) in self._beginnings
 
     def why_none(self, wiring: Wiring) -> str:
-        return "no swept kernel has its operations, shapes, dtypes and constants"
+        ends = ", and a variable from {1} to {2}".format(*wiring.variable) if wiring.variable else ""
+        return f"no swept kernel has its operations, shapes, dtypes and constants{ends}"
 
     def ends_a_region(self, key: str) -> bool:
         return key in self._ends

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from tinygrad import dtypes
 from tinygrad.engine.realize import get_call_arg_uops
 from tinygrad.tensor import all_tensors
-from tinygrad.uop.ops import Ops, UOp, buffers
+from tinygrad.uop.ops import KernelInfo, Ops, UOp, buffers
 
-from tinysweep.bridge.tracing import plain_ast
+from tinysweep.bridge.tracing import plain_ast, variable_of
 from tinysweep.core.errors import UserError
 from tinysweep.graph.regions import Wiring
 
@@ -85,15 +86,27 @@ def still_needed(held: Collection[UOp]) -> set[UOp]:
     return {buffer for buffer in held if buffer in reached or buffer in buffers}
 
 
+def named(variable: UOp) -> UOp:
+    """The same in every kernel, whatever its place among the parameters."""
+    return UOp.variable(variable.expr, variable.vmin, variable.vmax, variable.dtype, param=True)
+
+
+def storing(variable: UOp, holder: UOp) -> UOp:
+    """The call that gives winners a variable's value. tinygrad itself knows that only as it runs."""
+    store = UOp.param(0, dtypes.int32, (1,)).index(UOp.const(0)).store(variable.cast(dtypes.int32))
+    return store.sink(arg=KernelInfo("variable")).call(holder)
+
+
 class Reader:
     """It exports each kernel's AST once."""
 
     def __init__(self, device: str) -> None:
         self._device, self._found = device, dict[object, Wiring | str]()
+        self.holders: dict[UOp, UOp] = {}  # for each variable, the buffer in which winners find its value
 
     def _export(self, call: UOp) -> Wiring | str:
-        if call.src[0].variables():
-            return "it has a symbolic size or offset, and a winner is for fixed ones"
+        if call.src[0].variables() and variable_of(call) is None:
+            return "it has several variables, and a winner may have one"
         try:
             return Wiring.of(plain_ast(call, {}))
         except UserError:
@@ -111,6 +124,10 @@ class Reader:
     def read(self, call: UOp) -> ReadCall:
         found = self._find(call)
         arguments = tuple(argument_of(uop, isinstance(found, Wiring)) for uop in get_call_arg_uops(call))
-        return (
-            ReadCall(call, arguments, None, found) if isinstance(found, str) else ReadCall(call, arguments, found, "")
-        )
+        if isinstance(found, str):
+            return ReadCall(call, arguments, None, found)
+        if found.variable and (variable := variable_of(call)) is not None:
+            if (name := named(variable)) not in self.holders:
+                self.holders[name] = UOp.new_buffer(self._device, 1, dtypes.int32)
+            arguments += (argument_of(self.holders[name], True),)
+        return ReadCall(call, arguments, found, "")

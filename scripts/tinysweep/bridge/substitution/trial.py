@@ -6,14 +6,16 @@ from typing import cast
 import numpy as np
 from tinygrad import dtypes
 from tinygrad.device import Buffer as Memory
-from tinygrad.engine.realize import run_linear
+from tinygrad.engine.realize import get_call_arg_uops, run_linear
 from tinygrad.uop.ops import Ops, UOp
 
 from tinysweep.bridge.substitution.programs import WinnerPrograms, calls_of
 from tinysweep.core.program import Program
 from tinysweep.graph.ast import Buffer, float_info, is_float, numpy_dtype
+from tinysweep.graph.blocks import FINITE
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.regions import Wiring
+from tinysweep.graph.variables import checked_values
 
 ULPS, LEAST_TOLERANCE = 4, 1e-4  # of a value and of the output's usual size: sums are taken in another order
 SPREAD = 0.25  # long sums stay within float16
@@ -54,27 +56,32 @@ def fault_of(program: Program, loaded: WinnerPrograms, wiring: Wiring, calls: Se
     likes = {
         slot: uop
         for call, slots in zip(calls, wiring.slots, strict=True)
-        for slot, uop in zip(slots, call.src[1:], strict=True)
+        for slot, uop in zip(slots, (*get_call_arg_uops(call), UOp.const(0, dtypes.int32)), strict=False)
     }
+    names = {variable.expr for call in calls for variable in call.src[0].variables()}
+    values = checked_values(wiring.asts, *wiring.variable[1:]) if wiring.variable else [0]
+    has_scales = any(ast.nodes[place].dtype == "float16" for ast in wiring.asts for place in ast.find("BITCAST"))
     buffers, outputs = dict(enumerate(wiring.buffers)) | wiring.internals, wiring.outline.outputs
     floats = {
         node.dtype for ast in wiring.asts for node in ast.nodes if is_float(node.dtype) and node.dtype != "weakfloat"
     }
     tolerance, is_telling = max([LEAST_TOLERANCE, *(ULPS * float(float_info(name).eps) for name in floats)]), False
-    for draw in (_signed, _positive):
+    for draw, value in ((_signed, values[len(values) // 2]), (_positive, values[-1])):
         rng = np.random.default_rng(0)
         data = {slot: draw(rng, buffer).astype(numpy_dtype(buffer.dtype)) for slot, buffer in buffers.items()}
-        theirs = {slot: _filled(device, likes[slot], values) for slot, values in data.items()}
+        data |= {slot: each & FINITE for slot, each in data.items() if has_scales and each.dtype == np.uint8}
+        data |= {wiring.variable[0]: np.array([value], np.int32)} if wiring.variable else {}
+        theirs = {slot: _filled(device, likes[slot], each) for slot, each in data.items()}
         ours = theirs | {slot: _filled(device, likes[slot], data[slot]) for slot in outputs}
         scratch = [UOp.new_buffer(device, max(size, 1), dtypes.uint8) for size in program.scratch]
         own = (
-            call.replace(src=(call.src[0], *map(theirs.get, slots)))
+            call.replace(src=(call.src[0], *map(theirs.get, slots[: len(get_call_arg_uops(call))])))
             for call, slots in zip(calls, wiring.slots, strict=True)
         )
         tried = calls_of(
             (*loaded.setup, *loaded.launches), [*(ours[slot] for slot in range(len(wiring.buffers))), *scratch]
         )
-        run_linear(UOp(Ops.LINEAR, src=(*own, *tried)), update_stats=False)
+        run_linear(UOp(Ops.LINEAR, src=(*own, *tried)), dict.fromkeys(names, value), update_stats=False)
         for slot in outputs:
             got, wanted = _read(ours[slot], data[slot]), _read(theirs[slot], data[slot])
             if _differs(got, wanted, tolerance):

@@ -63,7 +63,7 @@ static int set_up(struct model *model, const char *weights, int threads) {
 }
 
 API int runtime_create(const struct plan *plan, const char *weights, int threads, struct model **made) {
-  struct model *model = *made = calloc(1, sizeof *model + (FIRST_PORT + plan->inputs + plan->outputs) * sizeof(char *));
+  struct model *model = *made = calloc(1, sizeof *model + (FIRST_PORT + plan->port_count) * sizeof(char *));
   if (!model) return NO_MEMORY;
   model->plan = plan;
   const int error = set_up(model, weights, threads);
@@ -81,35 +81,46 @@ static char *attach(struct model *model, long number, const void *array, int is_
 }
 
 // An output may be given an input's array, as a recurrent model's state is.
-static int overlaps_no_input(const struct plan *plan, const void *const *inputs, const void *output, long size) {
-  for (long n = 0; n < plan->inputs; n++)
-    if ((size_t)output < (size_t)inputs[n] + plan->ports[n].size && (size_t)inputs[n] < (size_t)output + size) return 0;
+static int overlaps_no_input(const struct port *ports, long count, const void *const *inputs, const void *output, long size) {
+  for (long n = 0; n < count; n++)
+    if ((size_t)output < (size_t)inputs[n] + ports[n].size && (size_t)inputs[n] < (size_t)output + size) return 0;
   return 1;
 }
 
-static int run_alone(struct model *model, const void *const *inputs, void *const *outputs) {
+static int run_alone(struct model *model, const struct entry *entry, const void *const *inputs, void *const *outputs) {
   const struct plan *plan = model->plan;
-  const struct port *const results = plan->ports + plan->inputs;
-  for (long n = 0; n < plan->inputs; n++) {
-    char *const home = attach(model, n, inputs[n], 1);
-    if (home && !plan->ports[n].is_fixed) memcpy(home, inputs[n], plan->ports[n].size);
-    else if (home && memcmp(home, inputs[n], plan->ports[n].size)) return FIXED_INPUT;
+  const long first_result = entry->first_port + entry->inputs;
+  const struct port *const ports = plan->ports + entry->first_port, *const results = plan->ports + first_result;
+  for (long n = 0; n < entry->inputs; n++) {
+    char *const home = attach(model, entry->first_port + n, inputs[n], 1);
+    const int error = check_values(&ports[n], inputs[n], home);
+    if (error) return error;
+    if (home && !ports[n].is_fixed) memcpy(home, inputs[n], ports[n].size);
   }
-  for (long n = 0; n < plan->outputs; n++)
-    attach(model, plan->inputs + n, outputs[n], overlaps_no_input(plan, inputs, outputs[n], results[n].size));
-  for (long n = plan->setups; n < plan->launch_count; n++) run_launch(model, &plan->launches[n]);
-  for (long n = 0; n < plan->outputs; n++) {
-    const char *const result = model->memories[FIRST_PORT + plan->inputs + n];
+  for (long n = 0; n < entry->outputs; n++)
+    attach(model, first_result + n, outputs[n], overlaps_no_input(ports, entry->inputs, inputs, outputs[n], results[n].size));
+  for (long n = entry->first_launch; n < entry->end_launch; n++) run_launch(model, &plan->launches[n]);
+  for (long n = 0; n < entry->outputs; n++) {
+    const char *const result = model->memories[FIRST_PORT + first_result + n];
     if (result != outputs[n] && results[n].size) memcpy(outputs[n], result, results[n].size);
   }
   return OK;
 }
 
-API int runtime_run(struct model *model, const void *const *inputs, void *const *outputs) {
-  int error = check_arrays(model->plan, inputs, outputs);
+static int run_in_turn(struct model *model, int number, const void *const *inputs, void *const *outputs) {
+  const struct entry *const entry = &model->plan->entries[number];
+  int error = check_arrays(model->plan, entry, inputs, outputs);
   if (error) return error;
   wait_for(&model->turn);
-  error = run_alone(model, inputs, outputs);
+  error = run_alone(model, entry, inputs, outputs);
   sem_post(&model->turn);
   return error;
+}
+
+API int runtime_run(struct model *model, const void *const *inputs, void *const *outputs) {
+  return run_in_turn(model, MAIN, inputs, outputs);
+}
+
+__attribute__((unused)) API int runtime_prompt(struct model *model, const void *const *inputs) {
+  return run_in_turn(model, PROMPT, inputs, 0);
 }

@@ -23,8 +23,8 @@ struct model {
   const struct plan *plan;
   struct driver driver;
   int device, generation;
-  handle context, stream, graph, inputs_read;
-  char *weights, *copy;  // the file, and room for a fixed input
+  handle context, stream, graphs[MOST_ENTRIES], inputs_read;
+  char *weights, *copy;  // the file, and room for an input that is checked
   device_address memories[FIRST_PORT];
   sem_t turn;
   struct {
@@ -73,15 +73,16 @@ static int enqueue(struct model *model, const struct launch *launch, int may_sta
 }
 
 // The first launch waits like any other, so that a run never overlaps the copies or the last run's end.
-static int capture(struct model *model) {
+static int capture(struct model *model, long number) {
   const struct plan *plan = model->plan;
+  const struct entry *const entry = &plan->entries[number];
   int error = OK;
   handle graph = 0;
   TRY(cuStreamBeginCapture_v2, model->stream, CAPTURE_RELAXED);
-  for (long n = plan->setups; n < plan->launch_count && !error; n++)
-    error = enqueue(model, &plan->launches[n], n > plan->setups);
+  for (long n = entry->first_launch; n < entry->end_launch && !error; n++)
+    error = enqueue(model, &plan->launches[n], n > entry->first_launch);
   int result = CALL(cuStreamEndCapture, model->stream, &graph);
-  if (!error && !result) result = CALL(cuGraphInstantiateWithFlags, &model->graph, graph, 0);
+  if (!error && !result) result = CALL(cuGraphInstantiateWithFlags, &model->graphs[number], graph, 0);
   if (graph) CALL(cuGraphDestroy, graph);
   return error ? error : result ? error_of(result) : OK;
 }
@@ -106,7 +107,9 @@ static int set_up(struct model *model) {
   }
   TRY(cuStreamSynchronize, model->stream);
   madvise(model->weights, plan->weights_size, MADV_DONTNEED);
-  return capture(model);
+  int error = OK;
+  for (long n = 0; n < plan->entry_count && !error; n++) error = capture(model, n);
+  return error;
 }
 
 static int open_card(struct model *model, int index) {
@@ -124,7 +127,8 @@ API void runtime_destroy(struct model *model) {
   if (!model) return;
   if (model->context && !CALL(cuCtxPushCurrent_v2, model->context)) {
     CALL(cuStreamSynchronize, 0);
-    if (model->graph) CALL(cuGraphExecDestroy, model->graph);
+    for (int n = 0; n < MOST_ENTRIES; n++)
+      if (model->graphs[n]) CALL(cuGraphExecDestroy, model->graphs[n]);
     if (model->inputs_read) CALL(cuEventDestroy_v2, model->inputs_read);
     if (model->stream) CALL(cuStreamDestroy_v2, model->stream);
     for (int n = 0; n < FIRST_PORT; n++)
@@ -144,8 +148,8 @@ API int runtime_create(const struct plan *plan, const char *weights, int index, 
   if (!model) return NO_MEMORY;
   model->plan = plan;
   sem_init(&model->turn, 0, 1);
-  long largest = 1;
-  for (long n = 0; n < plan->inputs; n++)
+  long largest = sizeof(int);
+  for (long n = 0; n < plan->port_count; n++)
     if (plan->ports[n].is_fixed && plan->ports[n].size > largest) largest = plan->ports[n].size;
   int error = (model->copy = calloc(1, largest)) ? map_weights(plan, weights, &model->weights) : NO_MEMORY;
   if (!error) error = open_card(model, index);
@@ -153,21 +157,23 @@ API int runtime_create(const struct plan *plan, const char *weights, int index, 
   return error;
 }
 
-static int run_alone(struct model *model, const void *const *inputs, void *const *outputs, int to_the_end) {
-  const struct plan *plan = model->plan;
-  for (long n = 0; n < plan->inputs; n++) {
-    const struct port *port = &plan->ports[n];
+static int run_alone(struct model *model, int number, const void *const *inputs, void *const *outputs, int to_the_end) {
+  const struct entry *const entry = &model->plan->entries[number];
+  const struct port *const ports = model->plan->ports + entry->first_port;
+  for (long n = 0; n < entry->inputs; n++) {
+    const struct port *port = &ports[n];
     if (!port->size) continue;
-    const device_address to = port->is_fixed ? (device_address)model->copy : address(model, port->home);
-    TRY(cuMemcpyAsync, to, (device_address)inputs[n], port->size, 0);
-    if (!port->is_fixed) continue;
+    if (!port->is_fixed) TRY(cuMemcpyAsync, address(model, port->home), (device_address)inputs[n], port->size, 0);
+    if (!port->is_fixed && !port->is_variable) continue;
+    TRY(cuMemcpyAsync, (device_address)model->copy, (device_address)inputs[n], port->size, 0);
     TRY(cuStreamSynchronize, 0);
-    if (memcmp(model->copy, model->weights + port->home.offset, port->size)) return FIXED_INPUT;
+    const int error = check_values(port, model->copy, model->weights + port->is_fixed * port->home.offset);
+    if (error) return error;
   }
   if (!to_the_end) TRY(cuEventRecord, model->inputs_read, 0);
-  TRY(cuGraphLaunch, model->graph, 0);
-  for (long n = 0; n < plan->outputs; n++) {
-    const struct port *port = &plan->ports[plan->inputs + n];
+  TRY(cuGraphLaunch, model->graphs[number], 0);
+  for (long n = 0; n < entry->outputs; n++) {
+    const struct port *port = &ports[entry->inputs + n];
     if (port->size) TRY(cuMemcpyAsync, (device_address)outputs[n], address(model, port->home), port->size, 0);
   }
   if (to_the_end) TRY(cuStreamSynchronize, 0);
@@ -175,22 +181,26 @@ static int run_alone(struct model *model, const void *const *inputs, void *const
   return OK;
 }
 
-static int run_in_turn(struct model *model, const void *const *inputs, void *const *outputs, int to_the_end) {
-  int error = check_arrays(model->plan, inputs, outputs);
+static int run_in_turn(struct model *model, int number, const void *const *inputs, void *const *outputs, int to_the_end) {
+  int error = check_arrays(model->plan, &model->plan->entries[number], inputs, outputs);
   if (error) return error;
   TRY(cuCtxPushCurrent_v2, model->context);
   wait_for(&model->turn);
-  error = run_alone(model, inputs, outputs, to_the_end);
+  error = run_alone(model, number, inputs, outputs, to_the_end);
   sem_post(&model->turn);
   CALL(cuCtxPopCurrent_v2, &(handle){0});
   return error;
 }
 
 API int runtime_run(struct model *model, const void *const *inputs, void *const *outputs) {
-  return run_in_turn(model, inputs, outputs, 1);
+  return run_in_turn(model, MAIN, inputs, outputs, 1);
+}
+
+__attribute__((unused)) API int runtime_prompt(struct model *model, const void *const *inputs) {
+  return run_in_turn(model, PROMPT, inputs, 0, 1);
 }
 
 // Returns once the inputs have been read. Later work on the default stream finds the outputs.
 API int runtime_start(struct model *model, const void *const *inputs, void *const *outputs) {
-  return run_in_turn(model, inputs, outputs, 0);
+  return run_in_turn(model, MAIN, inputs, outputs, 0);
 }

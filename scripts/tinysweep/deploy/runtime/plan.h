@@ -7,7 +7,7 @@
 #endif
 
 enum { OK, NO_MEMORY, NO_WEIGHTS, NOT_WEIGHTS, OTHER_WEIGHTS, SHORT_WEIGHTS, WRONG_PROCESSOR, NO_ARRAY, FIXED_INPUT };
-enum { NO_DRIVER = FIXED_INPUT + 1, DRIVER_FAILED = 1000 };  // and on from there, by the driver's own code
+enum { NO_DRIVER = FIXED_INPUT + 1, OUT_OF_RANGE, DRIVER_FAILED = 1000 };  // and on from there, by the driver's own code
 
 // Buffers lie in a private copy of the weights file, in one block that starts as zeros, or in a direct port's array.
 enum { WEIGHTS, BLOCK, FIRST_PORT };
@@ -19,8 +19,15 @@ struct place {
 // An input or an output. Its array is copied to or from its home, unless launches can use it where it is.
 struct port {
   struct place home;
-  long size, is_direct, is_fixed;
+  long size, is_direct, is_fixed, is_variable, ends[2];
 };
+
+// What one call runs. Its ports are its inputs, then its outputs. A language model has a second, for prompts.
+struct entry {
+  long first_port, inputs, outputs, first_launch, end_launch;
+};
+
+enum { MAIN, PROMPT, MOST_ENTRIES };
 
 struct kernel {
   const void *code;  // a function on the CPU, and a cubin on CUDA
@@ -44,8 +51,9 @@ struct tensor_map {
 struct plan {
   const char *identity;  // of the weights
   long weights_size, block_size, threads;
-  long inputs, outputs, kernel_count, setups, launch_count, widest;  // the most arguments that a launch has
-  const struct port *ports;       // the inputs come first
+  long entry_count, port_count, kernel_count, setups, widest;  // the most arguments that a launch has
+  const struct entry *entries;
+  const struct port *ports;
   const struct kernel *kernels;
   const struct launch *launches;  // the set-ups come first
   const struct argument *arguments;
@@ -66,6 +74,7 @@ API const char *runtime_error_text(int error) {
     case WRONG_PROCESSOR: return "this processor lacks the instructions that the model was built for";
     case NO_ARRAY: return "an input or an output is NULL";
     case FIXED_INPUT: return "an input's values were built into the model, and this call gave it others";
+    case OUT_OF_RANGE: return "a variable is outside the range that the model was tuned for";
     case NO_DRIVER: return "there is no NVIDIA driver, or it is older than CUDA 12";
   }
   return error > DRIVER_FAILED ? "the NVIDIA driver failed: its own code is this one less 1000" : "unknown error";
@@ -86,9 +95,17 @@ static int map_weights(const struct plan *plan, const char *path, char **weights
   return size < plan->weights_size ? SHORT_WEIGHTS : OK;
 }
 
-static int check_arrays(const struct plan *plan, const void *const *inputs, void *const *outputs) {
-  if (!inputs || !outputs) return NO_ARRAY;
-  for (long n = 0; n < plan->inputs + plan->outputs; n++)
-    if (plan->ports[n].size && !(n < plan->inputs ? inputs[n] : outputs[n - plan->inputs])) return NO_ARRAY;
+static int check_arrays(const struct plan *plan, const struct entry *entry, const void *const *inputs, void *const *outputs) {
+  if (!inputs || (entry->outputs && !outputs)) return NO_ARRAY;
+  for (long n = 0; n < entry->inputs + entry->outputs; n++)
+    if (plan->ports[entry->first_port + n].size && !(n < entry->inputs ? inputs[n] : outputs[n - entry->inputs])) return NO_ARRAY;
   return OK;
+}
+
+// Of an input on the host. `built` is what a fixed one has to be.
+static int check_values(const struct port *port, const void *given, const void *built) {
+  int value = 0;
+  if (port->is_variable) memcpy(&value, given, sizeof value);
+  if (value < port->ends[0] || value > port->ends[1]) return OUT_OF_RANGE;
+  return port->is_fixed && port->size && memcmp(given, built, port->size) ? FIXED_INPUT : OK;
 }

@@ -9,6 +9,7 @@ from tinysweep.core.problem import Conv, Matmul
 from tinysweep.graph.ast import Ast
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match.attention import as_attention, may_begin_attention
+from tinysweep.graph.match.cached import as_cached_attention, flows_of
 from tinysweep.graph.match.chain import match_chain
 from tinysweep.graph.match.flow import Flow
 from tinysweep.graph.match.rows import as_rows
@@ -37,10 +38,14 @@ def match_fused(asts: Sequence[Ast], problems: Sequence[Matmul | Conv | None], s
         return FusedMatch(chain or siblings, True, chain and siblings)
     may_grow = False
     with suppress(Unmatched):
-        if len(asts) <= MOST_KERNELS:
-            may_grow = may_begin_attention(flow := Flow(asts, slots))
-            with suppress(Unmatched):
-                return FusedMatch(as_attention(flow), True)
-            if not any(problems):  # a product has better families
-                return FusedMatch(as_rows(flow), True)
+        if len(asts) > MOST_KERNELS or any(ast.blocks for ast in asts):
+            return FusedMatch(None, False)
+        if any(ast.variable for ast in asts):
+            may_grow = all(map(may_begin_attention, (flows := flows_of(asts, slots)).values()))
+            return FusedMatch(as_cached_attention(flows, asts, slots), True)
+        may_grow = may_begin_attention(flow := Flow(asts, slots))
+        with suppress(Unmatched):
+            return FusedMatch(as_attention(flow), True)
+        if not any(problems):  # a product has better families
+            return FusedMatch(as_rows(flow), True)
     return FusedMatch(None, may_grow)

@@ -14,6 +14,7 @@ from tinysweep.graph.match import match
 from tinysweep.graph.match.fused import match_rows
 from tinysweep.graph.match.indexed import masked_product, match_indexed
 from tinysweep.graph.match.integer import is_on_bytes, match_bytes
+from tinysweep.graph.match.linear import match_blocks, match_halves
 from tinysweep.graph.match.scattered import match_scattered
 
 FEWEST_ROWS = 4  # of an indexed product: with fewer, packing does not pay if a row kernel can do without
@@ -34,13 +35,19 @@ def _weight_gradient(ast: Ast, constants: Collection[int], problem: Matmul | Con
 
 
 def match_kernel(ast: Ast, constants: Collection[int] = ()) -> KernelMatch:
+    if ast.variable:
+        return KernelMatch(None, None, "it has a variable, and the library takes those only in attention")
     try:
+        if ast.blocks:
+            return KernelMatch(None, match_blocks(ast, constants), "")
         if is_on_bytes(ast):
             return KernelMatch(None, match_bytes(ast, constants), "")
         problem = match(ast, constants)
-        return KernelMatch(problem, _weight_gradient(ast, constants, problem), "")
+        return KernelMatch(problem, _weight_gradient(ast, constants, problem) or match_halves(ast, problem), "")
     except Unmatched as reason:
         unmatched = str(reason)
+    if ast.blocks:
+        return KernelMatch(None, None, unmatched)
     rows = match_rows([ast], [range(len(ast.buffers))])
     if is_on_bytes(ast):
         return KernelMatch(None, rows, unmatched)

@@ -1,4 +1,4 @@
-// Attention with an online softmax. kernels/scores.py gives the problem's macros.
+// Attention with an online softmax.
 //
 // The lanes run along the queries, so the softmax never crosses lanes, and keys and values are only broadcast.
 // A task is one tile of NV vectors of queries:
@@ -11,10 +11,10 @@
 //   PACK   0 reads the keys and values in place, and 1 copies a head's to float32 rows first
 
 #include "outer.h"
-#include "output.h"
 #include "pack.h"
+#include "scores.h"
 
-enum { QUERY_AXIS = 3, LAST_AXIS = 4, NR = NV * LANES, TILES = CEIL_DIV(QUERIES, NR) };
+enum { NR = NV * LANES, TILES = CEIL_DIV(QUERIES, NR) };
 enum { KEY_PITCH = ROUND_UP(DEPTH, LANES), VALUE_PITCH = ROUND_UP(WIDTH, LANES) };
 
 typedef struct {
@@ -25,41 +25,16 @@ typedef struct {
 
 _Static_assert(sizeof(workspace) <= WORKSPACE_BYTES, "attention.py sizes it");
 
-#define AS_MASK_FIELD(name, ...) const void *mask_##name;
-#define AS_MASK_PARAMETER(name, ...) const void *mask_##name,
-#define AS_MASK_ARGUMENT(name, ...) mask_##name,
-
 typedef struct {
   output o;
   const f32 *keys, *values;
   place at;  // of the first query
   const void *query, *key, *value;
   place next, head;  // of the next task, and of the next head
-  MASKS(AS_MASK_FIELD)
+  scoring s;
 } job;
 
-#define HEAD(X, base, at) \
-  advance(POINTER(X##_TYPE, base), X##_OFFSET + at.index[0] * X##_P + at.index[1] * X##_Q + at.index[2] * X##_R)
 #define MATRIX(X, base, at) ((factor){HEAD(X, base, at), X##_I, X##_K, .taps = 1})
-
-INLINE long offset_at(const long strides[AXES], place at) {
-  long offset = 0;
-  UNROLLED for (int axis = 0; axis < AXES; axis++) offset += at.index[axis] * strides[axis];
-  return offset;
-}
-
-INLINE vec score(const job *j, place at, long count, vec acc) {
-#define LOAD_MASK(name, type, offset, ...)                                                                  \
-  static const long name##_strides[AXES] = {__VA_ARGS__};                                                   \
-  const pointer name##_at = advance(POINTER(type, j->mask_##name), offset + offset_at(name##_strides, at)); \
-  LET(name, load(name##_at, name##_strides[QUERY_AXIS], count))
-#define LOAD_POSITION(name, offset, ...)                  \
-  static const long name##_strides[AXES] = {__VA_ARGS__}; \
-  LET(name, positions(offset + offset_at(name##_strides, at), name##_strides[QUERY_AXIS]))
-  MASKS(LOAD_MASK)
-  POSITIONS(LOAD_POSITION)
-  SCORE
-}
 
 // acc[r] += the sum over k of a[r * step + k * depth_step] * b[k]
 INLINE void multiply(vec acc[MR][NV], const f32 *a, long step, long depth_step, const vec (*b)[NV], long depth,
@@ -92,12 +67,13 @@ INLINE void prefetch_rows(const job *j, long turn) {
 
 INLINE void score_keys(const job *j, workspace *restrict w, long key, const int rows, const int count) {
   const int vectors = CEIL_DIV(count, LANES);
-  const long step = PACK ? KEY_PITCH : KEY_I, hidden = key - j->at.index[QUERY_AXIS] - REACH;
+  const long step = PACK ? KEY_PITCH : KEY_I, hidden = key - j->at.index[QUERY_AXIS] - REACH + GROWS * j->s.missing;
   vec acc[MR][NV];
   UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
   multiply(acc, j->keys + key * step, step, PACK ? 1 : KEY_K, w->queries, DEPTH, rows, vectors);
   UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
-    acc[r][v] = score(j, moved(moved(j->at, QUERY_AXIS, v * LANES), LAST_AXIS, key + r), count - v * LANES, acc[r][v]);
+    acc[r][v] = score(j->s, moved(moved(j->at, QUERY_AXIS, v * LANES), LAST_AXIS, key + r), QUERY_AXIS,
+                      count - v * LANES, acc[r][v]);
   if (REACH < KEYS - 1 && hidden + rows > 1)  // the first `hidden` queries do not see the first key
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
       acc[r][v] = blend(lane_numbers() < (int)(hidden + r - v * LANES), splat(-OP_INFINITY), acc[r][v]);
@@ -146,8 +122,8 @@ INLINE void emit(const job *j, const workspace *w, int v, long e, const int widt
 
 INLINE void attend(job j, workspace *restrict w, const int count) {
   const int vectors = CEIL_DIV(count, LANES);
-  const long reached = MAX(j.at.index[QUERY_AXIS] + count + REACH, 1);
-  const long seen = REACH < KEYS - 1 ? MIN(ROUND_UP(reached, MR), KEYS) : KEYS;
+  const long reached = MAX(j.at.index[QUERY_AXIS] + count + REACH - GROWS * j.s.missing, 1);
+  const long seen = REACH < KEYS - 1 ? MIN(ROUND_UP(reached, MR), keys_of(j.s)) : keys_of(j.s);
   UNROLLED for (int v = 0; v < vectors; v++) w->largest[v] = splat(-OP_INFINITY), w->total[v] = ZEROS;
   ROLLED for (long first = 0; first < seen; first += BLOCK) {
     const long keys = MIN(BLOCK, seen - first);
@@ -157,7 +133,8 @@ INLINE void attend(job j, workspace *restrict w, const int count) {
       prefetch_rows(&j, key / MR);
       score_keys(&j, w, key, MR, count);
     }
-    if (KEYS % MR && first + keys == KEYS) score_keys(&j, w, KEYS - KEYS % MR, KEYS % MR, count);
+    if (GROWS) ROLLED for (long key = first + keys - keys % MR; key < first + keys; key++) score_keys(&j, w, key, 1, count);
+    else if (KEYS % MR && first + keys == KEYS) score_keys(&j, w, KEYS - KEYS % MR, KEYS % MR, count);
     weigh(w, before, keys, vectors);
     ROLLED for (long e = 0; e + MR <= WIDTH; e += MR) add_values(&j, w, first, keys, e, MR, vectors);
     if (WIDTH % MR) add_values(&j, w, first, keys, WIDTH - WIDTH % MR, WIDTH % MR, vectors);
@@ -171,8 +148,8 @@ INLINE void attend(job j, workspace *restrict w, const int count) {
 NOINLINE void attend_full_tile(const job *j, workspace *w) { attend(*j, w, NR); }
 NOINLINE void attend_last_tile(const job *j, workspace *w) { attend(*j, w, QUERIES % NR); }
 
-INLINE void copy_rows(f32 *to, factor from, const long length, const long pitch) {
-  ROLLED for (long key = 0; key < KEYS; key++)
+INLINE void copy_rows(f32 *to, factor from, long keys, const long length, const long pitch) {
+  ROLLED for (long key = 0; key < keys; key++)
     UNROLLED for (long k = 0; k < length; k += LANES)
       write(to + key * pitch + k, load(element(from, key, k), from.depth_step, length - k));
 }
@@ -184,21 +161,22 @@ INLINE place place_of(unsigned long task) {
 }
 
 FULL_WIDTH void attention(OUTPUT_PARAMETERS, const void *query, const void *key, const void *value,
-                          MASKS(AS_MASK_PARAMETER) char *workspaces, int thread, int threads) {
+                          SCORING_PARAMETERS char *workspaces, int thread, int threads) {
   workspace *const w = (workspace *)(workspaces + (long)thread * WORKSPACE_BYTES);
   const long tasks = (long)BATCH_P * BATCH_Q * BATCH_R * TILES, end = share(tasks, thread + 1, threads);
+  const scoring s = SCORING;
   const char *packed_keys = 0, *packed_values = 0;  // grouped heads share them
   ROLLED for (long task = share(tasks, thread, threads); task < end; task++) {
     const place at = place_of(task);
     const factor keys = MATRIX(KEY, key, at), values = MATRIX(VALUE, value, at);
-    if (PACK && keys.data.bytes != packed_keys) copy_rows(w->keys, keys, DEPTH, KEY_PITCH);
-    if (PACK && values.data.bytes != packed_values) copy_rows(w->values, values, WIDTH, VALUE_PITCH);
+    if (PACK && keys.data.bytes != packed_keys) copy_rows(w->keys, keys, keys_of(s), DEPTH, KEY_PITCH);
+    if (PACK && values.data.bytes != packed_values) copy_rows(w->values, values, keys_of(s), WIDTH, VALUE_PITCH);
     packed_keys = keys.data.bytes, packed_values = values.data.bytes;
 
     const long count = MIN(NR, QUERIES - at.index[QUERY_AXIS]);
     pack_panels((f32 *)w->queries, MATRIX(QUERY, query, at), (region){at.index[QUERY_AXIS], count, 0, DEPTH, NR});
     const job j = {OUTPUT, PACK ? w->keys : (f32 *)packed_keys, PACK ? w->values : (f32 *)packed_values, at,
-                   query, key, value, place_of(task + 1), place_of(task + TILES), MASKS(AS_MASK_ARGUMENT)};
+                   query, key, value, place_of(task + 1), place_of(task + TILES), s};
     if (QUERIES >= NR && count == NR) attend_full_tile(&j, w);
     else if (QUERIES % NR) attend_last_tile(&j, w);
   }

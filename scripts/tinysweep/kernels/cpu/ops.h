@@ -31,6 +31,12 @@ INLINE vec op_and(vec a, vec b) { return truth((a != 0.0f) & (b != 0.0f)); }
 INLINE vec op_or(vec a, vec b) { return truth((a != 0.0f) | (b != 0.0f)); }
 INLINE vec op_where(vec condition, vec a, vec b) { return blend(condition != 0.0f, a, b); }
 
+INLINE f32 largest_lane(vec v) {
+  vec top = v;
+  UNROLLED for (int l = 4; l < LANES; l += 4) top = op_max(top, set_quad(v, 0, get_quad(v, l)));
+  return MAX(MAX(top[0], top[2]), MAX(top[1], top[3]));
+}
+
 INLINE vec op_sqrt(vec a) {
 #if __has_builtin(__builtin_elementwise_sqrt)
   return __builtin_elementwise_sqrt(a);

@@ -30,6 +30,8 @@ def _factors(problem: Attention) -> dict[str, tuple[Operand, tuple[int, ...]]]:
 
 
 def _require_fit(problem: Attention) -> None:
+    if problem.growth:
+        raise Declined("its keys grow with a variable")
     if max(problem.depth, problem.width) > LARGEST_HEAD:
         raise Declined(f"its heads are larger than {LARGEST_HEAD}")
     results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]

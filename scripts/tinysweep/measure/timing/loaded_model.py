@@ -69,11 +69,13 @@ class Connected:
         for number, data in self.state.items():
             self.launcher.write(self._storages[number], data)
 
-    def check(self) -> dict[str, float]:
+    def check(self, bounded: bool = True) -> dict[str, float]:
         def read(view: View) -> Array:
             memory = self._storages[view.storage].view(view.offset, view.buffer.bytes)
             return self.launcher.read(memory).view(numpy_dtype(view.buffer.dtype))
 
+        if not bounded:
+            return {"error": self.outputs.distance(map(read, self._model.outputs))}
         return self.outputs.check(map(read, self._model.outputs))._asdict()
 
     def job(self) -> Job | None:
@@ -116,7 +118,7 @@ class Apart:
         for held in self.state:
             held.reset()
 
-    def check(self) -> dict[str, float]:
+    def check(self, bounded: bool = True) -> dict[str, float]:
         return {}
 
     def job(self) -> Job:

@@ -3,20 +3,23 @@
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
+from math import prod
 from pathlib import Path
 
-from tinysweep.config.workloads import AttentionDef, TorchDef
+from tinysweep.config.workloads import AttentionDef, GgufDef, TorchDef
 from tinysweep.core.records import Cache, Measurement
 from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
-from tinysweep.graph.model import ModelFile, OnnxSource
+from tinysweep.graph.model import Model, ModelFile, OnnxSource
+from tinysweep.graph.planning import signature_of
 from tinysweep.measure.timing.checked import Watched, rejection
 from tinysweep.measure.timing.peers import BuiltPeer
 from tinysweep.measure.timing.sampling import Sampler
-from tinysweep.measure.verify.comparison import Wrong, relative_error
+from tinysweep.measure.verify.comparison import Wrong
 from tinysweep.measure.verify.outputs import ModelOutputs
 from tinysweep.measure.workers.builder import brief
 from tinysweep.measure.workers.worker import announce, deadline
+from tinysweep.peers.llama_cpp import WAYS, LlamaBench
 from tinysweep.peers.runtimes import SourceModel, runtimes
 from tinysweep.peers.tail import Unsuited
 
@@ -35,7 +38,7 @@ def _onnx_path(file: ModelFile, source: OnnxSource) -> Path:
 def _accuracy(got: Sequence[Array], outputs: ModelOutputs) -> Mapping[str, float]:
     """Raises Wrong."""
     if outputs.jumps:  # its quantised sums may saturate, and it is still the peer to beat
-        return {"error": max(map(relative_error, got, (each.values for each in outputs.expected)))}
+        return {"error": outputs.distance(got)}
     return outputs.for_other_formulas().check(got)._asdict()
 
 
@@ -75,3 +78,24 @@ def source_peers(
         else:
             row = Measurement(config=name, status="ok", detail=peer.detail, code=name).model_copy(update=accuracy)
             yield BuiltPeer(row, Sampler(Watched(peer.batch, len(file.model.calls)), cache_state, wakes_slowly=True))
+
+
+def language_peers(launcher: Launcher, model: Model, only: Collection[str] | None) -> Iterator[BuiltPeer]:
+    """llama.cpp's ways, or those with these codes. The model must have a `gguf`."""
+    from tinysweep.gguf_models.seeded import path_of
+
+    definition, (tokens, position) = GgufDef(**model.gguf), signature_of(model).inputs
+    context, path = max(position.ends or (0,)) + prod(tokens.shape or ()), cache(partial(path_of, definition))
+    for way, name in WAYS.items():
+        if launcher.limits.language != "c" or (only is not None and way not in only):
+            continue
+        announce(name)
+        launcher.settle()
+        try:
+            with deadline("loading", UNHURRIED):
+                bench = LlamaBench(path, definition, context, launcher.limits, way)
+        except Unsuited as reason:
+            yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
+        else:
+            row = Measurement(config=name, status="ok", detail=bench.detail, code=way)
+            yield BuiltPeer(row, Sampler(Watched(bench, len(model.calls)), "warm"))

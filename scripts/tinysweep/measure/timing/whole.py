@@ -13,7 +13,7 @@ from tinysweep.measure.timing.loaded_model import Apart, BoundRegion, Connected,
 from tinysweep.measure.timing.peers import BuiltPeer, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.timing.rounds import interleave
 from tinysweep.measure.timing.sampling import SLOW_US, Sampler, StoppingRule
-from tinysweep.measure.timing.source_peers import source_peers
+from tinysweep.measure.timing.source_peers import language_peers, source_peers
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.verify.buffers import Loaded
 from tinysweep.measure.verify.cases import load_case
@@ -49,6 +49,8 @@ def whole_peers(
     kernels = loaded_model.schedule.kernels
     if isinstance(loaded_model, Connected) and loaded_model.file.model.onnx:
         return source_peers(loaded_model.launcher, loaded_model.file, loaded_model.outputs, cache, lost, only)
+    if isinstance(loaded_model, Connected) and loaded_model.file.model.gguf:
+        return language_peers(loaded_model.launcher, loaded_model.file.model, only)
     if not libraries or not all(kernel.problem for kernel in kernels) or not (job := loaded_model.job()):
         return []
     known = [{row.config: cost(row) for row in tried.kernels[kernel.same_as]} for kernel in kernels]
@@ -67,14 +69,19 @@ def _set_up(loaded_model: Connected | Apart, steps: Sequence[BoundRegion]) -> di
     return {"setup_us": Watched(loaded_model.launcher.batch(calls), len(calls)).time(), "setup_bytes": sum(sizes)}
 
 
+def _rounds(loaded: Loaded) -> bool:
+    """A model with such a step strays from the plain reference, so each of its steps is held to its own."""
+    return loaded.program.arithmetic == "int8_activations"
+
+
 def _check_each_region(
     model: Connected, line_up: LineUp, steps: Sequence[BoundRegion], cases: Mapping[int, Path]
 ) -> None:
-    maths = {case: load_case(case).maths for case in {cases[choice.region] for choice in line_up}}
+    known = {case: load_case(case) for case in {cases[choice.region] for choice in line_up}}
     bound = [
-        BoundStep(region, views, buffers, loaded.calls(buffers), wiring)
+        BoundStep(region, views, buffers, loaded.calls(buffers), case.maths, case.rounded if _rounds(loaded) else None)
         for (region, _, views), (loaded, buffers) in zip(line_up, steps, strict=True)
-        if (wiring := maths[cases[region]])
+        if (case := known[cases[region]]).maths
     ]
     if bound:  # a kernel that is known only as code has no mathematics
         check_stepwise(model.launcher, model.file, bound)
@@ -110,10 +117,11 @@ def run_whole(
             _set_up(loaded_model, steps),
         )
         try:
-            if name == TUNED and isinstance(loaded_model, Connected) and not sampler.batch.counts:
+            rounds = any(_rounds(step.loaded) for step in steps)
+            if (name == TUNED or rounds) and isinstance(loaded_model, Connected) and not sampler.batch.counts:
                 _check_each_region(loaded_model, line_up, steps, orders.cases)
             first_us = sampler.batch.time()
-            fields |= {"launches": len(calls), **loaded_model.check()}
+            fields |= {"launches": len(calls), **loaded_model.check(bounded=not rounds)}
         except Wrong as wrong:
             rows[name] = rejection("", Wrong(f"run whole, {wrong}", wrong.accuracy))
             continue

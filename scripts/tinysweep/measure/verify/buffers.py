@@ -11,7 +11,7 @@ from tinysweep.core.program import Launch, Program
 from tinysweep.devices.launcher import GUARD, Batch, Bytes, Call, Launcher, Memory
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.regions import Wiring
-from tinysweep.measure.verify.cases import REAL, DataSet, Expected, load_case, load_data_set
+from tinysweep.measure.verify.cases import REAL, ROUNDED, DataSet, Expected, load_case, load_data_set
 from tinysweep.measure.verify.comparison import Accuracy, Wrong, compare
 from tinysweep.measure.workers.worker import deadline
 
@@ -149,6 +149,8 @@ class KernelBuffers:
             if not _same(self.launcher.read(self.buffers[slot]), data.start[slot]):
                 raise Wrong(f"it changed its input, buffer {slot}")
         accuracies = [Accuracy()]
+        if self.case.rounded is not None and loaded.program.arithmetic == "int8_activations":
+            data = load_data_set(self.folder, name + ROUNDED)
         for slot, exact in data.expected.items():
             expected = with_image_rounding(exact, loaded.program.launches, slot)
             got = self.launcher.read(self.buffers[slot]).view(numpy_dtype(ast.buffers[slot].dtype))

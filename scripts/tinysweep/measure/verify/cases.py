@@ -12,8 +12,9 @@ from tinysweep.graph.ast import Ast, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array, epsilon, magnitude
 from tinysweep.graph.evaluate import Output
 from tinysweep.graph.regions import Wiring
+from tinysweep.graph.variables import checked_values
 
-REAL = "real"
+REAL, ROUNDED = "real", ", rounded"
 # Algebra that a compiler may do, such as x / (1 + x) to 1 - 1 / (1 + x), keeps only absolute accuracy.
 FLOOR_ULPS = 2
 POSITIONAL = ("FLOORDIV", "FLOORMOD", "CDIV", "CMOD", "SHL", "SHR", "POW")
@@ -23,6 +24,7 @@ class Case(Frozen):
     ast: Ast
     data_sets: tuple[str, ...]
     maths: Wiring | None = None  # the form that is evaluated; a kernel that is known only as code has none
+    rounded: int | None = None  # the buffer that `int8_activations` rounds; each data set then has a twin for that
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def _index_inputs(ast: Ast) -> set[int]:
         elif on_integers and node.op in ("CMPNE", "CMPEQ", "CMPLT") and ast.nodes[node.src[0]].dtype != "bool":
             reached = [{ast.nodes[p].op for p in ast.upstream([s], through_addresses=False)} for s in node.src]
             choices += node.src if any("RANGE" in ops for ops in reached) else ()
-    return {ast.slot(place) for place in ast.upstream(choices) if ast.nodes[place].op == "INDEX"}
+    loaded = {ast.slot(place) for place in ast.upstream(choices) if ast.nodes[place].op == "INDEX"}
+    return loaded | {len(ast.buffers) - 1} if ast.variable else loaded
 
 
 def _multiplied_bytes(ast: Ast) -> set[int]:
@@ -80,9 +83,17 @@ def _variations(maths: Wiring, real: Sequence[Array], rtol: float | None) -> Ite
     ast = maths.outline
     signed = [s for s in ast.inputs if ast.buffers[s].dtype != "bool" and not ast.buffers[s].dtype.startswith("uint")]
     free = [slot for slot in signed if slot not in maths.gathered(_index_inputs)]
-    rng = np.random.default_rng(0)
+    rng, drawn = np.random.default_rng(0), list(real)
     for name in ["negative", "signs", *(["uniform"] if rtol else [])] if free else []:
-        yield name, [_draw(name, rng, *ast.buffers[s]) if s in free else data for s, data in enumerate(real)]
+        drawn = [_draw(name, rng, *ast.buffers[s]) if s in free else data for s, data in enumerate(real)]
+        yield name, drawn
+    if maths.variable:  # real data ends at the real value, and drawn data does not
+        slot, *ends = maths.variable
+        for value in checked_values(maths.asts, *ends):
+            yield (
+                f"variable={value}",
+                [np.full_like(data, value) if s == slot else data for s, data in enumerate(drawn)],
+            )
     if multiplied := maths.gathered(_multiplied_bytes):
         yield "extreme", [_extreme(rng, data) if s in multiplied else data for s, data in enumerate(real)]
 
@@ -113,7 +124,7 @@ def save_data_set(
 ) -> None:
     folder.mkdir(parents=True)
     partial = [slot for slot, output in outputs.items() if not output.written.all()]
-    for slot in {*ast.inputs, *partial}:
+    for slot in {*ast.inputs, *partial} if buffers else ():
         np.save(folder / f"start{slot}.npy", buffers[slot].view(np.uint8))
     for slot, output in outputs.items():
         expected = expected_of(output, ast.buffers[slot].dtype, rtol)
@@ -127,17 +138,30 @@ def save_data_set(
 
 
 def save_case(
-    folder: Path, ast: Ast, maths: Wiring, real: Sequence[Array], outputs: dict[int, Output], rtol: float | None = None
+    folder: Path,
+    ast: Ast,
+    maths: Wiring,
+    real: Sequence[Array],
+    outputs: dict[int, Output],
+    rtol: float | None = None,
+    rounded: int | None = None,
 ) -> None:
     """`maths` is the form of `ast` that is evaluated, and `outputs` is its result on the real inputs."""
-    names = [REAL]
-    save_data_set(folder / REAL, maths.outline, real, outputs, None)
+    names = []
+
+    def save(name: str, buffers: Sequence[Array], results: dict[int, Output]) -> None:
+        save_data_set(folder / name, maths.outline, buffers, results, rtol if name == "uniform" else None)
+        if rounded is not None:
+            save_data_set(folder / (name + ROUNDED), maths.outline, (), maths.evaluate(buffers, rounded), None)
+        names.append(name)
+
+    save(REAL, real, outputs)
     for name, buffers in _variations(maths, real, rtol):
         varied = maths.evaluate(buffers)
         if _out_of_domain(varied) <= _out_of_domain(outputs):
-            save_data_set(folder / name, maths.outline, buffers, varied, rtol if name == "uniform" else None)
-            names.append(name)
-    (folder / "case.json").write_text(Case(ast=ast, data_sets=tuple(names), maths=maths).model_dump_json())
+            save(name, buffers, varied)
+    case = Case(ast=ast, data_sets=tuple(names), maths=maths, rounded=rounded)
+    (folder / "case.json").write_text(case.model_dump_json())
 
 
 def load_case(folder: Path) -> Case:

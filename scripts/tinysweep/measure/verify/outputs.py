@@ -10,7 +10,7 @@ import numpy as np
 
 from tinysweep.graph.bounded import Array, magnitude
 from tinysweep.measure.verify.cases import Expected
-from tinysweep.measure.verify.comparison import Accuracy, Wrong, compare
+from tinysweep.measure.verify.comparison import Accuracy, Wrong, compare, relative_error
 
 STRAY_SHARE = 0.05
 # Of the largest value. Another runtime has its own erf, and its own way of rounding at a tie.
@@ -51,6 +51,9 @@ class ModelOutputs:
             for each in self.expected
         ]
         return replace(self, expected=wider)
+
+    def distance(self, outputs: Iterable[Array]) -> float:
+        return max(map(relative_error, outputs, (each.values for each in self.expected)))
 
     def check(self, outputs: Iterable[Array]) -> Accuracy:
         """Raises Wrong."""

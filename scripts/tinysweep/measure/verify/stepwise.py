@@ -22,20 +22,23 @@ class BoundStep(NamedTuple):
     memory: Sequence[Memory]  # for each view
     calls: Sequence[Call]
     maths: Wiring
+    rounded: int | None = None  # the buffer that its arithmetic rounds
 
 
 def check_stepwise(launcher: Launcher, file: ModelFile, steps: Sequence[BoundStep]) -> None:
     """References start from what the earlier steps wrote, so a buffer that is spoilt since shows too. Raises Wrong."""
     last_use = {view.storage: place for place, step in enumerate(steps) for view in step.views}
     written: dict[int, Array] = {}
-    for place, (region, views, memory, calls, maths) in enumerate(steps):
+    for place, (region, views, memory, calls, maths, rounded) in enumerate(steps):
         written |= {view.storage: file.storage(view.storage) for view in views if view.storage not in written}
-        outputs = maths.evaluate([view.of(written[view.storage]) for view in views])
+        outputs = maths.evaluate([view.of(written[view.storage]) for view in views], rounded)
         with deadline("running", len(calls)):
             launcher.batch(calls).time()
         for slot, output in outputs.items():
             dtype = views[slot].buffer.dtype
             got = np.array(launcher.read(memory[slot])).view(numpy_dtype(dtype))
+            if views[slot].storage in file.model.padded:  # the rest is whatever the arena held
+                got = np.where(output.written, got, views[slot].of(written[views[slot].storage]))
             try:
                 compare(got, with_image_rounding(expected_of(output, dtype), [call.launch for call in calls], slot))
             except Wrong as wrong:

@@ -3,7 +3,7 @@
 Beside the float64 reference go two runs in the model's own precision, which lean opposite ways at every rounding.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -76,7 +76,7 @@ class _Walk:
         for storages in self._runs.values():
             storages.pop(storage, None)
 
-    def step(self, place: int, case: Path | None, rtol: float | None) -> None:
+    def step(self, place: int, case: Path | None, rtol: float | None, rounded: int | None) -> None:
         model = self._file.model
         call = model.calls[place]
         ast, is_last = self._maths[call.ast], not set(call.views).isdisjoint(model.outputs)
@@ -85,7 +85,7 @@ class _Walk:
             bounded = _jumps(ast) if lean else case is not None or is_last
             outputs = evaluate(ast, buffers) if bounded else evaluate(ast, buffers, partial(Drifting, lean=lean))
             if case and not lean:
-                save_case(case, model.asts[call.ast], Wiring.of(ast), buffers, outputs, rtol)
+                save_case(case, model.asts[call.ast], Wiring.of(ast), buffers, outputs, rtol, rounded)
             for slot, output in outputs.items():
                 view, floats = call.views[slot], is_float(ast.buffers[slot].dtype)
                 if not lean and view in model.outputs:
@@ -112,13 +112,13 @@ class _Walk:
             return Expected(values, tolerance.astype(kept), None), strays
 
 
-def walk(file: ModelFile, maths: list[Ast], swept: Collection[int], folder: Path, rtol: float | None) -> None:
-    """Saves a case for each swept kernel, and the model's outputs. Each storage is dropped after its last use."""
+def walk(file: ModelFile, maths: list[Ast], swept: Mapping[int, int | None], folder: Path, rtol: float | None) -> None:
+    """Saves the model's outputs, and a case for each swept kernel, which comes with its `Case.rounded`."""
     model, steps = file.model, _Walk(file, maths)
     last_use = {view.storage: place for place, call in enumerate(model.calls) for view in call.views}
     last_use |= {view.storage: len(model.calls) for view in model.outputs}
     for place, call in enumerate(model.calls):
-        steps.step(place, folder / str(place) if place in swept else None, rtol)
+        steps.step(place, folder / str(place) if place in swept else None, rtol, swept.get(place))
         for view in (view for view in call.views if last_use[view.storage] == place):
             steps.drop(view.storage)
     pairs = [steps.expected(view) for view in model.outputs]

@@ -11,6 +11,7 @@ import numpy as np
 from tinysweep.config.devices import DeviceDef
 from tinysweep.config.workloads import WorkloadDef
 from tinysweep.core.errors import UserError
+from tinysweep.core.plan import Shared
 from tinysweep.core.records import Probe
 from tinysweep.graph.model import ModelWriter, OnnxSource, output_names, writing_model
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
@@ -36,8 +37,9 @@ def _onnx_source(built: "Built", outputs: tuple[int, ...], writer: ModelWriter) 
 def _save(built: "Built", path: Path) -> None:
     from tinysweep.bridge.tracing import schedule
 
-    trace, outputs = schedule(built.outputs)
-    model = trace.model(list(outputs.values()), built.inputs)
+    trace, outputs = schedule(built.outputs, built.splits_sums)
+    shared = Shared(origin=built.origin, spans=trace.spans(built.shared))
+    model = trace.model(list(outputs.values()), built.inputs).model_copy(update={"shared": shared})
     if not model.calls:
         raise UserError(
             "it computes nothing" if built.onnx else "it has no kernels: return Tensors that have not been realised yet"
@@ -48,8 +50,9 @@ def _save(built: "Built", path: Path) -> None:
     references = built.reference() if built.reference else []
     if references and len(references) != len(built.outputs):
         raise UserError(f"it has {len(built.outputs)} outputs, and its reference has {len(references)}")
+    gguf = built.gguf.model_dump(mode="json", exclude_defaults=True) if built.gguf else {}
     with writing_model(path) as writer:
-        writer.describe(model.model_copy(update={"onnx": _onnx_source(built, tuple(outputs), writer)}))
+        writer.describe(model.model_copy(update={"onnx": _onnx_source(built, tuple(outputs), writer), "gguf": gguf}))
         for name, data in trace.arrays():
             writer.add(name, data)
         for number, place in enumerate(outputs if references else ()):

@@ -42,10 +42,12 @@ def winners(run: Path, winners: Path) -> None:
         log.warning("tinysweep: %s", note)
 
 
-def export(plan: Plan, weights: Path, folder: Path) -> None:
+def export(plans: list[Plan], weights: Path, folder: Path) -> None:
+    """A language model has a second plan, for its prompts."""
     from tinysweep.deploy.export import export
-    from tinysweep.deploy.plans import chosen
+    from tinysweep.deploy.plans import chosen, with_prompt
 
+    plan = with_prompt(*plans) if plans[1:] else plans[0]
     export(chosen(plan, relaxed=False), weights, folder)
 
 

@@ -79,6 +79,16 @@ def _timing(planner: Planner, fused: Sequence[Region], whole: Mapping[str, Measu
     )
 
 
+def _widened(weights: WeightsIndex, record: Timing) -> WeightsIndex:
+    """An export that rounds its activations checks itself against twice the error that was measured."""
+    tuned, relaxed = record.tuned, record.relaxed
+    if not (tuned and tuned.bound and relaxed and relaxed.bound is None and relaxed.error):
+        return weights
+    factor = 1 + 2 * relaxed.error / tuned.bound
+    recorded = tuple(each._replace(tolerance=each.tolerance * factor) for each in weights.recorded)
+    return weights.model_copy(update={"recorded": recorded})
+
+
 def _shipped(planner: Planner, record: Timing, weights: WeightsIndex) -> Plan:
     """Winners that lose to the default as a whole give way to it. Those that fail leave no plan to load."""
     line_ups = planner.line_ups((), [region for region in planner.regions if region.index in record.fused])
@@ -87,7 +97,9 @@ def _shipped(planner: Planner, record: Timing, weights: WeightsIndex) -> Plan:
         return planner.plan(None, **fields, unfit=f"run whole, it is {failed.status} ({failed.detail})")
     if why_withheld(record) and record.default and record.default.status == "ok":
         return planner.plan(line_ups[DEFAULT], **fields)
-    relaxed = planner.plan(line_ups[RELAXED], **fields) if record.relaxed and record.relaxed.status == "ok" else None
+    relaxed = None
+    if record.relaxed and record.relaxed.status == "ok":
+        relaxed = planner.plan(line_ups[RELAXED], **fields | {"weights": _widened(weights, record)})
     return planner.plan(line_ups.get(TUNED), **fields, relaxed=relaxed)
 
 

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from tinysweep.core.errors import UserError
 from tinysweep.core.fused import Attention, FusedProblem
+from tinysweep.core.linear import Linear
 from tinysweep.core.program import Limits
 from tinysweep.core.records import Kernel, Probe, Region, Regions, Schedule
 from tinysweep.graph.ast import Ast
 from tinysweep.graph.match.fused import FusedMatch, match_fused
 from tinysweep.graph.model import Model, ModelFile
 from tinysweep.graph.regions import REACH, Found, Scheduled, find_regions
-from tinysweep.kernels import offers
+from tinysweep.graph.variables import fixed_at
+from tinysweep.kernels import families, offers
 from tinysweep.measure.verify.walk import save_regions
 from tinysweep.pipeline.freshness import spec_of
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
@@ -34,11 +36,17 @@ def _found(
     starts = {keys(places[:count]) for places in named for count in range(len(places) + 1)}
     matches: dict[str, FusedMatch] = {}
 
+    # A chain would widen the weights that these keep narrow.
+    keeps = bool(limits and families(limits.language, "linear"))
+    narrow = {kernel.index for kernel in kernels if keeps and isinstance(kernel.fused, Linear)}
+
     def is_wanted(found: Found) -> bool:
         if (key := found.wiring.key) not in matches:
             asts, problems = zip(*((maths[p], kernels[p].problem) for p in found.places), strict=True)
             matches[key] = match_fused(asts, problems, found.wiring.slots)
-        return keys(found.places) in starts or bool(limits and matches[key].may_grow)
+        return keys(found.places) in starts or bool(
+            limits and matches[key].may_grow and narrow.isdisjoint(found.places)
+        )
 
     calls = [Scheduled(model.asts[call.ast], call.views) for call in model.calls]
     every = list(find_regions(calls, set(range(len(model.storages))) - model.temporaries, is_wanted))
@@ -68,6 +76,7 @@ def _worth_sweeping(every: Sequence[Found], offered: Mapping[str, FusedProblem])
 def _describe(
     found: Found, fused: FusedProblem | None, index: int, same_as: int, kernels: Sequence[Kernel], maths: Sequence[Ast]
 ) -> Region:
+    """`maths` have their variables fixed."""
     parts = [kernels[place] for place in found.places]
     wiring = found.wiring.model_copy(update={"asts": tuple(maths[place] for place in found.places)})
     return Region(
@@ -79,7 +88,7 @@ def _describe(
         axis_types=(),
         operations=tuple(dict.fromkeys(name for part in parts for name in part.operations)),
         dtype=parts[0].dtype,
-        flops=fused.flops if isinstance(fused, Attention) else sum(part.flops for part in parts),
+        flops=fused.flops if isinstance(fused, Attention) and not fused.growth else sum(part.flops for part in parts),
         bytes=wiring.bytes,
         unmatched="" if fused else "it is no chain of layers, no attention, and does not work row by row",
         symbolic=any(part.symbolic for part in parts),
@@ -93,15 +102,14 @@ def _describe(
 def _regions(
     path: Path, kernels: Sequence[Kernel], limits: Limits | None, named: Sequence[Places], cases: Path
 ) -> list[Region]:
-    from tinysweep.bridge.lowering import without_gathers
+    from tinysweep.bridge.lowering import maths_of
 
     file, firsts = ModelFile(path), dict[str, int]()
-    maths = [without_gathers(ast) for ast in file.model.asts]
+    maths = [maths_of(ast) for ast in file.model.asts]
     placed = [maths[call.ast] for call in file.model.calls]
     numbered = dict(enumerate(_found(file.model, placed, kernels, limits, named), len(kernels)))
-    regions = [
-        _describe(f, p, n, firsts.setdefault(f.wiring.key, n), kernels, placed) for n, (f, p) in numbered.items()
-    ]
+    fixed = [fixed_at(maths[call.ast], file.value_for(call)) for call in file.model.calls]
+    regions = [_describe(f, p, n, firsts.setdefault(f.wiring.key, n), kernels, fixed) for n, (f, p) in numbered.items()]
     if regions:
         save_regions(file, maths, {cases / str(index): numbered[index][0] for index in firsts.values()})
     return regions
@@ -125,7 +133,7 @@ def regions(
         span = f"its kernels are 0 to {len(kernels) - 1}" if is_whole else "it has only the `kernels` that it selects"
         raise UserError(f"a strategy's `region` is {list(places)}, and {span}")
     found = []
-    if is_whole and (named or sum(bool(kernel.problem or kernel.fused) for kernel in kernels) > 1):
+    if is_whole and (named or len(kernels) > 1):
         work = partial(_regions, model, kernels, probe.limits if for_library else None, named, cases)
         found = in_clean_process(device_of(probe, timed=False), mem_mb, work)
     return Regions(spec=spec_of(key, probe, schedule), regions=tuple(found))

@@ -13,11 +13,14 @@ from tinysweep.core.dtypes import ROUNDINGS
 from tinysweep.core.errors import UserError
 from tinysweep.core.indexed import IndexedProduct
 from tinysweep.core.integer import ByteProduct
+from tinysweep.core.linear import Linear
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.records import Kernel, Probe, Schedule
 from tinysweep.graph.ast import STRUCTURE, Ast
 from tinysweep.graph.match.kernel import match_kernel
 from tinysweep.graph.model import ModelFile
+from tinysweep.graph.variables import fixed_at
+from tinysweep.kernels import families
 from tinysweep.measure.verify.replayed import schedule_replayed
 from tinysweep.measure.verify.walk import walk
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
@@ -37,9 +40,12 @@ def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names)) or ("copy",)
 
 
-def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants: Sequence[int]) -> Kernel:
-    problem, fused, unmatched = match_kernel(maths, constants)
-    product = problem or (fused if isinstance(fused, ByteProduct | IndexedProduct) else None)
+def _describe(
+    index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants: Sequence[int], value: int | None
+) -> Kernel:
+    """Its work is counted with its variable at `value`."""
+    (problem, fused, unmatched), maths = match_kernel(maths, constants), fixed_at(maths, value)
+    product = problem or (fused if isinstance(fused, ByteProduct | IndexedProduct | Linear) else None)
     products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
     return Kernel(
         index=index,
@@ -61,17 +67,20 @@ def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants:
 def _from_asts(
     probe: Probe, file: ModelFile, selected: Sequence[int], cases: Path, rtol: float | None
 ) -> dict[int, Kernel]:
-    from tinysweep.bridge.lowering import Lowerer, without_gathers
+    from tinysweep.bridge.lowering import Lowerer, maths_of
 
     model, lowerer = file.model, Lowerer(DeviceDef(**probe.definition), probe.limits)
-    maths = [without_gathers(ast) for ast in model.asts]
+    maths = [maths_of(ast) for ast in model.asts]
     firsts: dict[int, Kernel] = {}
     for index in selected:
         if (number := model.calls[index].ast) not in firsts:
             constants = model.constant_slots(call.views for call in model.calls if call.ast == number)
-            kernel = _describe(index, model.asts[number], maths[number], lowerer.axes(model.asts[number]), constants)
+            ast, value = model.asts[number], file.value_for(model.calls[index])
+            kernel = _describe(index, ast, maths[number], lowerer.axes(ast), constants, value)
             firsts[number] = kernel.model_copy(update={"symbolic": number in model.symbolic})
-    walk(file, maths, {kernel.index for kernel in firsts.values()}, cases, rtol)
+    rounds = bool(families(probe.limits.language, "linear"))
+    swept = {k.index: k.fused.rounded if rounds and isinstance(k.fused, Linear) else None for k in firsts.values()}
+    walk(file, maths, swept, cases, rtol)
     return firsts
 
 
@@ -115,5 +124,6 @@ def schedule(
         kernels=tuple(kernels),
         series=None if series in ("", name) else series,
         size=getattr(workload, "size", None),
+        tokens=ModelFile(model).model.inputs["tokens"].buffer.size if workload.kind == "gguf" else None,
         quoted_gflops=workload.quoted_gflops,
     )

@@ -1,0 +1,1 @@
+"""Language models in GGUF files: reading them, their tokenizers, and the built-in ones."""

@@ -1,0 +1,118 @@
+"""`kind: gguf`: one step of a Llama in plain tinygrad, either a decoded token or a chunk of a prompt.
+
+Each `contiguous` ends a kernel, so that every product and every attention stands alone.
+"""
+
+from functools import partial
+
+import numpy as np
+from tinygrad import Tensor, UOp, Variable
+
+from tinysweep.bridge.ggml import unpacked
+from tinysweep.bridge.sources import in_node
+from tinysweep.config.workloads import GgufDef
+from tinysweep.core.linear import QUANTISED
+from tinysweep.core.plan import STOPS, TOKENIZER
+from tinysweep.gguf_models.file import GgufFile
+from tinysweep.gguf_models.llama import EMBEDDING, OUTPUT_NORM, Llama, Reference, output_name
+from tinysweep.gguf_models.seeded import path_of
+from tinysweep.gguf_models.tokenizer import stop_tokens, tokenizer_of
+from tinysweep.graph.bounded import Array
+from tinysweep.workloads.built import Built
+
+FLOAT_DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+
+
+class Decoder:
+    def __init__(self, file: GgufFile, caches: list[Array]) -> None:
+        self._file, self._llama = file, Llama.of(file)
+        angles = self._llama.angles(file, np.arange(caches[0].shape[1]))[:, None, :, None]
+        arrays = {"cosines": np.cos(angles) * [1, 1], "sines": np.sin(angles) * [-1, 1]}
+        self.tensors = {name: Tensor(values.astype(np.float32)).realize() for name, values in arrays.items()}
+        self.tensors |= {f"cache {number}": Tensor(cache).realize() for number, cache in enumerate(caches)}
+        for name, stored in file.tensors.items():
+            dtype = FLOAT_DTYPES.get(stored.type, "uint8")
+            self.tensors[name] = Tensor(file.data(name).tobytes(), dtype=dtype).realize()
+
+    def _weights(self, name: str, rows: Tensor | None = None) -> Tensor:
+        (shape, kind, _), data = self._file.tensors[f"{name}.weight"], self.tensors[f"{name}.weight"]
+        if rows is not None:
+            shape, data = (len(rows), shape[1]), data.reshape(shape[0], -1)[rows]
+        return unpacked(data, kind, *shape) if kind in QUANTISED else data.reshape(shape).float()
+
+    def _linear(self, x: Tensor, name: str) -> Tensor:
+        with in_node(name):
+            return x @ self._weights(name).T
+
+    def _norm(self, x: Tensor, name: str) -> Tensor:
+        with in_node(name):
+            return (
+                x * (x.square().mean(1, keepdim=True) + self._llama.epsilon).rsqrt() * self._weights(name)
+            ).contiguous()
+
+    def _rotated(self, x: Tensor, start: UOp) -> Tensor:
+        cosines, sines = (self.tensors[name][start : start + len(x)] for name in ("cosines", "sines"))
+        pairs = x.unflatten(2, (-1, 2))
+        return (pairs * cosines + pairs.flip(3) * sines).flatten(2)
+
+    def _attention(self, x: Tensor, layer: int, start: UOp) -> Tensor:
+        count, end, size = len(x), start + len(x), self._llama.head_size
+        q, k, v = (self._linear(x, f"blk.{layer}.attn_{name}").contiguous().reshape(count, -1, size) for name in "qkv")
+        keys, values = (self.tensors[f"cache {2 * layer + number}"] for number in range(2))
+        with in_node(f"blk.{layer}.cache"):
+            keys[:, start:end].assign(self._rotated(k, start).transpose(0, 1).half())
+            values[:, start:end].assign(v.transpose(0, 1).half())
+        with in_node(f"blk.{layer}.attention"):
+            queries = self._rotated(q, start).contiguous().reshape(count, len(keys), -1, size).permute(1, 2, 0, 3)
+            places = Tensor.arange(keys.shape[1])[:end] - Tensor.arange(count)[:, None]
+            mask = places <= start if count > 1 else None
+            seen = (each[:, None, :end].float() for each in (keys, values))
+            return queries.scaled_dot_product_attention(*seen, mask).permute(2, 0, 1, 3).flatten(1).contiguous()
+
+    def hidden(self, tokens: Tensor, start: UOp) -> Tensor:
+        with in_node(EMBEDDING):
+            x = self._weights(EMBEDDING, tokens).contiguous()
+        for layer in range(self._llama.layers):
+            attended = self._attention(self._norm(x, f"blk.{layer}.attn_norm"), layer, start)
+            x = (x + self._linear(attended, f"blk.{layer}.attn_output")).contiguous()
+            normed = self._norm(x, f"blk.{layer}.ffn_norm")
+            gate = self._linear(normed, f"blk.{layer}.ffn_gate").silu().contiguous()
+            hidden = (gate * self._linear(normed, f"blk.{layer}.ffn_up")).contiguous()
+            x = (x + self._linear(hidden, f"blk.{layer}.ffn_down")).contiguous()
+        return x
+
+    def logits(self, token: Tensor, start: UOp) -> Tensor:
+        return self._linear(self._norm(self.hidden(token, start), OUTPUT_NORM), output_name(self._file))
+
+
+def _text(file: GgufFile) -> dict[str, Tensor]:
+    tokenizer = tokenizer_of(file)
+    stored = {STOPS: np.array([-1, *stop_tokens(file)], np.int32)}  # a buffer cannot be empty
+    stored |= {TOKENIZER: np.frombuffer(tokenizer.to_str().encode(), np.uint8).copy()} if tokenizer else {}
+    return {name: Tensor(values).realize() for name, values in stored.items()}
+
+
+def build(definition: GgufDef) -> Built:
+    llama = Llama.of(file := GgufFile(path_of(definition)))
+    context, rng = min(definition.context, llama.context), np.random.default_rng(0)
+    count, position = definition.step(context)
+    drawn = (
+        rng.standard_normal((llama.kv_heads, context, llama.head_size), np.float32) for _ in range(2 * llama.layers)
+    )
+    caches, ids = [each.astype(np.float16) for each in drawn], rng.integers(0, llama.vocabulary, count, np.int32)
+    decoder, tokens, reference = Decoder(file, caches), Tensor(ids).realize(), Reference(file, caches)
+    start = Variable("position", 0, context - count).bind(position)
+    origin = f"{file.identity} {context}"
+    built = partial(Built, inputs={"tokens": tokens}, gguf=definition, origin=origin, splits_sums=False)
+    if not definition.is_prompt:
+        logits, kept = decoder.logits(tokens, start).flatten(), decoder.tensors | _text(file)
+        return built([logits], lambda: [reference.logits(ids, position)], names=["logits"], shared=kept)
+
+    # A prompt only fills the caches, so it ends at the last layer's, and tinygrad leaves the rest out.
+    def last_caches() -> list[Array]:
+        reference.hidden(ids, position)
+        return [cache[:, position : position + count] for cache in caches[-2:]]
+
+    decoder.hidden(tokens, start)
+    written = (decoder.tensors[f"cache {number}"][:, start : start + count] for number in range(len(caches))[-2:])
+    return built([each.float() for each in written], last_caches, names=["keys", "values"], shared=decoder.tensors)
