@@ -12,6 +12,7 @@ import numpy as np
 from tinysweep.core.errors import UserError, trying_to
 from tinysweep.core.linear import FORMATS
 from tinysweep.graph.bounded import Array
+from tinysweep.graph.quantised import dequantised
 
 SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 STRING, ARRAY = 8, 9
@@ -90,4 +91,4 @@ class GgufFile:
         stored = self.tensors[name]
         data = np.memmap(self.path, np.uint8, "r", self._start + stored.offset, stored.bytes)
         chosen = np.array(data.reshape(prod(stored.shape[:-1]), -1)[rows])
-        return np.asarray(gguf.dequantize(chosen, gguf.GGMLQuantizationType[stored.type]), np.float64)
+        return dequantised(chosen.ravel(), stored.type).reshape(len(chosen), -1).astype(np.float64)

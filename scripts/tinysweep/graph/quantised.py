@@ -6,15 +6,16 @@ from tinysweep.core.linear import QUANTISED, ROUNDED_TOGETHER
 from tinysweep.graph.bounded import Array, Bounded, epsilon
 
 LARGEST_CODE, NEAR_TIE, LEAST_SCALE = 127, 1e-4, 1e-30
+RUN = 8192  # blocks
 
 
-def dequantised(blocks: Array, name: str) -> Array:
-    """By the format's own package."""
+def dequantised(data: Array, name: str) -> Array:
+    """By the format's own package, in long rows, since it takes only sixteen at a time."""
     import gguf
 
-    return np.asarray(
-        gguf.dequantize(blocks.reshape(-1, QUANTISED[name].bytes), gguf.GGMLQuantizationType[name])
-    ).ravel()
+    kind = gguf.GGMLQuantizationType[name]
+    step = RUN * gguf.GGML_QUANT_SIZES[kind][1]
+    return np.concatenate([gguf.dequantize(data[None, n : n + step], kind)[0] for n in range(0, len(data), step)])
 
 
 def weights_at(data: Array, name: str, index: Array) -> Array:

@@ -30,12 +30,12 @@ def _loss(terms: Array, dtype: str) -> float:
     """The most that an honest running sum of any row is ever off by, as a fraction of that row's S."""
     terms = terms[np.isfinite(terms).all(axis=1)]
     terms = np.pad(terms, ((0, 0), (0, -terms.shape[1] % LANES[-1])))
-    narrow = terms.astype(numpy_dtype(dtype))
     size, worst = np.abs(terms).sum(axis=1), 0.0
     for lanes in LANES:
-        shape = (len(terms), terms.shape[1] // lanes, lanes)
-        drift = np.cumsum(narrow.reshape(shape), axis=1).astype(np.float64) - np.cumsum(terms.reshape(shape), axis=1)
-        worst = max(worst, float(magnitude(np.abs(drift).max(axis=1).sum(axis=1) / size).max(initial=0)))
+        steps = terms.reshape(len(terms), terms.shape[1] // lanes, lanes).transpose(0, 2, 1).copy()
+        drift = np.cumsum(steps, axis=2)
+        drift -= np.cumsum(steps.astype(numpy_dtype(dtype)), axis=2).astype(np.float64)
+        worst = max(worst, float(magnitude(np.abs(drift, out=drift).max(axis=2).sum(axis=1) / size).max(initial=0)))
     return worst
 
 
