@@ -24,8 +24,10 @@ from tinysweep.graph.variables import fixed_at
 
 def variable_of(call: UOp) -> UOp | None:
     """A kernel's one variable, if it may take any value in a range."""
-    [only, *more] = call.src[0].variables() or [None]
-    is_plain = only is not None and not more and only.arg.multiple_of == 1 and dtypes.is_int(only.dtype)
+    if len(found := call.src[0].variables()) != 1:
+        return None
+    [only] = found
+    is_plain = only.arg.multiple_of == 1 and dtypes.is_int(only.dtype)
     return only if is_plain and dtypes.int32.min <= only.vmin <= only.vmax <= dtypes.int32.max else None
 
 

@@ -23,7 +23,9 @@ def _vocabulary(file: GgufFile) -> dict[str, Any]:
 
 def _over_bytes(own: dict[str, Any], numbers: dict[str, int]) -> Tokenizer | None:
     bytes_ = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=own.get("pre") not in LLAMA_3)
-    splits = {name: [pre_tokenizers.Split(Regex(WORDS_OF_LLAMA_3), "isolated")] for name in LLAMA_3}
+    splits: dict[str, list[Any]] = {
+        name: [pre_tokenizers.Split(Regex(WORDS_OF_LLAMA_3), "isolated")] for name in LLAMA_3
+    }
     splits |= {"smollm": [pre_tokenizers.Digits(individual_digits=True)], "gpt-2": []}
     if own.get("pre") not in splits:
         return None

@@ -182,9 +182,9 @@ class Workflow:
 
     def plans(self, wildcards: Wildcards) -> list[Path]:
         """A workload's, and a language model's for its prompts."""
-        own = self.run.sweeps[wildcards.device]
-        names = (name for name in (wildcards.workload, wildcards.workload + PROMPT) if name in own)
-        return [self.paths.plan(wildcards.device, name) for name in names]
+        own = self.run.sweeps[device := wildcards["device"]]
+        names = (name for name in (wildcards["workload"], wildcards["workload"] + PROMPT) if name in own)
+        return [self.paths.plan(device, name) for name in names]
 
     def programs(self, wildcards: Wildcards) -> list[Path]:
         """Of every workload on a device that has a runtime."""

@@ -65,9 +65,9 @@ class Decoder:
         with in_node(f"blk.{layer}.attention"):
             queries = self._rotated(q, start).contiguous().reshape(count, len(keys), -1, size).permute(1, 2, 0, 3)
             places = Tensor.arange(keys.shape[1])[:end] - Tensor.arange(count)[:, None]
-            mask = places <= start if count > 1 else None
-            seen = (each[:, None, :end].float() for each in (keys, values))
-            return queries.scaled_dot_product_attention(*seen, mask).permute(2, 0, 1, 3).flatten(1).contiguous()
+            mask = places <= Tensor(start) if count > 1 else None
+            keys, values = (each[:, None, :end].float() for each in (keys, values))
+            return queries.scaled_dot_product_attention(keys, values, mask).permute(2, 0, 1, 3).flatten(1).contiguous()
 
     def hidden(self, tokens: Tensor, start: UOp) -> Tensor:
         with in_node(EMBEDDING):
@@ -87,7 +87,7 @@ class Decoder:
 
 def _text(file: GgufFile) -> dict[str, Tensor]:
     tokenizer = tokenizer_of(file)
-    stored = {STOPS: np.array([-1, *stop_tokens(file)], np.int32)}  # a buffer cannot be empty
+    stored: dict[str, Array] = {STOPS: np.array([-1, *stop_tokens(file)], np.int32)}  # a buffer cannot be empty
     stored |= {TOKENIZER: np.frombuffer(tokenizer.to_str().encode(), np.uint8).copy()} if tokenizer else {}
     return {name: Tensor(values).realize() for name, values in stored.items()}
 

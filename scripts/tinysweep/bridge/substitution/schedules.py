@@ -94,7 +94,8 @@ def named(variable: UOp) -> UOp:
 def storing(variable: UOp, holder: UOp) -> UOp:
     """The call that gives winners a variable's value. tinygrad itself knows that only as it runs."""
     store = UOp.param(0, dtypes.int32, (1,)).index(UOp.const(0)).store(variable.cast(dtypes.int32))
-    return store.sink(arg=KernelInfo("variable")).call(holder)
+    call: UOp = store.sink(arg=KernelInfo("variable")).call(holder)
+    return call
 
 
 class Reader:
