@@ -41,10 +41,12 @@ workload_defs:
   resnet50: {kind: torch, model: resnet50}
   resnet50_f16: {kind: torch, model: resnet50, dtype: float16, only: {targets: *gpus}}
 
-  # The six cases. The first two are from openpilot, and the third from LLaMA.  llama_135m_f16: {kind: gguf, model: llama_135m, only: {targets: [CPU, CUDA]}}
+  # Decoders with seeded weights, at 256 cached positions.
+  llama_135m_f16: {kind: gguf, model: llama_135m, only: {targets: [CPU, CUDA]}}
   llama_1b_f16: {kind: gguf, model: llama_1b, only: {targets: [CPU, CUDA]}}
   llama_1b_q4: {kind: gguf, model: llama_1b, type: Q4_0, only: {targets: [CPU, CUDA]}}
 
+  # The six cases. The first two are from openpilot, and the third from LLaMA.
   conv1x1_96_24: {kind: conv2d, input: [1, 96, 32, 64], weight: [24, 96, 1, 1], output_layout: nhwc}
   vec_mat_2048_512: {kind: matmul, m: 1, n: 512, k: 2048}
   llama_matvec_4096: {kind: matmul, m: 1, n: 4096, k: 4096, b_dtype: float16, transpose_b: true}

@@ -271,10 +271,12 @@ def test_other_arithmetic_needs_opting_in(winners):
             assert mark(double(given())) == expected
 
 
-def test_a_symbolic_size_is_a_miss(winners):
-    with pytest.warns(UserWarning, match="E_n: it has a symbolic size"), tinysweep.tuned(winners()) as applied:
-        double(given()[: Variable("n", 1, 8).bind(8)]).realize()
-    assert applied.hits == 0
+def test_variables_that_were_not_swept_are_a_miss(winners):
+    n, m = Variable("n", 1, 8).bind(8), Variable("m", 1, 2).bind(2)
+    with pytest.warns(UserWarning, match="a variable from 1 to 8"), tinysweep.tuned(winners()):
+        double(given()[:n]).realize()
+    with pytest.warns(UserWarning, match="it has several variables"), tinysweep.tuned(winners()):
+        double(given().reshape(1, 8).expand(2, 8)[:m, :n]).realize()
 
 
 def test_a_slice_that_is_not_aligned_is_a_miss(winners):

@@ -82,10 +82,12 @@ def test_tensor_maps_scratch_and_dynamic_shared_memory_are_deployed(lab, family,
     run_as_user(lab)
 
 
-def test_a_kernel_with_a_symbolic_size_is_no_winner_and_the_tables_say_so(lab):
+def test_a_kernel_with_two_variables_is_no_winner_and_the_tables_say_so(lab):
     lab.workload("""
         from tinygrad import Variable
-        def build(): return normal(8, 4)[: Variable("n", 1, 8).bind(5)].sum(0).contiguous() + normal(4)
+        def build():
+            rows = normal(8, 6, 4)[: Variable("n", 1, 8).bind(5), : Variable("m", 1, 6).bind(3)]
+            return rows.sum((0, 1)).contiguous() + normal(4)
     """)
     finish(lab)
     assert [kernel.symbolic for kernel in lab.scheduled.kernels] == [True, False]

@@ -39,7 +39,7 @@ usage: tinysweep run [MODEL ...] [TARGET ...] [OPTION ...]
 
 Finds, verifies and times the fastest version of each model. If it is interrupted, the same command carries on.
 
-  MODEL                   an .onnx, .pt2, .py, .pkl or .thneed file; without one, the config's workloads
+  MODEL                   an .onnx, .gguf, .pt2, .py, .pkl or .thneed file, or else the config's workloads
   --shape NAME=SIZES      an ONNX input's shape, as input_ids=1x128, or one dimension's size; may be repeated
   --inputs FILE.npz       real inputs, by name
   --budget SECONDS        for the search on each model and device; 0 takes first choices, and more carries on
