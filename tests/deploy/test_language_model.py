@@ -103,7 +103,7 @@ def the_command_prints_the_new_text_alone(lab, model, capsys):
 
 
 def an_export_reads_prompts_in_c(lab):
-    folder = exported(lab, lab.folder / "tiny")
+    folder = exported(lab, lab.folder / "tiny", "--prefix", "tiny")
     assert list(tinysweep.load(folder).generate(TOKENS[:20], 2, stop=())) == greedy(lab, TOKENS[:20], 2)
     (folder / "example.c").write_text(IN_C)
     assert make(folder, "CFLAGS=-O1 -Wall") == ""

@@ -20,6 +20,7 @@ from tinysweep.graph.ast import numpy_dtype
 
 TEMPLATES = Path(__file__).with_name("templates")
 IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+ENTRY = re.compile(r"^(?:FULL_WIDTH )?void (\w+)\(", re.MULTILINE)
 CLANG_VECTOR = re.compile(r"typedef ([\w ]+) (\w+) __attribute__\(\(aligned\((\d+)\),ext_vector_type\((\d+)\)\)\);")
 GNU_VECTOR = r"typedef \1 \2 __attribute__((aligned(\3),vector_size(\4*sizeof(\1))));"
 
@@ -48,10 +49,9 @@ def _prefix(plan: Plan, given: str | None) -> str:
 def _cpu_kernels(plan: Plan, names: dict[str, str], prefix: str) -> Iterator[tuple[str, str]]:
     """Entries get the prefix, so that two programs' never meet. tinygrad writes clang's vectors, which gcc lacks."""
     for code, program in plan.all_programs.items():
-        own = (
-            name for launch in clang.entries(program).values() for name in (launch.entry, clang.adapter_name(launch))
-        )
-        renamed = "".join(f"#define {name} {prefix}_{names[code]}_{name}\n" for name in own)
+        own = {name for each in clang.entries(program).values() for name in (each.entry, clang.adapter_name(each))}
+        own |= set(ENTRY.findall(program.source))  # some may not be launched
+        renamed = "".join(f"#define {name} {prefix}_{names[code]}_{name}\n" for name in sorted(own))
         source = CLANG_VECTOR.sub(GNU_VECTOR, clang.with_adapters(program))
         yield f"kernels/{names[code]}.c", f'#include "../portable.h"\n{renamed}\n{source}'
     yield "portable.h", (TEMPLATES / "portable.h").read_text("utf-8")

@@ -4,7 +4,7 @@
 
 #include "scores.h"
 
-enum { HEADS = BATCH_P * BATCH_Q * BATCH_R, DEPTHS = DEPTH / LANES, WIDTHS = WIDTH / LANES, BLOCK = 64 };
+enum { HEADS = BATCH_P * BATCH_Q * BATCH_R, DEPTHS = DEPTH / LANES, WIDTHS = WIDTH / LANES, KEYS_AT_ONCE = 64 };
 
 typedef struct {
   vec sums[QUERIES][WIDTHS], total[QUERIES];
@@ -30,7 +30,7 @@ INLINE vec sum_each(vec v[LANES]) {
   return sums;
 }
 
-INLINE void score_keys(f32 scores[QUERIES][BLOCK], scoring s, place at, const vec queries[QUERIES][DEPTHS], pointer keys,
+INLINE void score_keys(f32 scores[QUERIES][KEYS_AT_ONCE], scoring s, place at, const vec queries[QUERIES][DEPTHS], pointer keys,
                        pointer values, long first, long count) {
   ROLLED for (long start = 0; start < count; start += LANES) {
     vec products[QUERIES][LANES];
@@ -69,7 +69,7 @@ INLINE void weigh(stretch *w, int q, f32 *scores, long count) {
   UNROLLED for (int e = 0; e < WIDTHS; e++) w->sums[q][e] *= fading;
 }
 
-INLINE void add_values(stretch *w, const f32 weights[QUERIES][BLOCK], pointer values, long count, int e, const int vectors) {
+INLINE void add_values(stretch *w, const f32 weights[QUERIES][KEYS_AT_ONCE], pointer values, long count, int e, const int vectors) {
   vec acc[QUERIES][NV];
   UNROLLED for (int q = 0; q < QUERIES; q++) UNROLLED for (int v = 0; v < vectors; v++) acc[q][v] = w->sums[q][e + v];
   ROLLED for (long key = 0; key < count; key++)
@@ -94,10 +94,10 @@ FULL_WIDTH void attend(const void *query, const void *key, const void *value, SC
       UNROLLED for (int d = 0; d < DEPTHS; d++)
         queries[q][d] = load(advance(HEAD(QUERY, query, at), q * QUERY_I + d * LANES * QUERY_K), QUERY_K, LANES);
     }
-    ROLLED for (long first = share(keys_of(s), part, parts); first < end; first += BLOCK) {
-      const long count = MIN(BLOCK, end - first);
+    ROLLED for (long first = share(keys_of(s), part, parts); first < end; first += KEYS_AT_ONCE) {
+      const long count = MIN(KEYS_AT_ONCE, end - first);
       const pointer values = advance(HEAD(VALUE, value, at), first * VALUE_I);
-      f32 scores[QUERIES][BLOCK];
+      f32 scores[QUERIES][KEYS_AT_ONCE];
       score_keys(scores, s, at, queries, HEAD(KEY, key, at), HEAD(VALUE, value, at), first, count);
       ROLLED for (int q = 0; q < QUERIES; q++) weigh(w, q, scores[q], count);
       ROLLED for (int e = 0; e + NV <= WIDTHS; e += NV) add_values(w, scores, values, count, e, NV);
