@@ -44,4 +44,5 @@ def main(results: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with tinysweep.compiling():
+        main(*sys.argv[1:])

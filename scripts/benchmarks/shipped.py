@@ -57,7 +57,7 @@ def main(results: str, workload: str, onnx: str, *compilers: str) -> None:
                 *(map(float, subprocess.check_output(command).split()) for _ in range(5)), strict=True
             )
             print(f"{name}: first result after {statistics.median(seconds):.2f} s, in {max(kilobytes) / 1e3:.0f} MB")
-        outputs = {compiler: [slot.empty() for slot in model.outputs.values()] for compiler in compilers}
+        outputs = {compiler: [slot.new()[0] for slot in model.outputs.values()] for compiler in compilers}
         for number, compiler in enumerate(compilers):
             export(chosen(plan, relaxed=False), weights, folder := Path(scratch, str(number)), prefix="m")
             calls[compiler] = built(folder, compiler, [*inputs.values(), *outputs[compiler]], len(inputs))

@@ -34,6 +34,11 @@ def test_it_gives_the_source_models_outputs_by_name_or_in_order_and_keeps_earlie
     assert float(net.table("summary")[0]["call_us"]) > 0
 
 
+def test_inputs_that_a_mapping_makes_afresh_outlive_the_call(net, tmp_path):
+    np.savez(tmp_path / "given.npz", **(given := fresh_inputs()))
+    assert_close(tinysweep.load(net.paths.out).run(np.load(tmp_path / "given.npz")), net.expected(given))
+
+
 def test_any_layout_of_an_input_will_do_and_outputs_go_where_the_caller_asks(net):
     model, given = tinysweep.load(net.paths.out, workload="net", threads=1), fresh_inputs()
     shifted = np.empty(48 * 64 + 1, np.float32)[1:].reshape(48, 64)

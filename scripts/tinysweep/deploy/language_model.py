@@ -126,7 +126,7 @@ class LanguageModel(TunedModel):
         if not (isfinite(temperature) and temperature >= 0):
             raise UserError(f"the temperature should be 0 or more, and is {temperature}")
         known, ends = self._checked(prompt, tokens or 0), self.stop_tokens if stop is None else stop
-        logits, rng = self.outputs["logits"].empty(), np.random.default_rng(seed)
+        logits, rng = self.outputs["logits"].new()[0], np.random.default_rng(seed)
 
         def stream() -> Iterator[int]:
             for _ in range(self.context + 1 - len(known) if tokens is None else tokens):

@@ -1,7 +1,7 @@
 """A plan as a function of arrays."""
 
-import ctypes
 from collections.abc import Mapping
+from ctypes import addressof, c_char, c_void_p
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +28,7 @@ class Slot:
         self.dtype_name, self.title = self.dtype.name, f"the {role} {port.name!r}"
         self._takes_any_shape = port.shape is None
         self.ends = port.ends
+        self._lends_a_buffer = bool(self.nbytes and not self.ends and self.dtype.isbuiltin == 1)
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -60,10 +61,15 @@ class Slot:
             raise ValueError("it holds other values")
         return array
 
-    def empty(self) -> np.ndarray[Any, Any]:
-        """It starts a cache line, as the timed buffers did."""
-        block = np.empty(self.nbytes + LINE_BYTES, np.uint8)
-        return np.ndarray(self.shape, self.dtype, block, -block.ctypes.data % LINE_BYTES)
+    def address_as_it_is(self, value: Any) -> int:
+        """0 unless it is the usual array. A model empties the caches, after which `ndarray.ctypes` takes 10 µs."""
+        is_usual = type(value) is np.ndarray and value.dtype is self.dtype and value.shape == self.shape
+        return addressof(c_char.from_buffer(value)) if is_usual and self._lends_a_buffer and value.flags.carray else 0
+
+    def new(self) -> tuple[np.ndarray[Any, Any], int]:
+        """An array and its address. It starts a cache line, as the timed buffers did."""
+        start = addressof(c_char.from_buffer(block := np.empty(self.nbytes + LINE_BYTES, np.uint8)))
+        return np.ndarray(self.shape, self.dtype, block, -start % LINE_BYTES), start + -start % LINE_BYTES
 
 
 def _is_on_device(value: Any) -> bool:
@@ -79,7 +85,7 @@ class TunedModel:
         self.inputs = {port.name: Slot(port, "input") for port in plan.inputs}
         self.outputs = {port.name: Slot(port, "output") for port in plan.outputs}
         self._native = NativeModel(plan, weights, plan.index if self.gpu else threads, made or {})
-        self._taken, self._given = ctypes.c_void_p * len(plan.inputs), ctypes.c_void_p * len(plan.outputs)
+        self._taken, self._given = c_void_p * len(plan.inputs), c_void_p * len(plan.outputs)
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.inputs} → {self.outputs}>"
@@ -92,6 +98,9 @@ class TunedModel:
         return self.run(dict(zip(self.inputs, arrays, strict=False), **named))
 
     def _address(self, slot: Slot, value: Any, alive: list[object]) -> int:
+        alive.append(value)  # a mapping such as `np.load`'s makes it afresh
+        if address := slot.address_as_it_is(value):
+            return address
         if not _is_on_device(value):
             alive.append(array := slot.on_host(value))
             return array.ctypes.data
@@ -119,8 +128,8 @@ class TunedModel:
                 results[name] = on_card = gpu.empty(slot.shape, slot.dtype, slot.dtype_name)
                 addresses.append(on_card.address)
             else:
-                results[name] = array = slot.empty()
-                addresses.append(array.ctypes.data)
+                results[name], address = slot.new()
+                addresses.append(address)
         native = self._native
         # Only our own arrays know that they have to wait for the default stream.
         if error := (native.start if gpu and not out else native.run)(native.handle, taken, self._given(*addresses)):
