@@ -870,6 +870,7 @@ $defs:
               pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
               type: [integer, string]
             - {pattern: '[,x×]', type: string}
+            - {pattern: '^ *([0-9]+) *\.\. *([0-9]+) *$', type: string}
           type: object
         - {type: 'null'}
       inputs:
@@ -877,6 +878,48 @@ $defs:
         - {format: path, type: string}
         - {type: 'null'}
         description: an .npz of real inputs, by name
+      ranged:
+        anyOf:
+        - items:
+            anyOf:
+            - {type: string}
+            - exclusiveMinimum: 0
+              pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+              type: [integer, string]
+          type: array
+        - {type: string}
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+        description: the dimension that `shapes` gives as 1..512, and those ends
+      lengths:
+        anyOf:
+        - items:
+            exclusiveMinimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [integer, string]
+          type: array
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+        description: 'of that range: where a plan of its own ends. By default at 16, 32, 64, ...'
+      stretch:
+        anyOf:
+        - items:
+            exclusiveMinimum: 0
+            pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+            type: [integer, string]
+          type: array
+        - exclusiveMinimum: 0
+          pattern: ^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$
+          type: [integer, string]
+        - {pattern: '[,x×]', type: string}
+        - {type: 'null'}
+        description: this one's share of the range
     type: object
   OptList:
     anyOf:

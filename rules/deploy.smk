@@ -25,7 +25,7 @@ rule program:
     """Writes one plan as a folder of C, as `tinysweep export` does."""
     input:
         plans=tinysweep.plans,
-        weights=paths.weights("{device}", "{workload}"),
+        weights=tinysweep.plan_weights,
     output:
         folder=directory(paths.program("{device}", "{workload}")),
     log:

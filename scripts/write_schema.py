@@ -10,7 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from tinysweep.config.files import WORKFLOW
 from tinysweep.config.settings import Settings
-from tinysweep.config.workloads import DTYPE_NAMES
+from tinysweep.config.workloads import DTYPE_NAMES, RANGE
 
 Schema = dict[str, Any]
 HEADING = "# Made by scripts/write_schema.py. It checks keys and types; tinysweep itself checks the rest.\n"
@@ -37,6 +37,7 @@ def _text(pattern: str) -> Schema:
 SHORT_FORMS: dict[str, Schema] = {
     "_all_threads": _text(_any_case(["all"])),
     "_joined": {"type": ["array", "number"]},
+    "_sizes": _text(RANGE),
     "_safe_name": {"type": "integer"},
     "_usable_folder": {"type": "number"},
     "_number_if_possible": {"type": "boolean"},
@@ -92,7 +93,8 @@ class UsersSchema(GenerateJsonSchema):
 
     def tuple_schema(self, schema: Any) -> Schema:
         """Also one item, or text such as `a,b` and `1x3x8x8`."""
-        item = self.generate_inner(schema["items_schema"][0])
+        item = _either(*map(self.generate_inner, schema["items_schema"]))
+        item = item["anyOf"][0] if len(item["anyOf"]) == 1 else item
         return _either({"type": "array", "items": item}, item, _text("[,x×]"))
 
     def literal_schema(self, schema: Any) -> Schema:

@@ -15,7 +15,7 @@ from tinygrad.uop.ops import Ops, UOp, graph_rewrite
 from tinysweep.bridge.sources import source_of
 from tinysweep.bridge.uops import dtype_name, export_ast
 from tinysweep.core.errors import UserError
-from tinysweep.core.plan import Port, Span
+from tinysweep.core.plan import Port, Span, Stretch
 from tinysweep.graph.ast import VARIABLE, Ast, Buffer
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.model import KernelCall, Model, Signature, View
@@ -170,7 +170,12 @@ class Trace:
         return Port(name=name, dtype=dtype_name(tensor.dtype), shape=tensor.max_shape, span=span, fixed=fixed)
 
     def signed(
-        self, model: Model, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], fixed: Collection[str] = ()
+        self,
+        model: Model,
+        inputs: Mapping[str, Tensor],
+        outputs: Mapping[str, Tensor],
+        fixed: Collection[str] = (),
+        stretch: Stretch | None = None,
     ) -> Model:
         """With its signature. `outputs` are all of them, each as `storable` gave it where it did."""
         whole = {name: each for name, each in inputs.items() if each.uop.has_buffer_identity() or 0 in each.shape}
@@ -181,7 +186,7 @@ class Trace:
         for (name, _, ends), view in self._variables.items() if taken else ():
             unfit += [f"its variable {name!r} shares its name"] * any(port.name == name for port in taken)
             taken += (Port(name=name, dtype=VARIABLE.dtype, shape=(), span=view.span, ends=ends),)
-        signature = Signature(inputs=taken, outputs=given, unfit=min(unfit, default=""))
+        signature = Signature(inputs=taken, outputs=given, unfit=min(unfit, default=""), stretch=stretch)
         return model.model_copy(update={"signature": signature, "storages": tuple(b.nbytes for b in self._storages)})
 
     def arrays(self) -> Iterator[tuple[str, Array]]:

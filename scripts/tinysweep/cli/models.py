@@ -33,7 +33,7 @@ def _numbered(name: str) -> Iterator[str]:
 
 
 def _origin(definition: Mapping[str, Any]) -> list[object]:
-    return [definition.get(key) or None for key in ("kind", "path", "shapes", "inputs")]
+    return [definition.get(key) or None for key in ("kind", "path", "shapes", "ranged", "inputs")]
 
 
 def _holders(paths: Paths, name: str) -> Iterator[Mapping[str, Any]]:

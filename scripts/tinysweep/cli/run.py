@@ -40,7 +40,7 @@ usage: tinysweep run [MODEL ...] [TARGET ...] [OPTION ...]
 Finds, verifies and times the fastest version of each model. If it is interrupted, the same command carries on.
 
   MODEL                   an .onnx, .gguf, .pt2, .py, .pkl or .thneed file, or else the config's workloads
-  --shape NAME=SIZES      an ONNX input's shape, as input_ids=1x128, or one dimension's size; may be repeated
+  --shape NAME=SIZES      an ONNX input's shape, as input_ids=1x128, or a dimension's size or range, as sequence=1..512
   --inputs FILE.npz       real inputs, by name
   --budget SECONDS        for the search on each model and device; 0 takes first choices, and more carries on
   --configfile FILE       your own config, which `tinysweep init` starts

@@ -57,6 +57,7 @@ def reproduction(run: Run, device: str, schedule: Schedule, kernel: Kernel, winn
     defined = run.config["workload_defs"][schedule.series or schedule.workload]
     workload = dict(defined, kernels=[kernel.index], only=None)
     workload |= {"sizes": None, "size": schedule.size} if schedule.series else {}
+    workload |= {key: (schedule.definition or {}).get(key) for key in ("stretch", "is_prompt")}
 
     def given(fields: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in fields.items() if value not in (None, {}, [])}

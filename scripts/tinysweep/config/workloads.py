@@ -3,17 +3,19 @@
 import re
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from tinysweep.config.model_files import external_data, is_capture
 from tinysweep.config.section import Amount, Count, Definition, File, Index, Many, Only, lower
 from tinysweep.core.dtypes import FLOATS, FloatName
+from tinysweep.core.plan import PROMPT
 
 DTYPE_NAMES = {alias: name for name, dtype in FLOATS.items() for alias in dtype.aliases}
 ITEM_BYTES = {name: dtype.bytes for name, dtype in FLOATS.items()}
 CHUNK_TOKENS, PROMPT_TOKENS, CACHED_TOKENS = 64, 512, 256
+RANGE = r"^ *([0-9]+) *\.\. *([0-9]+) *$"
 
 
 def _pair(value: object) -> object:
@@ -53,6 +55,11 @@ class Workload(Definition):
         """The extra that would bring those of them that are not installed."""
         missing = {name for name in self.packages if find_spec(name) is None}
         return "models" if missing and {"timm", "transformers"} & {*self.packages} else "torch" if missing else None
+
+    @property
+    def parts(self) -> dict[str, dict[str, object]]:
+        """The workloads that are deployed as one with it: what each adds to its name, and changes in its definition."""
+        return {}
 
     def takes(self, strategy_kind: str) -> bool:
         """Whether a strategy other than `default` can work on it."""
@@ -181,6 +188,45 @@ class OnnxDef(Workload):
     # An input's whole shape, or one symbolic dimension's size, by name.
     shapes: dict[str, Annotated[Many[Index], BeforeValidator(_sizes)]] = Field(default_factory=dict)
     inputs: File | None = None  # an .npz of real inputs, by name
+    ranged: tuple[str, Count, Count] | None = None  # the dimension that `shapes` gives as 1..512, and those ends
+    lengths: Many[Count] | None = None  # of that range: where a plan of its own ends. By default at 16, 32, 64, ...
+    stretch: tuple[Count, Count] | None = None  # this one's share of the range
+
+    @model_validator(mode="before")
+    @classmethod
+    def _range_apart(cls, fields: Any) -> Any:
+        if not (isinstance(fields, dict) and isinstance(shapes := fields.get("shapes"), dict)):
+            return fields
+        if not (ranges := {name: str(text) for name, text in shapes.items() if ".." in str(text)}):
+            return fields
+        (name, text), *others = ranges.items()
+        if others or not (ends := re.fullmatch(RANGE, text)):
+            raise ValueError("one dimension may have a range, by its own name, as in sequence=1..512")
+        rest = {key: sizes for key, sizes in shapes.items() if key != name}
+        return fields | {"shapes": rest, "ranged": (str(name), *map(int, ends.groups()))}
+
+    @model_validator(mode="after")
+    def _stretches_have_room(self) -> Self:
+        """Padding is proved at a length below each stretch's greatest."""
+        if self.lengths and not self.ranged:
+            raise ValueError("`lengths` needs a range in `shapes`, such as sequence: 1..512")
+        if any(least >= most for least, most in self.stretches):
+            raise ValueError("a range's ends should rise, and its `lengths` should lie inside it, at least 2 apart")
+        return self
+
+    @property
+    def stretches(self) -> list[tuple[int, int]]:
+        """The longest first."""
+        if not self.ranged:
+            return []
+        _, least, most = self.ranged
+        doubling = (size for power in range(4, most.bit_length()) if least < (size := 2**power) < 0.8 * most)
+        ends = sorted({*(doubling if self.lengths is None else self.lengths)} - {most})
+        return list(zip([least, *(end + 1 for end in ends)], [*ends, most], strict=True))[::-1]
+
+    @property
+    def parts(self) -> dict[str, dict[str, object]]:
+        return {} if self.stretch else {f".{each[1]}": {"stretch": each} for each in self.stretches[1:]}
 
     @property
     def user_files(self) -> tuple[Path, ...]:
@@ -232,6 +278,10 @@ class GgufDef(Workload):
         if self.path and self.type != "F16":
             raise ValueError("`type` is for a built-in `model`: a file's weights keep their own")
         return self
+
+    @property
+    def parts(self) -> dict[str, dict[str, object]]:
+        return {} if self.is_prompt else {PROMPT: {"is_prompt": True}}
 
     def step(self, context: int) -> tuple[int, int]:
         """How many tokens it takes, and the position that is timed. A prompt's is its middle chunk's."""

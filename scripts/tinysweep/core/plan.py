@@ -46,13 +46,24 @@ class WeightsIndex(Frozen):
     size: int = 0
     offsets: dict[int, int] = {}  # of the storages that do not start as zeros
     recorded: tuple[Recorded, ...] = ()  # one for each output
+    digests: dict[int, str] = {}  # of the storages that never change, where a model has a range of lengths
 
 
 class Shared(Frozen):
-    """A model's weights and state by name, so that another step of the same `origin` can work on them."""
+    """A model's weights and state by name, so that another part of the same `origin` can work on them."""
 
     origin: str = ""
     spans: dict[str, Span] = {}
+    parts: tuple[str, ...] = ()  # what their workloads' names add to this one's
+
+
+class Stretch(Frozen):
+    """The lengths that a plan serves: its arrays have the greatest, and shorter ones are padded with zeros."""
+
+    least: int
+    most: int
+    inputs: dict[str, int]  # the axis of each that has the length
+    outputs: dict[str, int]
 
 
 class PlanStep(Frozen):
@@ -81,11 +92,17 @@ class Plan(Record):
     unfit: str = ""  # why it cannot be loaded or exported
     relaxed: "Plan | None" = None  # where other arithmetic was faster still
     shared: Shared = Shared()
-    prompt: "Plan | None" = None  # a language model's other step. In results it is a workload of its own
+    stretch: Stretch | None = None
+    parts: "tuple[Plan, ...]" = ()  # for prompts, or for shorter stretches. In results each is a workload of its own
+    words: dict[int, tuple[int, ...]] = {}  # the parts' small constants that the weights file lacks, as int64
+
+    @property
+    def prompt(self) -> "Plan | None":
+        return self.parts[0] if self.parts and not self.stretch else None
 
     @property
     def entries(self) -> tuple["Plan", ...]:
-        return (self, self.prompt) if self.prompt else (self,)
+        return self, *self.parts
 
     @property
     def all_programs(self) -> dict[str, Program]:

@@ -31,7 +31,13 @@ def _string(text: str) -> str:
 
 
 def _braced(row: int | Row) -> str:
-    return f"{{{', '.join(map(_braced, row))}}}" if isinstance(row, tuple) else str(row)
+    return (
+        f"{{{', '.join(map(_braced, row))}}}"
+        if isinstance(row, tuple)
+        else str(row)
+        if row > -(2**63)
+        else f"{row + 1} - 1"
+    )
 
 
 def _shape(port: Port) -> tuple[int, ...]:
@@ -70,8 +76,9 @@ def _files(plan: Plan, target: str | None, prefix: str) -> Iterator[tuple[str, s
         plan = plan.model_copy(update={"limits": plan.limits.model_copy(update={"arch": target})})
     else:
         target = chosen_set(plan, target)
-    words = reversed(list(zip(("region", "prompt"), plan.entries, strict=False)))  # as regions.csv numbers them
-    names = {step.code: f"{word}{step.region}" for word, entry in words for step in reversed(entry.steps)}
+    words = ["region", *(f"length{part.stretch.most}_" if part.stretch else "prompt" for part in plan.parts)]
+    steps = [(word, step) for word, entry in zip(words, plan.entries, strict=True) for step in entry.steps]
+    names = {step.code: f"{word}{step.region}" for word, step in reversed(steps)}  # as regions.csv numbers them
     yield from _cuda_kernels(plan, names) if on_cuda else _cpu_kernels(plan, names, prefix)
     yield "runtime.h", runtime_source(plan)
     yield PLAN, plan.model_copy(update={"cc": None, "index": 0}).dumps()

@@ -5,6 +5,7 @@ import os
 from tinysweep.core.errors import UserError
 from tinysweep.deploy.language_model import LanguageModel
 from tinysweep.deploy.model import TunedModel
+from tinysweep.deploy.padded_model import PaddedModel
 from tinysweep.deploy.plans import chosen, find_plan
 from tinysweep.devices import host
 
@@ -35,4 +36,4 @@ def load(
     else:
         hardware = host.processor()
     host.warn_of_sibling(path, plan.hardware, hardware, stacklevel=2)
-    return (LanguageModel if plan.prompt else TunedModel)(plan, weights, count)
+    return (LanguageModel if plan.prompt else PaddedModel if plan.stretch else TunedModel)(plan, weights, count)

@@ -1,6 +1,7 @@
 """A plan as a function of arrays."""
 
 from collections.abc import Mapping
+from copy import copy
 from ctypes import addressof, c_char, c_void_p
 from math import prod
 from pathlib import Path
@@ -32,6 +33,12 @@ class Slot:
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
+
+    def resized(self, axis: int, length: int) -> "Slot":
+        slot = copy(self)
+        slot.shape = (*self.shape[:axis], length, *self.shape[axis + 1 :])
+        slot.nbytes = prod(slot.shape) * self.dtype.itemsize
+        return slot
 
     def check(self, shape: tuple[int, ...], dtype: object) -> None:
         if dtype != self.dtype_name:
@@ -68,8 +75,12 @@ class Slot:
 
     def new(self) -> tuple[np.ndarray[Any, Any], int]:
         """An array and its address. It starts a cache line, as the timed buffers did."""
-        start = addressof(c_char.from_buffer(block := np.empty(self.nbytes + LINE_BYTES, np.uint8)))
+        block: Any = np.empty(self.nbytes + LINE_BYTES, np.uint8)
+        start = addressof(c_char.from_buffer(block))
         return np.ndarray(self.shape, self.dtype, block, -start % LINE_BYTES), start + -start % LINE_BYTES
+
+
+Slots = dict[str, Slot]
 
 
 def _is_on_device(value: Any) -> bool:
@@ -84,6 +95,7 @@ class TunedModel:
         self.name, self.gpu = plan.workload, _gpu_for(plan)
         self.inputs = {port.name: Slot(port, "input") for port in plan.inputs}
         self.outputs = {port.name: Slot(port, "output") for port in plan.outputs}
+        self._slots = self.inputs, self.outputs, plan.stretch.most if plan.stretch else 0
         self._native = NativeModel(plan, weights, plan.index if self.gpu else threads, made or {})
         self._taken, self._given = c_void_p * len(plan.inputs), c_void_p * len(plan.outputs)
 
@@ -110,15 +122,20 @@ class TunedModel:
         slot.check(lent.shape, lent.dtype)
         return lent.address
 
+    def _slots_for(self, inputs: Mapping[str, Any]) -> tuple[Slots, Slots, int]:
+        """Those of the inputs and of the outputs, and their length where the model has a range of them."""
+        return self._slots
+
     def run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Writes each output that `out` names into that array. The others are new, and on the GPU if an input is."""
         if inputs.keys() != self.inputs.keys() or (out and not out.keys() <= self.outputs.keys()):
             raise self._wrong_names(inputs, out or {})
         alive: list[object] = []
-        taken = self._taken(*[self._address(slot, inputs[name], alive) for name, slot in self.inputs.items()])
+        takes, gives, length = self._slots_for(inputs)
+        taken = self._taken(*[self._address(slot, inputs[name], alive) for name, slot in takes.items()])
         gpu = self.gpu if self.gpu and any(map(_is_on_device, inputs.values())) else None
         results, addresses = {}, []
-        for name, slot in self.outputs.items():
+        for name, slot in gives.items():
             if out and name in out:
                 results[name] = array = out[name]
                 if not _is_on_device(array) and not (isinstance(array, np.ndarray) and array.flags.carray):
@@ -132,7 +149,8 @@ class TunedModel:
                 addresses.append(address)
         native = self._native
         # Only our own arrays know that they have to wait for the default stream.
-        if error := (native.start if gpu and not out else native.run)(native.handle, taken, self._given(*addresses)):
+        call = native.start if gpu and not out else native.run
+        if error := call(native.handle, length, taken, self._given(*addresses)):
             raise native.failure(error, self.name)
         return results
 

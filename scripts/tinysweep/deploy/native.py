@@ -66,7 +66,7 @@ def _kernels(plan: Plan, tables: Tables, binaries: Mapping[str, bytes], alive: l
 
 
 class NativeModel:
-    """`run` and `start` take the handle and two arrays of pointers. ctypes releases the GIL for them."""
+    """`run` and `start` take the handle, a length and two arrays of pointers. ctypes releases the GIL for them."""
 
     def __init__(self, plan: Plan, weights: Path, setting: int, made: Mapping[str, bytes]) -> None:
         """`setting` is the number of threads, or the GPU's index."""
@@ -75,7 +75,15 @@ class NativeModel:
         kernels = list(_kernels(plan, tables, binaries_of(plan, made), alive))
         arrays = [
             _longs(*rows)
-            for rows in (tables.entries, tables.ports, kernels, tables.launches, tables.arguments, tables.maps)
+            for rows in (
+                tables.entries,
+                tables.ports,
+                kernels,
+                tables.launches,
+                tables.arguments,
+                tables.maps,
+                tables.words,
+            )
         ]
         struct = _longs(ctypes.addressof(identity), *tables.sizes.values(), *map(ctypes.addressof, arrays))
         self.handle = c_void_p()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.plan import PROMPT, STOPS, Plan
+from tinysweep.core.plan import PROMPT, Plan
 from tinysweep.deploy.joining import joined
 
 PLAN, WEIGHTS_FILE = "plan.json", "weights.bin"  # in an export
@@ -27,10 +27,23 @@ def chosen(plan: Plan, relaxed: bool) -> Plan:
     return plan.relaxed if relaxed and plan.relaxed else plan.model_copy(update={"relaxed": None})
 
 
-def with_prompt(plan: Plan, prompt: Plan) -> Plan:
-    """A language model's plan, with that of the workload that reads its prompts."""
-    plain, relaxed = (joined(chosen(plan, each), chosen(prompt, each)) for each in (False, True))
+def with_parts(plan: Plan, parts: Sequence[tuple[Plan, Path]]) -> Plan:
+    """Each comes with its weights file."""
+    if not parts:
+        return plan
+    plain, relaxed = (
+        joined(chosen(plan, is_relaxed), [(chosen(part, is_relaxed), weights) for part, weights in parts])
+        for is_relaxed in (False, True)
+    )
     return plain.model_copy(update={"relaxed": relaxed})
+
+
+def _is_part(paths: Paths, device: str, workload: str) -> bool:
+    """Also one that is left from a run with other `lengths`."""
+    whole, _, ending = workload.rpartition(".")
+    if not ((ending.isdigit() or f".{ending}" == PROMPT) and whole and paths.plan(device, whole).exists()):
+        return False
+    return bool(Plan.load(paths.plan(device, workload)).shared.origin)
 
 
 def find_plan(path: str | os.PathLike[str], workload: str | None, device: str | None) -> tuple[Plan, Path]:
@@ -47,13 +60,12 @@ def find_plan(path: str | os.PathLike[str], workload: str | None, device: str | 
         if paths.run.exists():
             cause = "published, merged and older results hold none. Run the workflow again"
         raise UserError(f"{folder} has no plan: {cause}")
-    prompts = {(on, name + PROMPT) for on, name in found if name + PROMPT != workload}
-    found = [each for each in found if each not in prompts]
+    found = [(on, name) for on, name in found if name == workload or not _is_part(paths, on, name)]
     if device is not None:
         _only("device", device, [on for on, _ in found], folder)
     workload = _only("workload", workload, [name for on, name in found if device in (None, on)], folder)
     device = _only("device", device, [on for on, name in found if name == workload], folder)
     plan = Plan.load(paths.plan(device, workload))
-    if STOPS in plan.shared.spans:
-        plan = with_prompt(plan, Plan.load(paths.plan(device, workload + PROMPT)))
-    return plan, paths.weights(device, workload)
+    names = [workload + ending for ending in plan.shared.parts]
+    parts = [(Plan.load(paths.plan(device, name)), paths.weights(device, name)) for name in names]
+    return with_parts(plan, parts), paths.weights(device, workload)

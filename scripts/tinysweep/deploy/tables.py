@@ -1,17 +1,19 @@
 """A plan as the tables that runtime/plan.h defines. `load` hands them to the runtime, and `export` prints them as C."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
-from tinysweep.core.plan import Plan, Span, aligned_size
+from tinysweep.core.plan import Plan, Port, Span, Stretch, aligned_size
 from tinysweep.core.program import SWIZZLES, Launch, TensorMap
 from tinysweep.kernels.family import specialise
 
 WEIGHTS, BLOCK, FIRST_PORT = range(3)
 MAP_DTYPES = {"float16": 6, "float32": 7, "bfloat16": 9}  # the driver's own numbers
 RUNTIMES = {"c": "on_cpu.h", "cuda": "on_cuda.h"}
+NO_STRETCH = Stretch(least=0, most=0, inputs={}, outputs={})
 Row = tuple["int | Row", ...]
 
 
@@ -31,6 +33,7 @@ class Tables:
     launches: list[Row] = field(default_factory=list)
     arguments: list[Row] = field(default_factory=list)
     maps: list[Row] = field(default_factory=list)
+    words: list[Row] = field(default_factory=list)
 
 
 def runtime_source(plan: Plan) -> str:
@@ -43,6 +46,11 @@ def _map_row(each: TensorMap) -> Row:
 
     kind = MAP_DTYPES[each.dtype], SWIZZLES.index(each.swizzle), len(each.sizes)
     return (*kind, padded(each.sizes, 5), padded(each.strides, 4), padded(each.box, 5))
+
+
+def _rows(port: Port, axes: Mapping[str, int]) -> int:
+    """How many runs of the length an array has; 0 if it has not the length."""
+    return prod((port.shape or ())[: axes[port.name]]) if port.name in axes else 0
 
 
 def tables_of(plan: Plan) -> Tables:
@@ -62,24 +70,23 @@ def tables_of(plan: Plan) -> Tables:
         launches = ((step, each) for step in entry.steps for each in getattr(entry.programs[step.code], kind))
         return [(step.code, each, tuple(step.spans[number] for number in each.numbers)) for step, each in launches]
 
-    tables.ports = [
-        (
-            at(port.span, homes),
-            port.span.size,
-            int(port.direct),
-            int(port.fixed),
-            int(bool(port.ends)),
-            port.ends or (0, 0),
-        )
-        for port in ports
-    ]
     # Steps that prepare the same constants in the same way share the result, so that set-up runs once.
     setups = {(call[1].entry, call[2]): call for entry in plan.entries for call in calls(entry, "setup")}
-    every, first_port, kernels = list(setups.values()), 0, dict[tuple[str, str], int]()
+    every, kernels = list(setups.values()), dict[tuple[str, str], int]()
     for entry in plan.entries:
         first, every = len(every), every + calls(entry, "launches")
-        tables.entries.append((first_port, len(entry.inputs), len(entry.outputs), first, len(every)))
-        first_port += len(entry.inputs) + len(entry.outputs)
+        stretch, counts = entry.stretch or NO_STRETCH, (len(entry.inputs), len(entry.outputs))
+        tables.entries.append((len(tables.ports), *counts, first, len(every), stretch.least, stretch.most))
+        for own, axes in ((entry.inputs, stretch.inputs), (entry.outputs, stretch.outputs)):
+            for port in own:
+                kind = int(port.direct), int(port.fixed), int(bool(port.ends)), port.ends or (0, 0)
+                tables.ports.append((at(port.span, homes), port.span.size, _rows(port, axes), *kind))
+    tables.words = [
+        (at(Span(storage, 8 * place, 8), homes), word)
+        for storage, words in plan.words.items()
+        for place, word in enumerate(words)
+        if word
+    ]
     for code, launch, spans in every:
         if (kernel := kernels.setdefault((code, launch.entry), len(kernels))) == len(tables.kernels):
             tables.kernels.append(Function(code, launch))
@@ -95,6 +102,7 @@ def tables_of(plan: Plan) -> Tables:
         "entry_count": len(tables.entries),
         "port_count": len(ports),
         "kernel_count": len(kernels),
+        "word_count": len(tables.words),
         "setups": len(setups),
         "widest": max(len(spans) for _, _, spans in every),
     }

@@ -27,14 +27,16 @@ def write_weights(path: Path, model_file: ModelFile, outputs: ModelOutputs) -> W
     known = dict(
         zip((view.span for view in model.outputs), zip(outputs.expected, outputs.strays, strict=True), strict=True)
     )
+    digests: dict[int, str] = {}  # by offset
+    changing = model.written | {port.span.storage for port in signature.inputs if port.span.size and not port.fixed}
     with replacing(path) as file:
         file.write(bytes(ALIGNMENT))
 
         def add(array: Array) -> int:
-            start = file.tell()
-            for data in (np.ascontiguousarray(array).view(np.uint8).data, bytes(-array.nbytes % ALIGNMENT)):
-                file.write(data)
-                identity.update(data)
+            start, data = file.tell(), np.ascontiguousarray(array).view(np.uint8).data
+            file.writelines((data, bytes(-array.nbytes % ALIGNMENT)))
+            identity.update(digest := hashlib.sha256(data).digest())
+            digests[start] = digest.hex()[:32]
             return start
 
         offsets = {n: add(model_file.storage(n)) for n in needed if n in taken or model_file.has_data(n)}
@@ -49,7 +51,8 @@ def write_weights(path: Path, model_file: ModelFile, outputs: ModelOutputs) -> W
                 slack = np.abs(np.subtract(stored, expected.values, dtype=np.float32)) + expected.tolerance
             unbounded = int(np.isinf(np.asarray(expected.tolerance)).sum())
             recorded.append(Recorded(add(stored), float(magnitude(slack).max()), strays + unbounded))
-        index = WeightsIndex(size=file.tell(), offsets=offsets, recorded=tuple(recorded))
+        constants = {n: digests[offset] for n, offset in offsets.items() if n not in changing and signature.stretch}
+        index = WeightsIndex(size=file.tell(), offsets=offsets, recorded=tuple(recorded), digests=constants)
         identity.update(index.model_dump_json().encode())
         file.seek(0)
         file.write(FORMAT + identity.hexdigest().encode())

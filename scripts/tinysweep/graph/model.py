@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import model_validator
 
 from tinysweep.core.errors import UserError
-from tinysweep.core.plan import Port, Shared, Span
+from tinysweep.core.plan import Port, Shared, Span, Stretch
 from tinysweep.core.program import Frozen, Program
 from tinysweep.core.records import Record, replacing
 from tinysweep.graph.ast import Ast, Buffer, numpy_dtype
@@ -68,6 +68,7 @@ class Signature(Frozen):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     unfit: str = ""  # why it cannot be called with other inputs
+    stretch: Stretch | None = None
 
 
 class Model(Record):

@@ -97,6 +97,20 @@ def _shapes(declared: Mapping[str, Input], given: Mapping[str, Shape], real: Map
     return shapes
 
 
+def ranged_axes(definition: OnnxDef, declared: Mapping[str, Input]) -> dict[str, int]:
+    """Of the inputs that have the dimension with a range."""
+    if not definition.ranged:
+        return {}
+    symbol, having = definition.ranged[0], {name: each.dimensions or () for name, each in declared.items()}
+    symbols = {d for each in having.values() for d in each if isinstance(d, str)} - {UNNAMED}
+    if symbol not in symbols:
+        choices = nearest(symbol, sorted(symbols)) if symbols else "the model has none"
+        raise UserError(f"a range is for a named dimension, and {symbol!r} is not one: {choices}")
+    for name in (name for name, dimensions in having.items() if dimensions.count(symbol) > 1):
+        raise UserError(f"the input {name!r} has {declared[name].text}, and a range can be along only one axis")
+    return {name: dimensions.index(symbol) for name, dimensions in having.items() if symbol in dimensions}
+
+
 def given_inputs(
     definition: OnnxDef, examples: Mapping[str, Array]
 ) -> tuple[dict[str, Input], dict[str, Array], dict[str, Shape]]:
@@ -104,4 +118,9 @@ def given_inputs(
     declared = _declared_inputs(definition.path)
     real = _real_inputs(definition.inputs, declared) if definition.inputs else {}
     real |= {name: values for name, values in examples.items() if name in declared}
-    return declared, real, _shapes(declared, definition.shapes, real)
+    shapes, axes = dict(definition.shapes), ranged_axes(definition, declared)
+    if definition.ranged:
+        shapes[definition.ranged[0]] = (length := (definition.stretch or definition.stretches[0])[1],)
+        fitting = (name for name in axes.keys() & real.keys() if real[name].ndim > axes[name] and real[name].size)
+        real |= {name: real[name].take(range(length), axes[name], mode="wrap") for name in fitting}
+    return declared, real, _shapes(declared, shapes, real)

@@ -92,6 +92,5 @@ def signature_of(model: Model) -> Signature:
     if model.symbolic:
         unfit = "it has kernels with several variables, which were tuned at one value of each"
     only_read = set(range(len(model.storages))) - model.written
-    return Signature(
-        inputs=tuple(marked(known.inputs, only_read)), outputs=tuple(marked(outputs, model.filled)), unfit=unfit
-    )
+    taken, given = tuple(marked(known.inputs, only_read)), tuple(marked(outputs, model.filled))
+    return Signature(inputs=taken, outputs=given, unfit=unfit, stretch=known.stretch)

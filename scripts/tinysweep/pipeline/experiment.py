@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tinysweep.config.settings import Settings
 from tinysweep.config.strategies import Budget, SourceDef
-from tinysweep.config.workloads import ConvDef, GgufDef, MatmulDef, TorchDef, WorkloadDef
+from tinysweep.config.workloads import ConvDef, GgufDef, MatmulDef, OnnxDef, TorchDef, WorkloadDef
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
-from tinysweep.core.plan import PROMPT, Plan
+from tinysweep.core.plan import Plan
 from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Regions, Rounds, Run, Schedule, Sweep, Timing
 from tinysweep.devices.target import Identity
 from tinysweep.kernels.family import specialise
@@ -46,10 +46,10 @@ def expand_sizes(settings: Settings) -> dict[str, Sized]:
                 workloads[f"{name}_{size}"] = Sized(definition.model_copy(update={"sizes": None, "size": size}), name)
         else:
             workloads[name] = Sized(definition)
-        if isinstance(definition, GgufDef):
-            if name + PROMPT in settings.workloads:
-                raise UserError(f"workload_defs.{name} makes {name}{PROMPT}, which is also in `workloads`")
-            workloads[name + PROMPT] = Sized(definition.model_copy(update={"is_prompt": True}), name)
+        for ending, changes in definition.parts.items():
+            if name + ending in settings.workloads:
+                raise UserError(f"workload_defs.{name} makes {name}{ending}, which is also in `workloads`")
+            workloads[name + ending] = Sized(definition.model_copy(update=changes), name)
     return workloads
 
 
@@ -151,7 +151,9 @@ class Experiment:
         if self.settings.budget is None or strategy == DEFAULT:
             return None
         later = self.in_order(device, workload)[::-1].index(strategy)
-        return Budget(seconds=self.settings.budget, later=later, hints=paths.hints(device))
+        definition = self.workloads[workload].definition
+        sharers = len(definition.stretches) if isinstance(definition, OnnxDef) and definition.ranged else 1
+        return Budget(seconds=self.settings.budget / sharers, later=later, hints=paths.hints(device))
 
     def earlier(self, device: str, workload: str, strategy: str) -> list[str]:
         """The strategies whose sweeps this one reads."""
@@ -189,6 +191,8 @@ class Experiment:
             own = "thneed" if definition.RECORDED else f"workloads/{definition.kind}.py"
             parts += [code_digest("workloads/built.py", "workloads/conv2d.py", own), self.device(device)]
             parts += [code_digest("gguf_models", "config/workloads.py")] * isinstance(definition, GgufDef)
+            if isinstance(definition, OnnxDef) and definition.ranged:
+                parts += [code_digest("workloads/padding.py", "config/workloads.py")]
             if isinstance(definition, TorchDef):
                 parts += [code_digest("torch_models", "workloads/onnx.py"), json.dumps(versions(definition.packages))]
         elif job == "schedule":

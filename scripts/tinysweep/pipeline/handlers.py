@@ -45,13 +45,12 @@ class Handlers:
         places = (self._paths.report, self._paths.tables, self._paths.figures)
         print(summary_text(self._paths.out), "", *(f"See {p}" for p in places if p.exists()), sep="\n", flush=True)
         run, out = self._workflow.run, str(self._paths.out)
-        swept = [(device, workload) for device, workloads in run.sweeps.items() for workload in workloads]
-        is_language = len(swept) == 2 and swept[1][1] == swept[0][1] + PROMPT
-        if (len(swept) == 1 or is_language) and self._paths.weights(*swept[0]).exists():
+        swept = [(device, workload) for device in run.sweeps for workload in self._workflow.wholes(device)]
+        if len(swept) == 1 and self._paths.weights(*swept[0]).exists():
             device, name = swept[0]
             export = shlex.join(["tinysweep", "export", out, "--workload", name, "--device", device, "-o", name])
             print(f"In Python: tinysweep.load({out!r}, {name!r}, device={device!r})", f"As C: {export}", sep="\n")
-            if is_language:
+            if name + PROMPT in self._workflow.with_parts(device, name):
                 print("As text:", shlex.join(["tinysweep", "generate", out, "--workload", name, "--prompt", "Once"]))
 
     def _draw_the_rest(self) -> None:

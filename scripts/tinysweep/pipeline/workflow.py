@@ -15,7 +15,6 @@ from typing import IO, Any
 from tinysweep.config.files import PACKAGE, WORKFLOW, load_settings
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
-from tinysweep.core.plan import PROMPT
 from tinysweep.core.records import Run, Sweep
 from tinysweep.deploy.winners import is_current
 from tinysweep.pipeline import cluster, interruption, locks, memory
@@ -180,21 +179,32 @@ class Workflow:
     def weights(self, wildcards: Wildcards) -> list[Path]:
         return [self.paths.weights(device, name) for device, names in self.run.sweeps.items() for name in names]
 
+    def with_parts(self, device: str, workload: str) -> list[str]:
+        """The workloads that are deployed as one."""
+        return [workload + ending for ending in ("", *self._experiment(device).workloads[workload].definition.parts)]
+
+    def wholes(self, device: str) -> list[str]:
+        """The workloads that are no part of another."""
+        own = self.run.sweeps[device]
+        parts = {part for workload in own for part in self.with_parts(device, workload)[1:]}
+        return [workload for workload in own if workload not in parts]
+
     def plans(self, wildcards: Wildcards) -> list[Path]:
-        """A workload's, and a language model's for its prompts."""
-        own = self.run.sweeps[device := wildcards["device"]]
-        names = (name for name in (wildcards["workload"], wildcards["workload"] + PROMPT) if name in own)
-        return [self.paths.plan(device, name) for name in names]
+        device = wildcards["device"]
+        return [self.paths.plan(device, name) for name in self.with_parts(device, wildcards["workload"])]
+
+    def plan_weights(self, wildcards: Wildcards) -> list[Path]:
+        device = wildcards["device"]
+        return [self.paths.weights(device, name) for name in self.with_parts(device, wildcards["workload"])]
 
     def programs(self, wildcards: Wildcards) -> list[Path]:
         """Of every workload on a device that has a runtime."""
         defined = self.settings.device_defs
         return [
             self.paths.program(device, workload)
-            for device, workloads in self.run.sweeps.items()
+            for device in self.run.sweeps
             if defined[device].target.upper() in RUNNABLE and not defined[device].compile_only
-            for workload in workloads
-            if workload in self.settings.workloads or not workload.endswith(PROMPT)
+            for workload in self.wholes(device)
         ]
 
     def records(self, wildcards: Wildcards) -> list[Path]:

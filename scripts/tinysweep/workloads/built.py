@@ -8,6 +8,7 @@ import numpy as np
 from tinygrad import Tensor
 
 from tinysweep.config.workloads import AttentionDef, GgufDef, TorchDef
+from tinysweep.core.plan import Stretch
 from tinysweep.graph.ast import ML_TYPES, numpy_dtype
 from tinysweep.graph.bounded import Array
 
@@ -25,6 +26,8 @@ class Built:
     gguf: GgufDef | None = None  # for the peer
     shared: Mapping[str, Tensor] = field(default_factory=dict)  # what the other steps of this `origin` work on too
     origin: str = ""
+    parts: tuple[str, ...] = ()  # what the names of those steps' workloads add to this one's
+    stretch: Stretch | None = None
     splits_sums: bool = True  # as tinygrad does by default, though a long table's look-up then reads all of it
 
 

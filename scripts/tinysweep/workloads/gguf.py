@@ -103,7 +103,14 @@ def build(definition: GgufDef) -> Built:
     decoder, tokens, reference = Decoder(file, caches), Tensor(ids).realize(), Reference(file, caches)
     start = Variable("position", 0, context - count).bind(position)
     origin = f"{file.identity} {context}"
-    built = partial(Built, inputs={"tokens": tokens}, gguf=definition, origin=origin, splits_sums=False)
+    built = partial(
+        Built,
+        inputs={"tokens": tokens},
+        gguf=definition,
+        origin=origin,
+        parts=tuple(definition.parts),
+        splits_sums=False,
+    )
     if not definition.is_prompt:
         logits, kept = decoder.logits(tokens, start).flatten(), decoder.tensors | _text(file)
         return built([logits], lambda: [reference.logits(ids, position)], names=["logits"], shared=kept)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from tinysweep.config.model_files import read_onnx
 from tinysweep.config.workloads import OnnxDef
 from tinysweep.core.errors import UserError
 from tinysweep.graph.bounded import Array
-from tinysweep.graph.onnx_inputs import Shape, described, given_inputs
+from tinysweep.graph.onnx_inputs import Shape, described, given_inputs, ranged_axes
 from tinysweep.peers.onnx_file import reference_outputs
 from tinysweep.peers.tail import Unsuited
 from tinysweep.workloads.built import Built
+from tinysweep.workloads.padding import origin_of, proved_stretch
 
 # For each operator: which inputs are indices, and their limit from its inputs, its attributes and the index's place.
 INDEXING: dict[str, tuple[Shape, Callable[[list[Any], dict[str, Any], int], int]]] = {
@@ -96,4 +98,11 @@ def build(definition: OnnxDef, examples: Mapping[str, Array] | None = None) -> B
             return []
 
     source = None if runner.is_random else path
-    return Built(list(outputs.values()), reference, tensors, source, inputs, None, list(outputs), uses.among(tensors))
+    built = Built(list(outputs.values()), reference, tensors, source, inputs, None, list(outputs), uses.among(tensors))
+    if not definition.ranged:
+        return built
+    axes = ranged_axes(definition, declared)
+    for name in axes.keys() & built.fixed:
+        raise UserError(f"the values of the input {name!r} decide the model's shapes, so it can have only one length")
+    stretch = proved_stretch(definition, inputs, axes, list(outputs))
+    return replace(built, stretch=stretch, origin=origin_of(definition), parts=tuple(definition.parts))

@@ -55,6 +55,7 @@ static int set_up(struct model *model, const char *weights, int threads) {
   model->pool = start_threads(threads, plan->threads);
   if (!model->buffers || !model->pool) return NO_MEMORY;
   sem_init(&model->turn, 0, 1);
+  for (long n = 0; n < plan->word_count; n++) memcpy(address(model, plan->words[n].at), &plan->words[n].value, sizeof(long));
   for (long n = 0; n < plan->setups; n++) {
     run_launch(model, &plan->launches[n]);
     madvise(model->memories[WEIGHTS], plan->weights_size, MADV_DONTNEED);  // what is packed need not stay in memory twice
@@ -72,10 +73,10 @@ API int runtime_create(const struct plan *plan, const char *weights, int threads
 }
 
 // Chooses between the caller's array and the port's home, and gives the home where that has to be copied.
-static char *attach(struct model *model, long number, const void *array, int is_apart) {
+static char *attach(struct model *model, long number, const void *array, int would_do) {
   const struct port *port = &model->plan->ports[number];
   char *const home = address(model, port->home);
-  const int is_direct = port->is_direct && is_apart && (size_t)array % DIRECT_ALIGNMENT == 0;
+  const int is_direct = port->is_direct && would_do && (size_t)array % DIRECT_ALIGNMENT == 0;
   model->memories[FIRST_PORT + number] = is_direct ? (char *)array : home;
   return is_direct || !port->size ? 0 : home;
 }
@@ -87,40 +88,50 @@ static int overlaps_no_input(const struct port *ports, long count, const void *c
   return 1;
 }
 
-static int run_alone(struct model *model, const struct entry *entry, const void *const *inputs, void *const *outputs) {
+static int run_alone(struct model *model, const struct entry *entry, int length, const void *const *inputs, void *const *outputs) {
   const struct plan *plan = model->plan;
   const long first_result = entry->first_port + entry->inputs;
   const struct port *const ports = plan->ports + entry->first_port, *const results = plan->ports + first_result;
   for (long n = 0; n < entry->inputs; n++) {
-    char *const home = attach(model, entry->first_port + n, inputs[n], 1);
+    const struct runs runs = runs_of(entry, &ports[n], length);
+    char *const home = attach(model, entry->first_port + n, inputs[n], runs.size == runs.pitch);
     const int error = check_values(&ports[n], inputs[n], home);
     if (error) return error;
-    if (home && !ports[n].is_fixed) memcpy(home, inputs[n], ports[n].size);
+    for (long run = 0; run < runs.count && home && !ports[n].is_fixed; run++) {
+      memcpy(home + run * runs.pitch, (const char *)inputs[n] + run * runs.size, runs.size);
+      memset(home + run * runs.pitch + runs.size, 0, runs.pitch - runs.size);
+    }
   }
-  for (long n = 0; n < entry->outputs; n++)
-    attach(model, first_result + n, outputs[n], overlaps_no_input(ports, entry->inputs, inputs, outputs[n], results[n].size));
+  for (long n = 0; n < entry->outputs; n++) {
+    const struct runs runs = runs_of(entry, &results[n], length);
+    const int is_apart = overlaps_no_input(ports, entry->inputs, inputs, outputs[n], results[n].size);
+    attach(model, first_result + n, outputs[n], is_apart && runs.size == runs.pitch);
+  }
   for (long n = entry->first_launch; n < entry->end_launch; n++) run_launch(model, &plan->launches[n]);
   for (long n = 0; n < entry->outputs; n++) {
     const char *const result = model->memories[FIRST_PORT + first_result + n];
-    if (result != outputs[n] && results[n].size) memcpy(outputs[n], result, results[n].size);
+    const struct runs runs = runs_of(entry, &results[n], length);
+    for (long run = 0; run < runs.count && result != outputs[n]; run++)
+      memcpy((char *)outputs[n] + run * runs.size, result + run * runs.pitch, runs.size);
   }
   return OK;
 }
 
-static int run_in_turn(struct model *model, int number, const void *const *inputs, void *const *outputs) {
+static int run_in_turn(struct model *model, int number, int length, const void *const *inputs, void *const *outputs) {
+  if (number < 0) return OUT_OF_RANGE;
   const struct entry *const entry = &model->plan->entries[number];
   int error = check_arrays(model->plan, entry, inputs, outputs);
   if (error) return error;
   wait_for(&model->turn);
-  error = run_alone(model, entry, inputs, outputs);
+  error = run_alone(model, entry, length, inputs, outputs);
   sem_post(&model->turn);
   return error;
 }
 
-API int runtime_run(struct model *model, const void *const *inputs, void *const *outputs) {
-  return run_in_turn(model, MAIN, inputs, outputs);
+API int runtime_run(struct model *model, int length, const void *const *inputs, void *const *outputs) {
+  return run_in_turn(model, entry_for(model->plan, length), length, inputs, outputs);
 }
 
 __attribute__((unused)) API int runtime_prompt(struct model *model, const void *const *inputs) {
-  return run_in_turn(model, PROMPT, inputs, 0);
+  return run_in_turn(model, PROMPT, 0, inputs, 0);
 }

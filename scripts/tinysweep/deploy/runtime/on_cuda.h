@@ -23,7 +23,7 @@ struct model {
   const struct plan *plan;
   struct driver driver;
   int device, generation;
-  handle context, stream, graphs[MOST_ENTRIES], inputs_read;
+  handle context, stream, *graphs, inputs_read;
   char *weights, *copy;  // the file, and room for an input that is checked
   device_address memories[FIRST_PORT];
   sem_t turn;
@@ -101,6 +101,8 @@ static int set_up(struct model *model) {
   TRY(cuMemAlloc_v2, &model->memories[BLOCK], plan->block_size);
   TRY(cuMemcpyAsync, model->memories[WEIGHTS], (device_address)model->weights, plan->weights_size, model->stream);
   TRY(cuMemsetD8Async, model->memories[BLOCK], 0, plan->block_size, model->stream);
+  for (long n = 0; n < plan->word_count; n++)
+    TRY(cuMemcpyAsync, address(model, plan->words[n].at), (device_address)&plan->words[n].value, sizeof(long), model->stream);
   for (long n = 0; n < plan->setups; n++) {
     const int error = enqueue(model, &plan->launches[n], 0);
     if (error) return error;
@@ -127,7 +129,7 @@ API void runtime_destroy(struct model *model) {
   if (!model) return;
   if (model->context && !CALL(cuCtxPushCurrent_v2, model->context)) {
     CALL(cuStreamSynchronize, 0);
-    for (int n = 0; n < MOST_ENTRIES; n++)
+    for (int n = 0; n < model->plan->entry_count; n++)
       if (model->graphs[n]) CALL(cuGraphExecDestroy, model->graphs[n]);
     if (model->inputs_read) CALL(cuEventDestroy_v2, model->inputs_read);
     if (model->stream) CALL(cuStreamDestroy_v2, model->stream);
@@ -140,6 +142,7 @@ API void runtime_destroy(struct model *model) {
   }
   if (model->weights) munmap(model->weights, model->plan->weights_size);
   free(model->copy);
+  free(model->graphs);
   free(model);
 }
 
@@ -151,19 +154,24 @@ API int runtime_create(const struct plan *plan, const char *weights, int index, 
   long largest = sizeof(int);
   for (long n = 0; n < plan->port_count; n++)
     if (plan->ports[n].is_fixed && plan->ports[n].size > largest) largest = plan->ports[n].size;
-  int error = (model->copy = calloc(1, largest)) ? map_weights(plan, weights, &model->weights) : NO_MEMORY;
+  model->copy = calloc(1, largest), model->graphs = calloc(plan->entry_count, sizeof(handle));
+  int error = model->copy && model->graphs ? map_weights(plan, weights, &model->weights) : NO_MEMORY;
   if (!error) error = open_card(model, index);
   if (error) runtime_destroy(model), *made = 0;
   return error;
 }
 
-static int run_alone(struct model *model, int number, const void *const *inputs, void *const *outputs, int to_the_end) {
+static int run_alone(struct model *model, int number, int length, const void *const *inputs, void *const *outputs,
+                     int to_the_end) {
   const struct entry *const entry = &model->plan->entries[number];
   const struct port *const ports = model->plan->ports + entry->first_port;
   for (long n = 0; n < entry->inputs; n++) {
     const struct port *port = &ports[n];
     if (!port->size) continue;
-    if (!port->is_fixed) TRY(cuMemcpyAsync, address(model, port->home), (device_address)inputs[n], port->size, 0);
+    const struct runs runs = runs_of(entry, port, length);
+    if (runs.size < runs.pitch) TRY(cuMemsetD8Async, address(model, port->home), 0, port->size, 0);
+    for (long run = 0; run < runs.count && !port->is_fixed; run++)
+      TRY(cuMemcpyAsync, address(model, port->home) + run * runs.pitch, (device_address)inputs[n] + run * runs.size, runs.size, 0);
     if (!port->is_fixed && !port->is_variable) continue;
     TRY(cuMemcpyAsync, (device_address)model->copy, (device_address)inputs[n], port->size, 0);
     TRY(cuStreamSynchronize, 0);
@@ -174,33 +182,37 @@ static int run_alone(struct model *model, int number, const void *const *inputs,
   TRY(cuGraphLaunch, model->graphs[number], 0);
   for (long n = 0; n < entry->outputs; n++) {
     const struct port *port = &ports[entry->inputs + n];
-    if (port->size) TRY(cuMemcpyAsync, (device_address)outputs[n], address(model, port->home), port->size, 0);
+    const struct runs runs = runs_of(entry, port, length);
+    for (long run = 0; run < runs.count; run++)
+      TRY(cuMemcpyAsync, (device_address)outputs[n] + run * runs.size, address(model, port->home) + run * runs.pitch, runs.size, 0);
   }
   if (to_the_end) TRY(cuStreamSynchronize, 0);
   else TRY(cuEventSynchronize, model->inputs_read);
   return OK;
 }
 
-static int run_in_turn(struct model *model, int number, const void *const *inputs, void *const *outputs, int to_the_end) {
+static int run_in_turn(struct model *model, int number, int length, const void *const *inputs, void *const *outputs,
+                       int to_the_end) {
+  if (number < 0) return OUT_OF_RANGE;
   int error = check_arrays(model->plan, &model->plan->entries[number], inputs, outputs);
   if (error) return error;
   TRY(cuCtxPushCurrent_v2, model->context);
   wait_for(&model->turn);
-  error = run_alone(model, number, inputs, outputs, to_the_end);
+  error = run_alone(model, number, length, inputs, outputs, to_the_end);
   sem_post(&model->turn);
   CALL(cuCtxPopCurrent_v2, &(handle){0});
   return error;
 }
 
-API int runtime_run(struct model *model, const void *const *inputs, void *const *outputs) {
-  return run_in_turn(model, MAIN, inputs, outputs, 1);
+API int runtime_run(struct model *model, int length, const void *const *inputs, void *const *outputs) {
+  return run_in_turn(model, entry_for(model->plan, length), length, inputs, outputs, 1);
 }
 
 __attribute__((unused)) API int runtime_prompt(struct model *model, const void *const *inputs) {
-  return run_in_turn(model, PROMPT, inputs, 0, 1);
+  return run_in_turn(model, PROMPT, 0, inputs, 0, 1);
 }
 
 // Returns once the inputs have been read. Later work on the default stream finds the outputs.
-API int runtime_start(struct model *model, const void *const *inputs, void *const *outputs) {
-  return run_in_turn(model, MAIN, inputs, outputs, 0);
+API int runtime_start(struct model *model, int length, const void *const *inputs, void *const *outputs) {
+  return run_in_turn(model, entry_for(model->plan, length), length, inputs, outputs, 0);
 }

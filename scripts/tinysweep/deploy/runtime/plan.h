@@ -19,15 +19,17 @@ struct place {
 // An input or an output. Its array is copied to or from its home, unless launches can use it where it is.
 struct port {
   struct place home;
-  long size, is_direct, is_fixed, is_variable, ends[2];
+  long size, rows;  // where it has the length: how many runs of that it holds
+  long is_direct, is_fixed, is_variable, ends[2];
 };
 
-// What one call runs. Its ports are its inputs, then its outputs. A language model has a second, for prompts.
+// What one call runs. Its ports are its inputs, then its outputs. A language model has a second, for prompts,
+// and a model with a range of lengths has one for each stretch of it.
 struct entry {
-  long first_port, inputs, outputs, first_launch, end_launch;
+  long first_port, inputs, outputs, first_launch, end_launch, least, most;
 };
 
-enum { MAIN, PROMPT, MOST_ENTRIES };
+enum { PROMPT = 1 };
 
 struct kernel {
   const void *code;  // a function on the CPU, and a cubin on CUDA
@@ -48,16 +50,23 @@ struct tensor_map {
   long dtype, swizzle, rank, sizes[5], strides[4], box[5];
 };
 
+// A part of a small constant that the weights file lacks.
+struct word {
+  struct place at;
+  long value;
+};
+
 struct plan {
   const char *identity;  // of the weights
   long weights_size, block_size, threads;
-  long entry_count, port_count, kernel_count, setups, widest;  // the most arguments that a launch has
+  long entry_count, port_count, kernel_count, word_count, setups, widest;  // the most arguments that a launch has
   const struct entry *entries;
   const struct port *ports;
   const struct kernel *kernels;
   const struct launch *launches;  // the set-ups come first
   const struct argument *arguments;
   const struct tensor_map *maps;
+  const struct word *words;
 };
 
 static const char weights_format[] = "tinysweep.weights 1\n";
@@ -74,7 +83,7 @@ API const char *runtime_error_text(int error) {
     case WRONG_PROCESSOR: return "this processor lacks the instructions that the model was built for";
     case NO_ARRAY: return "an input or an output is NULL";
     case FIXED_INPUT: return "an input's values were built into the model, and this call gave it others";
-    case OUT_OF_RANGE: return "a variable is outside the range that the model was tuned for";
+    case OUT_OF_RANGE: return "a variable or a length is outside the range that the model was tuned for";
     case NO_DRIVER: return "there is no NVIDIA driver, or it is older than CUDA 12";
   }
   return error > DRIVER_FAILED ? "the NVIDIA driver failed: its own code is this one less 1000" : "unknown error";
@@ -93,6 +102,24 @@ static int map_weights(const struct plan *plan, const char *path, char **weights
   if (memcmp(bytes, weights_format, FORMAT_SIZE)) return NOT_WEIGHTS;
   if (memcmp(bytes + FORMAT_SIZE, plan->identity, IDENTITY_SIZE)) return OTHER_WEIGHTS;
   return size < plan->weights_size ? SHORT_WEIGHTS : OK;
+}
+
+// The length is 0 for a model that has no range of them. Gives -1 where no entry serves it.
+static int entry_for(const struct plan *plan, int length) {
+  for (int n = 0; n < plan->entry_count; n++)
+    if (plan->entries[n].least <= length && length <= plan->entries[n].most) return n;
+  return -1;
+}
+
+// The caller's array is `count` runs of `size` bytes, and at its home they are `pitch` apart.
+struct runs {
+  long count, size, pitch;
+};
+
+static struct runs runs_of(const struct entry *entry, const struct port *port, int length) {
+  if (!port->rows || length == entry->most) return (struct runs){port->size > 0, port->size, port->size};
+  const long pitch = port->size / port->rows;
+  return (struct runs){port->rows, pitch / entry->most * length, pitch};
 }
 
 static int check_arrays(const struct plan *plan, const struct entry *entry, const void *const *inputs, void *const *outputs) {

@@ -99,11 +99,16 @@ def build(problem: Chain, limits: Limits, params: Params, buffers: int) -> Progr
         defines["WEIGHT_ARGUMENTS(X)"] = " ".join(f"X({number})" for number in weights)
     defines["WORKSPACE_FLOATS"] = floats
     pack, packing = defines["PACK"], (threaded("pack", limits, *weights, count + 1),)
+    sources = [
+        (weights.index(k.weight.buffer), k.weight.dtype, k.weight.offset, k.weight.strides, k.channels, k.depth)
+        for k in links.pointwise
+    ]
     return Program(
         source=specialise(Path(__file__).with_name("chain.c"), defines),
         setup=packing * (pack == ONCE),
         launches=(*packing * (pack == EACH_RUN), threaded("chain", limits, *range(count + 2))),
         scratch=(*links.scratch, FLOAT_BYTES * floats * limits.units, FLOAT_BYTES * (weights_at[-1] if pack else 1)),
+        layout=f"{sources} at {weights_at}, in tiles of {params['MR']}" if pack == ONCE else "",
     )
 
 

@@ -100,7 +100,7 @@ class Product:
     ) -> Program:
         """The file is matmul.c, or includes it."""
         factors, scratch = [self.a.operand.buffer, self.b.operand.buffer], [self.workspace_bytes(limits, params)]
-        setup, kc, nr = [], params["KC"], params["NV"] * lanes(limits)
+        setup, layout, kc, nr = [], "", params["KC"], params["NV"] * lanes(limits)
         panels = (
             round_up(self.a.size, params["MR"]) * (round_up(kc, LINE_FLOATS) + LINE_FLOATS),
             ceil_div(self.b.size, nr) * (kc * nr + LINE_FLOATS),
@@ -108,12 +108,17 @@ class Product:
         for side in (side for side, name in enumerate(("PACK_A", "PACK_B")) if params[name] == PACKED_ONCE):
             setup.append(threaded("pack_once", limits, workspace + 1, factors[side]))
             scratch.append(ceil_div(self.depth, kc) * panels[side] * FLOAT_BYTES)
+            factor = (self.a, self.b)[side]
+            layout = (
+                f"{file} {factor.defines('AB'[side])}, {factor.size}×{self.depth} in {(params['MR'], nr)[side]}×{kc}"
+            )
             factors[side] = workspace + 1
         return Program(
             source=source(file, self.tail, limits, {**self.defines(limits, params), **more}),
             setup=tuple(setup),
             launches=(threaded("multiply", limits, *output_buffers(self.tail), *factors, workspace),),
             scratch=tuple(scratch),
+            layout=layout,
         )
 
 

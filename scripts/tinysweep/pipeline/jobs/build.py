@@ -38,7 +38,7 @@ def _save(built: "Built", path: Path) -> None:
     from tinysweep.bridge.tracing import schedule
 
     trace, outputs = schedule(built.outputs, built.splits_sums)
-    shared = Shared(origin=built.origin, spans=trace.spans(built.shared))
+    shared = Shared(origin=built.origin, spans=trace.spans(built.shared), parts=built.parts)
     model = trace.model(list(outputs.values()), built.inputs).model_copy(update={"shared": shared})
     if not model.calls:
         raise UserError(
@@ -46,7 +46,7 @@ def _save(built: "Built", path: Path) -> None:
         )
     every = [outputs.get(place, tensor) for place, tensor in enumerate(built.outputs)]
     names = built.names or output_names([""] * len(every))
-    model = trace.signed(model, built.inputs, dict(zip(names, every, strict=True)), built.fixed)
+    model = trace.signed(model, built.inputs, dict(zip(names, every, strict=True)), built.fixed, built.stretch)
     references = built.reference() if built.reference else []
     if references and len(references) != len(built.outputs):
         raise UserError(f"it has {len(built.outputs)} outputs, and its reference has {len(references)}")

@@ -42,13 +42,13 @@ def winners(run: Path, winners: Path) -> None:
         log.warning("tinysweep: %s", note)
 
 
-def export(plans: list[Plan], weights: Path, folder: Path) -> None:
-    """A language model has a second plan, for its prompts."""
+def export(plans: list[Plan], weights: list[Path], folder: Path) -> None:
+    """After a workload's own plan come its parts'."""
     from tinysweep.deploy.export import export
-    from tinysweep.deploy.plans import chosen, with_prompt
+    from tinysweep.deploy.plans import chosen, with_parts
 
-    plan = with_prompt(*plans) if plans[1:] else plans[0]
-    export(chosen(plan, relaxed=False), weights, folder)
+    plan = with_parts(plans[0], list(zip(plans, weights, strict=True))[1:])
+    export(chosen(plan, relaxed=False), weights[0], folder)
 
 
 def paper(published: Path, style: FigureSettings, paper: Path) -> None:
