@@ -83,8 +83,13 @@ def check(build, device, folder, kind, changes=(), bound=0.2, **limits):
             assert data != REAL or accuracy.bound < bound
 
 
-def compiled_for(build, arch):
+def compiled(problem, buffers, arch):
     """The first candidate of each CUDA family."""
-    (problem, wiring, _), builder = region(build), target_of(DeviceDef(target="CUDA", compile_only=True, arch=arch))
+    builder = target_of(DeviceDef(target="CUDA", compile_only=True, arch=arch))
     firsts = dict(reversed(offers(problem, limits := builder.identify().limits)[0]))
-    return [builder.compile(f.build(problem, limits, p, len(wiring.buffers)), limits) for f, p in firsts.items()]
+    return [builder.compile(f.build(problem, limits, p, buffers), limits) for f, p in firsts.items()]
+
+
+def compiled_for(build, arch):
+    problem, wiring, _ = region(build)
+    return compiled(problem, len(wiring.buffers), arch)

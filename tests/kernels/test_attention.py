@@ -134,7 +134,9 @@ def test_attention_is_right_on_the_cpu(name, dtype, tmp_path):
 @pytest.mark.parametrize(("name", "dtype"), [key for key in BUILDS if key[1] != "bfloat16" or key in NARROW])
 def test_attention_is_right_on_a_gpu(name, dtype, device, tmp_path):
     bound = 1e-3 if dtype == "float32" else 1
-    check(BUILDS[name, dtype], device, tmp_path, lambda params: params.get("WARPGROUPS"), bound=bound)
+    check(
+        BUILDS[name, dtype], device, tmp_path, lambda params: (params.get("WARPGROUPS"), "TEAM" in params), bound=bound
+    )
 
 
 @needs_nvrtc

@@ -3,8 +3,9 @@
 import pytest
 from tinygrad import Tensor, Variable
 
-from harness import CPU
-from kernels.fusing import CPUS, check, normal, region
+from harness import CPU, CUDA
+from kernels.fusing import CPUS, check, compiled_for, normal, region
+from kernels.test_cuda import needs_nvrtc
 from tinysweep.measure.verify.cases import load_case
 
 CONTEXT = 90
@@ -36,3 +37,14 @@ def test_it_is_right_at_every_checked_length(name, limits, tmp_path):
     growth = region(BUILDS[name])[0].growth
     check(BUILDS[name], CPU, tmp_path, lambda params: tuple(params), bound=1e-3, **limits)
     assert {f"variable={growth.least}", f"variable={growth.most}"} <= set(load_case(tmp_path).data_sets)
+
+
+@pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.parametrize("name", BUILDS)
+def test_it_is_right_on_a_gpu(name, device, tmp_path):
+    check(BUILDS[name], device, tmp_path, lambda params: params["UNROLL"], [{"THREADS": 32, "UNROLL": 1}], 1e-3)
+
+
+@needs_nvrtc
+def test_it_compiles_for_cuda():
+    assert [b"attention_decode" in cubin for cubin in compiled_for(BUILDS["a chunk"], "sm_90")] == [True]

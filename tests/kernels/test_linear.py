@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from tinygrad.llm.gguf import ggml_data_to_tensor
 
-from harness import use_tinygrad_here
-from kernels.fusing import CPUS, given, normal, target
+from harness import CUDA, use_tinygrad_here
+from kernels.fusing import CPUS, compiled, given, normal, target
+from kernels.test_cuda import needs_nvrtc
 from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.tracing import schedule
 from tinysweep.core.linear import FORMATS, QUANTISED
@@ -45,14 +46,16 @@ def scheduled(build):
     return model.asts[0], real
 
 
-def check(build, folder, spoil=lambda source: source, **limits):
-    """The first candidate of each arithmetic. Gives the problem and the programs."""
-    (ast, real), (builder, launcher) = scheduled(build), target("cpu")
+def check(build, folder, spoil=lambda source: source, device="cpu", **limits):
+    """The first candidate of each arithmetic, or of each `K_LANES`. Gives the problem and the programs."""
+    (ast, real), (builder, launcher) = scheduled(build), target(device)
     maths, limits = Wiring.of(maths_of(ast)), launcher.limits.model_copy(update=limits)
     problem = match_kernel(maths.outline, range(1, len(real))).fused
     save_case(folder, ast, maths, real, maths.evaluate(real), rounded=problem.rounded)
     held, programs = KernelBuffers(launcher, folder), []
-    for family, params in {p["INT8"]: (f, p) for f, p in reversed(offers(problem, limits)[0])}.values():
+    for family, params in {
+        p.get("INT8", p.get("K_LANES")): (f, p) for f, p in reversed(offers(problem, limits)[0])
+    }.values():
         program = family.build(problem, limits, params, len(real))
         programs.append(program := program.model_copy(update={"source": spoil(program.source)}))
         loaded = load(launcher, program, builder.compile(program, limits))
@@ -78,6 +81,23 @@ def test_every_format_is_right_and_packed_alike_for_any_rows(name, rows, tmp_pat
     assert (problem.format, problem.m, problem.n) == (name, rows, 43)
     assert {each.arithmetic for each in programs} == {"plain", *["int8_activations"] * (name in QUANTISED)}
     assert len({each.layout for each in programs}) == 1
+
+
+@pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.parametrize(("rows", "depth"), [(1, 8704), (7, 512), (19, 256)])
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_is_right_on_a_gpu(name, rows, depth, device, tmp_path):
+    rows = rows if name in QUANTISED else min(rows, 8)
+    _, programs = check(lambda: (normal(rows, depth) @ weights(name, 43, depth).T).silu(), tmp_path, device=device)
+    assert len(programs) > 1
+
+
+@needs_nvrtc
+@pytest.mark.parametrize(("name", "arch"), [("BF16", "sm_90"), ("Q8_0", "sm_75"), ("Q5_K", "sm_90"), ("Q6_K", "sm_80")])
+def test_it_compiles_for_cuda(name, arch):
+    ast, real = scheduled(lambda: (normal(1, 512) * normal(512)) @ weights(name, 43, 512).T)
+    problem = match_kernel(maths_of(ast), range(1, len(real))).fused
+    assert [b"linear" in cubin for cubin in compiled(problem, len(real), arch)] == [True]
 
 
 @pytest.mark.parametrize(("name", "fill"), [("Q4_0", 255), ("Q5_0", 255), ("Q6_K", 255), ("Q8_0", 128), ("Q8_0", 127)])

@@ -47,6 +47,10 @@ class Linear(Fused):
     rounded: int | None = None  # the buffer that `int8_activations` would round: that of x
 
     @property
+    def out_shape(self) -> tuple[int, ...]:
+        return self.m, self.n
+
+    @property
     def factors(self) -> dict[str, Operand]:
         return {"x": self.x}
 

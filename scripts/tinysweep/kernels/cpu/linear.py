@@ -5,7 +5,8 @@ from itertools import zip_longest
 from tinysweep.core.linear import FORMATS, Blocks, Linear
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, cache_floats, lanes, registers, source, threaded
-from tinysweep.kernels.family import Defines, Family, Params, distinct, operand_defines, output_buffers
+from tinysweep.kernels.family import Defines, Family, Params, distinct, output_buffers
+from tinysweep.kernels.linear import linear_defines
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 TILES = {16: ((4, 3), (6, 2)), 32: ((6, 4), (8, 3), (8, 2))}  # by the number of registers
@@ -39,15 +40,7 @@ def build(problem: Linear, limits: Limits, params: Params, buffers: int) -> Prog
     workspace = round_up(
         (params["KC"] + problem.m + mr) * nv * width * FLOAT_BYTES + tiles * (problem.m == 1), 8 * LINE_FLOATS
     )
-    defines: Defines = {
-        **params,
-        "M": problem.m,
-        "N": problem.n,
-        "K": problem.k,
-        **operand_defines("X", problem.x, "MK"),
-    }
-    defines |= {"FORMAT": problem.format, "BLOCK": blocks.size, "BLOCK_BYTES": blocks.bytes, "BITS": blocks.bits}
-    defines |= {"GROUP": blocks.group, "ZERO": blocks.zero, "HAS_MINIMUM": int(blocks.has_minimum)}
+    defines: Defines = {**params, **linear_defines(problem)}
     defines |= {"PACKED_BYTES": packed, "STAGED_BYTES": staged, "WORKSPACE_BYTES": workspace}
     panels, workspaces, x = buffers, buffers + 1, problem.x.buffer if problem.m == 1 else buffers + 2
     staging = [threaded("stage", limits, x, problem.x.buffer)] * (problem.m > 1)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tinysweep.core.dtypes import DTYPES, Dtype
 from tinysweep.core.fused import Attention
+from tinysweep.core.linear import Linear
 from tinysweep.core.problem import Conv, Expression, Matmul, Operand
 from tinysweep.core.program import Launch, Limits, TensorMap
 from tinysweep.kernels.cuda.card import generation
@@ -95,7 +96,7 @@ def launch(
     return Launch(entry=entry, args=args, shared_bytes=shared_bytes, overlaps=overlaps, **sizes)
 
 
-def output_defines(problem: Matmul | Conv | Attention, along: Sequence[int]) -> Defines:
+def output_defines(problem: Matmul | Conv | Attention | Linear, along: Sequence[int]) -> Defines:
     """For output.cuh, in a kernel whose innermost index counts through the output axes `along`."""
     return {
         **operand_defines("OUT", problem.out.model_copy(update={"strides": ()}), ""),

@@ -66,9 +66,9 @@ struct Softmax {
   f32 largest = -OP_INFINITY, base = 0.0f, total = 0.0f;
 
   // Takes this thread's largest new score. Gives the factor for all that was summed before.
-  template <int TEAM> INLINE f32 meet(f32 score) {
+  template <int LANES> INLINE f32 meet(f32 score) {
 #pragma unroll
-    for (int away = 1; away < TEAM; away *= 2) score = fmaxf(score, __shfl_xor_sync(~0u, score, away));
+    for (int away = 1; away < LANES; away *= 2) score = fmaxf(score, __shfl_xor_sync(~0u, score, away));
     const f32 before = largest;
     largest = fmaxf(largest, score);
     base = largest == -OP_INFINITY ? 0.0f : largest;  // so that a masked score weighs 0
@@ -84,8 +84,8 @@ struct Softmax {
     return weight;
   }
 
-  template <int TEAM> INLINE void finish() {
+  template <int LANES> INLINE void finish() {
 #pragma unroll
-    for (int away = 1; away < TEAM; away *= 2) total += __shfl_xor_sync(~0u, total, away);
+    for (int away = 1; away < LANES; away *= 2) total += __shfl_xor_sync(~0u, total, away);
   }
 };

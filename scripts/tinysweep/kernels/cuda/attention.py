@@ -1,4 +1,4 @@
-"""The families of attention_mma.cu, on the tensor cores, and of attention_fma.cu, which takes everything else."""
+"""The families of attention_decode.cu, for few queries; attention_mma.cu, on the tensor cores; and attention_fma.cu."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -21,6 +21,7 @@ LARGEST_HEAD = 256
 CACHED_BYTES = 16 << 20  # of keys and values, which L2 can hold beside the rest
 SPARE_REGISTERS = 28  # beside the scores, the weights and the sums
 CANDIDATES = 8
+FEW_QUERIES = 8
 
 
 def _factors(problem: Attention) -> dict[str, tuple[Operand, tuple[int, ...]]]:
@@ -29,8 +30,8 @@ def _factors(problem: Attention) -> dict[str, tuple[Operand, tuple[int, ...]]]:
     return {name.upper(): (operand, (*problem.batch, *size)) for (name, operand), size in pairs}
 
 
-def _require_fit(problem: Attention) -> None:
-    if problem.growth:
+def _require_fit(problem: Attention, may_grow: bool = False) -> None:
+    if problem.growth and not may_grow:
         raise Declined("its keys grow with a variable")
     if max(problem.depth, problem.width) > LARGEST_HEAD:
         raise Declined(f"its heads are larger than {LARGEST_HEAD}")
@@ -138,4 +139,31 @@ def fma_build(problem: Attention, limits: Limits, params: Params, buffers: int) 
     return _program("attention_fma", problem, params, params["THREADS"], _fma_bytes(problem, params), own)
 
 
-FAMILIES = (Family("attention_mma", mma_space, mma_build), Family("attention_fma", fma_space, fma_build))
+def _vector(problem: Attention) -> int:
+    return min(access.vector_width(*_factors(problem)[name], (4,)) for name in ("KEY", "VALUE"))
+
+
+def decode_space(problem: Attention, limits: Limits) -> list[Params]:
+    """Where blocks are few, the largest come first."""
+    _require_fit(problem, may_grow=True)
+    has_tiles = not problem.growth and _fma_bytes(problem, {"BM": QUAD, "BN": WARP}) <= limits.local_bytes
+    if problem.queries > FEW_QUERIES and has_tiles:
+        raise Declined(f"it has more than {FEW_QUERIES} queries")
+    loads = ceil_div(max(problem.depth, problem.width), _vector(problem))
+    team = min(1 << (loads - 1).bit_length(), WARP)
+    sizes = (512, 256, 128) if prod(problem.batch) * problem.queries <= limits.units else (128, 256, 64)
+    unrolls = (4, 2) if loads <= team else (1,)
+    return [{"THREADS": threads, "TEAM": team, "UNROLL": unroll} for unroll, threads in product(unrolls, sizes)]
+
+
+def decode_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
+    threads, params = params["THREADS"], {**params, "BM": 1, "BN": 1}
+    shared_bytes = 4 * threads // WARP * (problem.width + 2)
+    return _program("attention_decode", problem, params, threads, shared_bytes, {"VECTOR": _vector(problem)})
+
+
+FAMILIES = (
+    Family("attention_decode", decode_space, decode_build),
+    Family("attention_mma", mma_space, mma_build),
+    Family("attention_fma", fma_space, fma_build),
+)

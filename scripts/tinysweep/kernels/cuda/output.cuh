@@ -6,10 +6,10 @@
 #include "ops.cuh"
 #include "overlap.cuh"
 
-// The coordinates of one output element: four for a matmul, five for a convolution.
+// The coordinates of one output element: two for a linear layer, four for a matmul, five for a convolution.
 struct Place {
   int at[5];
-  INLINE int offset(int s0, int s1, int s2, int s3, int s4 = 0) const {
+  INLINE int offset(int s0, int s1, int s2 = 0, int s3 = 0, int s4 = 0) const {
     return at[0] * s0 + at[1] * s1 + at[2] * s2 + at[3] * s3 + at[4] * s4;
   }
 };

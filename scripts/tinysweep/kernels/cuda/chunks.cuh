@@ -1,0 +1,77 @@
+// A row of weights as chunks, each of which one thread loads and turns into float32.
+//
+// 16-bit weights are read in place. Quantised ones are packed once, since GGUF's blocks are not aligned: each field of
+// a chunk gets an array of its own. Narrow codes keep their low four bits two to a byte, and the others in `high`.
+#include "elements.cuh"
+#include "../gguf.h"
+
+constexpr int CHUNKS = K / CHUNK;
+
+#if BITS == 16
+using Weights = WEIGHT_TYPE;
+
+struct Chunk {
+  Vector<Weights, CHUNK> values;
+
+  INLINE void fetch(const Weights* weights, int number) { values = load<CHUNK>(weights + (long long)number * CHUNK); }
+  INLINE void unpack(f32 (&four)[4], int step) const {
+    unrolled<4>([&](int i) { four[i] = values[4 * step + i]; });
+  }
+};
+#else
+constexpr int LOW_WORDS = BITS == 8 ? 8 : 4, IN_BLOCK = BLOCK / CHUNK, OWN_GROUPS = CHUNK / GROUP;
+
+struct Weights {
+  Vector<u32, LOW_WORDS> low[N * CHUNKS];
+  u32 high[HIGH_BITS ? N * CHUNKS : 1][most(HIGH_BITS, 1)];
+  Vector<f16, SCALES> scales[N * BLOCKS];
+  Vector<i8, 2> subscales[SUBSCALED ? N * CHUNKS : 1];  // a scale's and a minimum's, or two groups'
+};
+static_assert(sizeof(Weights) <= PACKED_BYTES, "linear.py sizes it");
+
+extern "C" __global__ void __launch_bounds__(PACK_THREADS) pack(Weights* __restrict__ to, const u8* __restrict__ from) {
+  const int number = blockIdx.x * PACK_THREADS + threadIdx.x;
+  if (number >= N * BLOCKS) return;
+  block read;
+  read_block(&read, from + (long long)number * BLOCK_BYTES);
+  for (int kind = 0; kind < SCALES; kind++) reinterpret_cast<u16*>(&to->scales[number])[kind] = read.scales[kind];
+  for (int own = 0; own < IN_BLOCK; own++) {
+    const int chunk = number * IN_BLOCK + own;
+    u32 low[LOW_WORDS] = {}, high[2] = {};
+    for (int step = 0; step < CHUNK / 4; step++) {
+      const u32 codes = read.steps[own * OWN_GROUPS + step / STEPS][step % STEPS];
+      low[BITS == 8 ? step : step / 2] |= BITS == 8 ? codes : (codes & 15 * EACH_BYTE) << step % 2 * 4;
+      if (HIGH_BITS) high[step * HIGH_BITS / 8] |= (codes >> 4 & 3 * EACH_BYTE) << step * HIGH_BITS % 8;
+    }
+    for (int word = 0; word < LOW_WORDS; word++) to->low[chunk].lanes[word] = low[word];
+    for (int word = 0; word < HIGH_BITS; word++) to->high[chunk][word] = high[word];
+    for (int i = 0; i < 2 * SUBSCALED; i++)
+      to->subscales[chunk].lanes[i] = HAS_MINIMUM ? read.subscales[i][own] : read.subscales[0][own * OWN_GROUPS + i];
+  }
+}
+
+struct Chunk {
+  Vector<u32, LOW_WORDS> low;
+  u32 high[2];
+  Vector<f16, SCALES> scales;
+  Vector<i8, 2> subscales;
+
+  INLINE void fetch(const Weights* weights, int number) {
+    low = weights->low[number], scales = weights->scales[number / IN_BLOCK];
+    if constexpr (HIGH_BITS) unrolled<most(HIGH_BITS, 1)>([&](int word) { high[word] = weights->high[number][word]; });
+    if constexpr (SUBSCALED) subscales = weights->subscales[number];
+  }
+
+  // A byte becomes the low bits of 2^23, which is faster than a conversion, and as exact.
+  INLINE void unpack(f32 (&four)[4], int step) const {
+    u32 codes = BITS == 8 ? low.lanes[step % LOW_WORDS] : low.lanes[step / 2] >> step % 2 * 4 & 15 * EACH_BYTE;
+    if constexpr (HIGH_BITS) codes |= (high[step * HIGH_BITS / 8] >> step * HIGH_BITS % 8 & ((1 << HIGH_BITS) - 1) * EACH_BYTE) << 4;
+    const f32 scale = scales[0] * (SUBSCALED ? subscales[step / STEPS] : 1.0f);
+    const f32 minimum = scales[SCALES - 1] * (SUBSCALED ? subscales[1] : 1.0f);
+    unrolled<4>([&](int i) {
+      const f32 code = __uint_as_float(__byte_perm(codes, 0x4b000000, 0x7650 + i)) - (8388608.0f + ZERO);
+      four[i] = HAS_MINIMUM ? fmaf(code, scale, minimum) : code * scale;
+    });
+  }
+};
+#endif
