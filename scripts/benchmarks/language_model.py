@@ -33,7 +33,8 @@ print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 
 
 def loaded(results: str, relaxed: bool) -> LanguageModel:
-    assert isinstance(model := tinysweep.load(results, relaxed=relaxed), LanguageModel)
+    model = tinysweep.load(results, relaxed=relaxed)
+    assert isinstance(model, LanguageModel)
     return model
 
 

@@ -22,7 +22,14 @@ def cached(count, dtype, groups, size=32):
     return build
 
 
+def repeated_heads():
+    end = Variable("position", 0, CONTEXT - 1).bind(41) + 1
+    keys, values = (normal(1, 2, CONTEXT, 32)[:, :, :end] for _ in range(2))
+    return normal(1, 6, 1, 32).scaled_dot_product_attention(keys, values, enable_gqa=True)
+
+
 BUILDS = {
+    "repeated heads": repeated_heads,
     "a token": cached(1, "float32", 1),
     "a token, in groups": cached(1, "float16", 3),
     "odd heads": cached(1, "float16", 1, size=20),

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from tinysweep.core.dtypes import DtypeName, RoundingOp
-from tinysweep.core.program import Frozen
+from tinysweep.core.program import Frozen, Program
 
 MaskOp = Literal["less", "unequal", "not", "and", "or"]
 WholeOp = Literal["round", "trunc", "min", "differs"]  # only the integer and the indexed problems have these
@@ -14,6 +14,7 @@ FloatOp = Literal["add", "mul", "max", "reciprocal", "exp2", "log2", "sqrt", "ge
 StepOp = FloatOp | RoundingOp | MaskOp | WholeOp
 RowOp = Literal["sum", "largest"]  # over a row, and only in `Rows`
 COMPUTED = -1  # in place of a buffer's number
+AROUND = 1 << 20  # the number of the first scratch that an `Around` has, beyond any region's buffers
 
 
 class Operand(Frozen):
@@ -69,6 +70,14 @@ class Expression(Frozen):
         return prod(self.shape)
 
 
+class Around(Frozen):
+    """The rest of a region of which a problem is only a part. Both number its scratch from AROUND on."""
+
+    before: Program
+    after: Program | None = None
+    scratch: tuple[int, ...]  # sizes in bytes
+
+
 class Fused(Frozen):
     """A sum of products in float32, then an elementwise epilogue of that sum (`acc`) and of `extras` (`e0`, ...).
 
@@ -78,6 +87,7 @@ class Fused(Frozen):
     out: Operand
     extras: tuple[Operand, ...] = ()
     epilogue: tuple[Step, ...] = ()
+    around: Around | None = None
 
     @property
     def factors(self) -> dict[str, Operand]:

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from tinysweep.core.fused import FusedProblem
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Language, Limits
+from tinysweep.kernels.around import with_code_around
 from tinysweep.kernels.computed import with_computed_factors
 from tinysweep.kernels.family import Declined, Family, Params
 
@@ -24,7 +25,7 @@ def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
     if not own or kind not in ("matmul", "conv", "attention", "linear"):  # only these have computed factors
         return tuple(own)
     computer = import_module(f"{package.__name__}.compute").COMPUTER
-    return tuple(with_computed_factors(family, computer) for family in own)
+    return tuple(with_code_around(with_computed_factors(family, computer)) for family in own)
 
 
 def offers(problem: AnyProblem, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:

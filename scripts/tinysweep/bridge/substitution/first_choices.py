@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import cache
 
+from tinysweep.bridge.hoisting import kernel_or_part, region_or_part
 from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.substitution.offers import Offers
 from tinysweep.core.program import Limits
 from tinysweep.core.winners import Winner
 from tinysweep.graph.ast import Ast
-from tinysweep.graph.match.fused import FusedMatch, match_fused
-from tinysweep.graph.match.kernel import KernelMatch, match_kernel
+from tinysweep.graph.match.fused import FusedMatch
+from tinysweep.graph.match.kernel import KernelMatch
 from tinysweep.graph.regions import Wiring
 from tinysweep.kernels import AnyProblem, choices
 
@@ -27,13 +28,14 @@ class FirstChoices(Offers):
         if ast.key not in self._maths:
             self._maths[ast.key] = maths_of(ast)
         if (ast.key, weights) not in self._kernels:
-            self._kernels[ast.key, weights] = match_kernel(self._maths[ast.key], weights)
+            self._kernels[ast.key, weights] = kernel_or_part(self._maths[ast.key], weights, self._limits)
         return self._kernels[ast.key, weights]
 
     def _region(self, wiring: Wiring) -> FusedMatch:
         if wiring.key not in self._regions:
             problems = [self._kernel(ast).problem for ast in wiring.asts]
-            self._regions[wiring.key] = match_fused([self._maths[a.key] for a in wiring.asts], problems, wiring.slots)
+            maths = [self._maths[ast.key] for ast in wiring.asts]
+            self._regions[wiring.key] = region_or_part(maths, problems, wiring.slots, self._limits)
         return self._regions[wiring.key]
 
     def _choose(self, wiring: Wiring, weights: frozenset[int]) -> Winner | str:

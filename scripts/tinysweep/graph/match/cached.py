@@ -2,13 +2,46 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tinysweep.core.fused import Attention, Growth
-from tinysweep.graph.ast import Ast
-from tinysweep.graph.axes import Unmatched
+from tinysweep.graph.ast import Ast, Node
+from tinysweep.graph.axes import SampledAxes, Unmatched
 from tinysweep.graph.match.attention import as_attention
 from tinysweep.graph.match.flow import Flow
 from tinysweep.graph.regions import Wiring
 from tinysweep.graph.variables import fixed_at
+
+MOST_GROUPED = 128  # queries' heads for each head of keys
+
+
+def _straightened(ast: Ast) -> Ast:
+    """Grouped heads' addresses as strides on the loops and on one head // group.
+
+    tinygrad cannot simplify them, since it divides by the number of keys.
+    """
+    if not (divisions := set(ast.find("FLOORDIV"))):
+        return ast
+    nodes, loops, space = list(ast.nodes), ast.find("RANGE"), SampledAxes(ast)
+    values = space.ranges(space.points)
+    groups = [(loop, size) for loop in loops for size in range(2, MOST_GROUPED + 1) if ast.extent(loop) % size == 0]
+
+    def added(op: str, *sources: int, arg: int | None = None) -> int:
+        nodes.append(Node(op, "weakint", sources, arg))
+        return len(nodes) - 1
+
+    for index in (place for place in ast.loads if divisions & ast.upstream([place])):
+        addresses = space.at(ast.nodes[index].src[1], space.points)
+        for head, size in groups:
+            terms = np.column_stack([np.ones_like(addresses), *values.values(), values[head] // size])
+            offset, *strides = fit = np.rint(np.linalg.lstsq(terms, addresses)[0]).astype(np.int64).tolist()
+            if (terms @ fit == addresses).all():
+                total, group = added("CONST", arg=offset), added("FLOORDIV", head, added("CONST", arg=size))
+                for loop, stride in zip([*values, group], strides, strict=True):
+                    total = added("ADD", total, added("MUL", loop, added("CONST", arg=stride))) if stride else total
+                nodes[index] = nodes[index]._replace(src=(nodes[index].src[0], total))
+                break
+    return Ast(nodes=tuple(nodes), buffers=ast.buffers).reached_from(len(ast.nodes) - 1)
 
 
 def flows_of(asts: Sequence[Ast], slots: Sequence[Sequence[int]]) -> dict[int, Flow]:
@@ -17,7 +50,7 @@ def flows_of(asts: Sequence[Ast], slots: Sequence[Sequence[int]]) -> dict[int, F
     values = most - 1, most - 2, (least + 3 * most) // 4 - 2
     if min(values) <= least:
         raise Unmatched("its variable's range is too short")
-    return {value: Flow([fixed_at(ast, value) for ast in asts], slots) for value in values}
+    return {value: Flow([_straightened(fixed_at(ast, value)) for ast in asts], slots) for value in values}
 
 
 def as_cached_attention(flows: dict[int, Flow], asts: Sequence[Ast], slots: Sequence[Sequence[int]]) -> Attention:

@@ -13,7 +13,7 @@ from tinysweep.core.linear import Linear
 from tinysweep.core.program import Limits
 from tinysweep.core.records import Kernel, Probe, Region, Regions, Schedule
 from tinysweep.graph.ast import Ast
-from tinysweep.graph.match.fused import FusedMatch, match_fused
+from tinysweep.graph.match.fused import FusedMatch
 from tinysweep.graph.model import Model, ModelFile
 from tinysweep.graph.regions import REACH, Found, Scheduled, find_regions
 from tinysweep.graph.variables import fixed_at
@@ -29,6 +29,7 @@ def _found(
     model: Model, maths: Sequence[Ast], kernels: Sequence[Kernel], limits: Limits | None, named: Sequence[Places]
 ) -> list[tuple[Found, FusedProblem | None]]:
     """With `limits`, the regions that the library takes there. A region that is named counts wherever it recurs."""
+    from tinysweep.bridge.hoisting import region_or_part
 
     def keys(places: Places) -> tuple[str, ...]:
         return tuple(kernels[place].key for place in places)
@@ -43,7 +44,7 @@ def _found(
     def is_wanted(found: Found) -> bool:
         if (key := found.wiring.key) not in matches:
             asts, problems = zip(*((maths[p], kernels[p].problem) for p in found.places), strict=True)
-            matches[key] = match_fused(asts, problems, found.wiring.slots)
+            matches[key] = region_or_part(asts, problems, found.wiring.slots, limits)
         return keys(found.places) in starts or bool(
             limits and matches[key].may_grow and narrow.isdisjoint(found.places)
         )

@@ -17,10 +17,9 @@ from tinysweep.core.linear import Linear
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.records import Kernel, Probe, Schedule
 from tinysweep.graph.ast import STRUCTURE, Ast
-from tinysweep.graph.match.kernel import match_kernel
+from tinysweep.graph.match.kernel import KernelMatch
 from tinysweep.graph.model import ModelFile
 from tinysweep.graph.variables import fixed_at
-from tinysweep.kernels import families
 from tinysweep.measure.verify.replayed import schedule_replayed
 from tinysweep.measure.verify.walk import walk
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
@@ -40,11 +39,9 @@ def _operations(ast: Ast, problem: Matmul | Conv | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names)) or ("copy",)
 
 
-def _describe(
-    index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], constants: Sequence[int], value: int | None
-) -> Kernel:
+def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], match: KernelMatch, value: int | None) -> Kernel:
     """Its work is counted with its variable at `value`."""
-    (problem, fused, unmatched), maths = match_kernel(maths, constants), fixed_at(maths, value)
+    (problem, fused, unmatched), maths = match, fixed_at(maths, value)
     product = problem or (fused if isinstance(fused, ByteProduct | IndexedProduct | Linear) else None)
     products = [term for place in maths.find("REDUCE") if (term := maths.product(place)) is not None]
     return Kernel(
@@ -67,6 +64,7 @@ def _describe(
 def _from_asts(
     probe: Probe, file: ModelFile, selected: Sequence[int], cases: Path, rtol: float | None
 ) -> dict[int, Kernel]:
+    from tinysweep.bridge.hoisting import kernel_or_part
     from tinysweep.bridge.lowering import Lowerer, maths_of
 
     model, lowerer = file.model, Lowerer(DeviceDef(**probe.definition), probe.limits)
@@ -76,9 +74,10 @@ def _from_asts(
         if (number := model.calls[index].ast) not in firsts:
             constants = model.constant_slots(call.views for call in model.calls if call.ast == number)
             ast, value = model.asts[number], file.value_for(model.calls[index])
-            kernel = _describe(index, ast, maths[number], lowerer.axes(ast), constants, value)
+            match = kernel_or_part(maths[number], constants, probe.limits)
+            kernel = _describe(index, ast, maths[number], lowerer.axes(ast), match, value)
             firsts[number] = kernel.model_copy(update={"symbolic": number in model.symbolic})
-    rounds = bool(families(probe.limits.language, "linear"))
+    rounds = probe.limits.language == "c"  # only the CPU has `int8_activations`
     swept = {k.index: k.fused.rounded if rounds and isinstance(k.fused, Linear) else None for k in firsts.values()}
     walk(file, maths, swept, cases, rtol)
     return firsts
