@@ -62,8 +62,12 @@ def at_widest(uop: UOp) -> UOp:
 class Trace:
     """Copies between devices are not kernels: a copy's destination simply stands for its source."""
 
-    def __init__(self, running: bool = False) -> None:
-        """Where the kernels also run, each storage's starting data is copied before they can change it."""
+    def __init__(self, running: bool = False, splits_sums: bool = True) -> None:
+        """Where the kernels also run, each storage's starting data is copied before they can change it.
+
+        tinygrad splits long sums by default, though a long table's look-up then reads all of it.
+        """
+        self._settings = {"SCACHE": 0} | ({} if splits_sums else {"SPLIT_REDUCEOP": 0})
         self._copies: dict[int, Array | None] | None = {} if running else None
         self._asts: dict[Ast, int] = {}
         self._fixed: set[Ast] = set()  # those that a kernel has at more than one value of its variables, or with none
@@ -132,6 +136,12 @@ class Trace:
             self._written |= {views[slot].storage for slot in ast.outputs}
             number = self._asts.setdefault(ast, len(self._asts))
             self._calls.append(KernelCall(ast=number, views=views, source=source_of(call)))
+
+    def schedule(self, tensors: Iterable[Tensor]) -> None:
+        """Adds the kernels that would realise them. From then on they count as realised."""
+        if lazy := [tensor for tensor in tensors if _has_data(tensor) and not tensor.uop.has_buffer_identity()]:
+            with Context(**self._settings):
+                self.add(*Tensor.linear_with_vars(*lazy))
 
     def _unread(self) -> list[View]:
         """What is written and not read afterwards: the results of a step that works in place."""
@@ -204,16 +214,10 @@ def storable(tensors: Sequence[Tensor]) -> dict[int, Tensor]:
     return {place: tensor.contiguous() for place, tensor in enumerate(tensors) if _has_data(tensor)}
 
 
-def schedule(tensors: Sequence[Tensor], splits_sums: bool = True) -> tuple[Trace, dict[int, Tensor]]:
+def schedule(tensors: Sequence[Tensor], trace: Trace | None = None) -> tuple[Trace, dict[int, Tensor]]:
     """As `realize` would, so a view at the end is not fused into the last kernel. Also returns the storable outputs."""
-    trace = Trace()
-
-    def add(tensors: Iterable[Tensor]) -> None:
-        if lazy := [tensor for tensor in tensors if _has_data(tensor) and not tensor.uop.has_buffer_identity()]:
-            with Context(SCACHE=0, **({} if splits_sums else {"SPLIT_REDUCEOP": 0})):
-                trace.add(*Tensor.linear_with_vars(*lazy))
-
+    trace = trace or Trace()
     if not IMAGE:  # image convolutions all end in a view, and are deployed as thneed files, whose outputs are buffers
-        add(tensors)
-    add((outputs := storable(tensors)).values())
+        trace.schedule(tensors)
+    trace.schedule((outputs := storable(tensors)).values())
     return trace, outputs

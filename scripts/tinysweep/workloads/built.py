@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from tinygrad import Tensor
 
+from tinysweep.bridge.tracing import Trace
 from tinysweep.config.workloads import AttentionDef, GgufDef, TorchDef
 from tinysweep.core.plan import Stretch
 from tinysweep.graph.ast import ML_TYPES, numpy_dtype
@@ -28,7 +29,7 @@ class Built:
     origin: str = ""
     parts: tuple[str, ...] = ()  # what the names of those steps' workloads add to this one's
     stretch: Stretch | None = None
-    splits_sums: bool = True  # as tinygrad does by default, though a long table's look-up then reads all of it
+    trace: Trace | None = None  # of what has been scheduled already
 
 
 class Inputs:

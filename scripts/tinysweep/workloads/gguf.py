@@ -10,6 +10,7 @@ from tinygrad import Tensor, UOp, Variable
 
 from tinysweep.bridge.ggml import unpacked
 from tinysweep.bridge.sources import in_node
+from tinysweep.bridge.tracing import Trace
 from tinysweep.config.workloads import GgufDef
 from tinysweep.core.linear import QUANTISED
 from tinysweep.core.plan import STOPS, TOKENIZER
@@ -25,7 +26,7 @@ FLOAT_DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 class Decoder:
     def __init__(self, file: GgufFile, caches: list[Array]) -> None:
-        self._file, self._llama = file, Llama.of(file)
+        self._file, self._llama, self.trace = file, Llama.of(file), Trace(splits_sums=False)
         angles = self._llama.angles(file, np.arange(caches[0].shape[1]))[:, None, :, None]
         arrays = {"cosines": np.cos(angles) * [1, 1], "sines": np.sin(angles) * [-1, 1]}
         self.tensors = {name: Tensor(values.astype(np.float32)).realize() for name, values in arrays.items()}
@@ -73,6 +74,7 @@ class Decoder:
         with in_node(EMBEDDING):
             x = self._weights(EMBEDDING, tokens).contiguous()
         for layer in range(self._llama.layers):
+            self.trace.schedule([x])  # all at once, the time would grow with the square of the layers
             attended = self._attention(self._norm(x, f"blk.{layer}.attn_norm"), layer, start)
             x = (x + self._linear(attended, f"blk.{layer}.attn_output")).contiguous()
             normed = self._norm(x, f"blk.{layer}.ffn_norm")
@@ -109,7 +111,7 @@ def build(definition: GgufDef) -> Built:
         gguf=definition,
         origin=origin,
         parts=tuple(definition.parts),
-        splits_sums=False,
+        trace=decoder.trace,
     )
     if not definition.is_prompt:
         logits, kept = decoder.logits(tokens, start).flatten(), decoder.tensors | _text(file)

@@ -37,7 +37,7 @@ def _onnx_source(built: "Built", outputs: tuple[int, ...], writer: ModelWriter) 
 def _save(built: "Built", path: Path) -> None:
     from tinysweep.bridge.tracing import schedule
 
-    trace, outputs = schedule(built.outputs, built.splits_sums)
+    trace, outputs = schedule(built.outputs, built.trace)
     shared = Shared(origin=built.origin, spans=trace.spans(built.shared), parts=built.parts)
     model = trace.model(list(outputs.values()), built.inputs).model_copy(update={"shared": shared})
     if not model.calls:
