@@ -114,7 +114,7 @@ def an_export_reads_prompts_in_c(lab):
 def test_a_file_is_tuned_and_generates_without_itself(tmp_path, capsys, device):
     """One test, so that the run is made once however tests are shared out."""
     lab = Lab(tmp_path).configure(devices=[device], strategies=["library"])
-    lab.run(save_tiny(tmp_path / "tiny.gguf"), "--budget", "0")
+    assert "tinysweep generate" in lab.run(save_tiny(tmp_path / "tiny.gguf"), "--budget", "0")
     shutil.rmtree(lab.paths.work)
     (tmp_path / "tiny.gguf").rename(tmp_path / "kept.gguf")
     model = tinysweep.load(lab.paths.out)

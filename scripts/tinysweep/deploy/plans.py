@@ -38,7 +38,7 @@ def with_parts(plan: Plan, parts: Sequence[tuple[Plan, Path]]) -> Plan:
     return plain.model_copy(update={"relaxed": relaxed})
 
 
-def _is_part(paths: Paths, device: str, workload: str) -> bool:
+def is_part(paths: Paths, device: str, workload: str) -> bool:
     """Also one that is left from a run with other `lengths`."""
     whole, _, ending = workload.rpartition(".")
     if not ((ending.isdigit() or f".{ending}" == PROMPT) and whole and paths.plan(device, whole).exists()):
@@ -60,7 +60,7 @@ def find_plan(path: str | os.PathLike[str], workload: str | None, device: str | 
         if paths.run.exists():
             cause = "published, merged and older results hold none. Run the workflow again"
         raise UserError(f"{folder} has no plan: {cause}")
-    found = [(on, name) for on, name in found if name == workload or not _is_part(paths, on, name)]
+    found = [(on, name) for on, name in found if name == workload or not is_part(paths, on, name)]
     if device is not None:
         _only("device", device, [on for on, _ in found], folder)
     workload = _only("workload", workload, [name for on, name in found if device in (None, on)], folder)

@@ -41,16 +41,18 @@ class Handlers:
 
     def _summarise(self) -> None:
         from tinysweep.analysis.console import summary_text
+        from tinysweep.deploy.plans import is_part
 
         places = (self._paths.report, self._paths.tables, self._paths.figures)
         print(summary_text(self._paths.out), "", *(f"See {p}" for p in places if p.exists()), sep="\n", flush=True)
         run, out = self._workflow.run, str(self._paths.out)
-        swept = [(device, workload) for device in run.sweeps for workload in self._workflow.wholes(device)]
+        # Stored results may be of workloads and devices that the config does not have.
+        swept = [(on, name) for on, names in run.sweeps.items() for name in names if not is_part(self._paths, on, name)]
         if len(swept) == 1 and self._paths.weights(*swept[0]).exists():
             device, name = swept[0]
             export = shlex.join(["tinysweep", "export", out, "--workload", name, "--device", device, "-o", name])
             print(f"In Python: tinysweep.load({out!r}, {name!r}, device={device!r})", f"As C: {export}", sep="\n")
-            if name + PROMPT in self._workflow.with_parts(device, name):
+            if name + PROMPT in run.sweeps[device]:
                 print("As text:", shlex.join(["tinysweep", "generate", out, "--workload", name, "--prompt", "Once"]))
 
     def _draw_the_rest(self) -> None:

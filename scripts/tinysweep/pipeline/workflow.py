@@ -179,23 +179,23 @@ class Workflow:
     def weights(self, wildcards: Wildcards) -> list[Path]:
         return [self.paths.weights(device, name) for device, names in self.run.sweeps.items() for name in names]
 
-    def with_parts(self, device: str, workload: str) -> list[str]:
+    def _with_parts(self, device: str, workload: str) -> list[str]:
         """The workloads that are deployed as one."""
         return [workload + ending for ending in ("", *self._experiment(device).workloads[workload].definition.parts)]
 
-    def wholes(self, device: str) -> list[str]:
+    def _wholes(self, device: str) -> list[str]:
         """The workloads that are no part of another."""
         own = self.run.sweeps[device]
-        parts = {part for workload in own for part in self.with_parts(device, workload)[1:]}
+        parts = {part for workload in own for part in self._with_parts(device, workload)[1:]}
         return [workload for workload in own if workload not in parts]
 
     def plans(self, wildcards: Wildcards) -> list[Path]:
         device = wildcards["device"]
-        return [self.paths.plan(device, name) for name in self.with_parts(device, wildcards["workload"])]
+        return [self.paths.plan(device, name) for name in self._with_parts(device, wildcards["workload"])]
 
     def plan_weights(self, wildcards: Wildcards) -> list[Path]:
         device = wildcards["device"]
-        return [self.paths.weights(device, name) for name in self.with_parts(device, wildcards["workload"])]
+        return [self.paths.weights(device, name) for name in self._with_parts(device, wildcards["workload"])]
 
     def programs(self, wildcards: Wildcards) -> list[Path]:
         """Of every workload on a device that has a runtime."""
@@ -204,7 +204,7 @@ class Workflow:
             self.paths.program(device, workload)
             for device in self.run.sweeps
             if defined[device].target.upper() in RUNNABLE and not defined[device].compile_only
-            for workload in self.wholes(device)
+            for workload in self._wholes(device)
         ]
 
     def records(self, wildcards: Wildcards) -> list[Path]:
