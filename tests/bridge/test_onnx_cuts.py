@@ -1,11 +1,15 @@
-"""Each convolution of an ONNX model gets a kernel of its own."""
+"""What an ONNX model stores, and in which layout, so that each layer suits its family."""
+
+from pathlib import Path
 
 import numpy as np
+import pytest
 from tinygrad import Tensor
 
 from kernels.scheduled import kernels_of
 from onnx_models import rng, write_onnx
 from tinysweep.bridge.onnx.runner import load_onnx
+from tinysweep.peers.onnx_file import reference_outputs
 
 GRAPH = """(float[1, 4, 8, 8] x) => (float[1, 4, 1, 1] y) {
     stem = Conv <pads = [1, 1, 1, 1]> (x, w)
@@ -18,13 +22,55 @@ GRAPH = """(float[1, 4, 8, 8] x) => (float[1, 4, 1, 1] y) {
 }"""
 
 
+def run(path, x):
+    """Its kernels, and what they compute."""
+
+    def build():
+        tensor = Tensor(x).realize()
+        return list(load_onnx(path)({"x": tensor}).values()), {"x": tensor}
+
+    kernels = kernels_of(build)
+    return kernels, kernels[-1].outputs[0].expected
+
+
 def test_no_convolution_is_fused_with_a_pooling_or_with_another(tmp_path):
     path = write_onnx(
         tmp_path / "m.onnx", GRAPH, {name: rng.standard_normal((4, 4, 3, 3), np.float32) for name in "wv"}
     )
+    kernels, _ = run(path, rng.standard_normal((1, 4, 8, 8), np.float32))
+    assert [kernel.problem.kind for kernel in kernels] == ["conv", "scatter", "conv", "conv", "rows"]
 
-    def build():
-        x = Tensor(rng.standard_normal((1, 4, 8, 8), np.float32)).realize()
-        return list(load_onnx(path)({"x": x}).values()), {"x": x}
 
-    assert [kernel.problem.kind for kernel in kernels_of(build)] == ["conv", "scatter", "conv", "conv", "rows"]
+def test_a_16_bit_models_images_and_weights_have_their_channels_last(tmp_path):
+    weights = {name: rng.standard_normal((4, 4, 3, 3)).astype(np.float16) / 4 for name in "wv"}
+    path = write_onnx(tmp_path / "m.onnx", GRAPH.replace("float", "float16"), weights)
+    x = rng.standard_normal((1, 4, 8, 8)).astype(np.float16)
+    kernels, got = run(path, x)
+    first, *later = [kernel.problem for kernel in kernels if kernel.problem.kind == "conv"]
+    assert (first.image.strides[2], first.out.strides[2]) == (64, 1)
+    assert {operand.strides[2] for each in later for operand in (each.image, each.weight, each.out)} == {1}
+    np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=0.02)
+
+
+ATTENTION = """(float[1, 6, 16] x) => (float[1, 6, 16] y) {
+    heads = Constant <value = int64[4] {1, 6, 2, 8}> ()
+    whole = Constant <value = int64[3] {1, 6, 16}> ()
+    scale = Constant <value = float {0.25}> ()
+    q0 = MatMul(x, wq)  q1 = Add(bq, q0)  q2 = Mul(q1, scale)  q3 = Reshape(q2, heads)
+    q = Transpose <perm = [0, 2, 1, 3]> (q3)
+    k0 = MatMul(x, wk)  k1 = Reshape(k0, heads)  k = Transpose <perm = [0, 2, 3, 1]> (k1)
+    v0 = MatMul(x, wv)  v1 = Add(v0, bv)  v2 = Reshape(v1, heads)  v = Transpose <perm = [0, 2, 1, 3]> (v2)
+    scores = MatMul(q, k)  weights = Softmax <axis = -1> (scores)  attended = MatMul(weights, v)
+    turned = Transpose <perm = [0, 2, 1, 3]> (attended)  joined = Reshape(turned, whole)
+    y = MatMul(joined, wq)
+}"""
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_attention_lies_between_one_plain_product_and_another(tmp_path, external):
+    weights = {f"w{name}": rng.standard_normal((16, 16), np.float32) / 4 for name in "qkv"}
+    weights |= {f"b{name}": rng.standard_normal(16, np.float32) for name in "qv"}
+    path = write_onnx(tmp_path / "m.onnx", ATTENTION, weights, external=external)
+    (first, *_, last), got = run(path, x := rng.standard_normal((1, 6, 16), np.float32))
+    assert [(each.problem.n, each.problem.is_plain) for each in (first, last)] == [(48, True), (16, True)]
+    np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)

@@ -12,6 +12,7 @@ from tinygrad import Context, GlobalCounters, Tensor, TinyJit, Variable
 import tinysweep
 from harness import use_tinygrad_here
 from tinysweep.bridge.substitution import weights as packing
+from tinysweep.bridge.substitution.cpu import CpuRuntimes
 from tinysweep.core.program import Launch, Program
 from tinysweep.core.winners import DeviceWinners, Winner, Winners
 from tinysweep.devices import host
@@ -287,3 +288,17 @@ def test_a_later_block_sees_no_stale_weights(winners, setups, wrap, frozen):
     with tinysweep.tuned(winners(), frozen=frozen):
         assert {mark(step(given()), 3) for _ in range(3)} <= {FUSED, PACKED}
     assert not frozen or setups == [1, 1]
+
+
+@pytest.mark.parametrize(("fresh", "overlaps"), [("input", True), ("weight", False)])
+def test_a_launch_never_starts_early_on_a_weight_that_the_one_before_writes(winners, monkeypatch, fresh, overlaps):
+    [(key, own)], seen, replay = plain(second, "X * w[i]").items(), [], CpuRuntimes.replay
+    launches = (Launch(entry="k", args=(0, 1, 2), overlaps=True, early=(2,)),)
+    early = own.model_copy(update={"program": own.program.model_copy(update={"launches": launches})})
+    monkeypatch.setattr(CpuRuntimes, "replay", lambda *args: (seen.append(args[1][1][0].overlaps), replay(*args))[1])
+    w, v = given(2), given(3)
+    step = TinyJit(lambda x: second(*(second(x, w), v)[:: 1 if fresh == "input" else -1]))
+    with tinysweep.tuned(winners(plain={key: early}, frozen={})):
+        for _ in range(3):
+            step(given())
+    assert seen == [overlaps]

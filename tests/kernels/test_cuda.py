@@ -101,7 +101,7 @@ def test_every_problem_gets_candidates_and_all_fit_the_card(label, arch):
     ("name", "problem", "arch", "reason"),
     [
         ("wgmma", PROBLEMS["halves"], "sm_80", "only on sm_90"),
-        ("wgmma", PROBLEMS["nhwc conv of halves"], "sm_90", "not a matrix product"),
+        ("wgmma", PROBLEMS["nhwc conv of halves"], "sm_90", "whose channels are last"),
         ("mma", PROBLEMS["aligned"], "sm_90", "must be float16"),
         ("split", matmul(256, 256, 16), "sm_90", "sums of 128 terms"),
         ("matvec", PROBLEMS["aligned"], "sm_90", "at most 8 rows"),

@@ -27,6 +27,7 @@ class TensorMap(Frozen):
     strides: tuple[int, ...]  # in bytes, for every axis but the innermost
     box: tuple[int, ...]
     swizzle: Literal[0, 32, 64, 128] = 0
+    steps: tuple[int, ...] = ()  # a box takes every so many of the elements that it spans; by default all
 
 
 class Image(Frozen):
@@ -74,7 +75,8 @@ class Launch(Frozen):
     images: tuple[Image, ...] = ()
     values: tuple[Value, ...] = ()
     grid: tuple[int, ...] = ()  # a recorded launch's work-items in 1 to 3 dimensions, in place of `global_size`
-    overlaps: bool = False  # CUDA: it may start early, since it waits by itself before it touches more than constants
+    overlaps: bool = False  # CUDA: it may start early, since it waits by itself before it touches more than `early`
+    early: tuple[int, ...] = ()  # the places in `args` of the weights that it reads before that wait
 
     @property
     def numbers(self) -> list[int]:

@@ -45,7 +45,7 @@ def _map_row(each: TensorMap) -> Row:
         return (*numbers, *[0] * (length - len(numbers)))
 
     kind = MAP_DTYPES[each.dtype], SWIZZLES.index(each.swizzle), len(each.sizes)
-    return (*kind, padded(each.sizes, 5), padded(each.strides, 4), padded(each.box, 5))
+    return (*kind, padded(each.sizes, 5), padded(each.strides, 4), padded(each.box, 5), (*each.steps, *[1] * 5)[:5])
 
 
 def _rows(port: Port, axes: Mapping[str, int]) -> int:

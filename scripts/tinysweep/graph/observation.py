@@ -19,7 +19,7 @@ def outline(kernel: Replayed, views: Sequence[View], ins: Sequence[int], outs: S
     later: Any = {
         "setup": True,
         "layout": True,
-        "launches": {"__all__": {"overlaps"}},
+        "launches": {"__all__": {"overlaps", "early"}},
     }  # stored keys were made without these
     code = hashlib.sha256(kernel.program.model_dump_json(exclude=later).encode()).hexdigest()
     return opaque(code, tuple(view.buffer for view in views), ins, outs)

@@ -4,7 +4,7 @@ tinygrad's own parser opens files for writing, refuses opset domains that no nod
 float16 weights for their values. So the `onnx` package does the parsing.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from tinysweep.graph.bounded import Array
 from tinysweep.graph.onnx_inputs import described
 
 DOMAINS = {"": Domain.ONNX} | {domain.value: domain for domain in Domain}
+TO_LAST, FROM_LAST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,33 @@ def tensor_of(values: Array) -> Tensor:
     return tensor.reshape(values.shape)
 
 
-def _constant(tensor: onnx.TensorProto, path: Path) -> Tensor:
-    dtype = tinygrad_dtype(tensor.data_type)
+def laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
+    """With a buffer of its own. An image's may have its channels last, and then this is a view with ONNX's own axes."""
+    if channels_last and tensor.ndim == 4:
+        return tensor.permute(*TO_LAST).contiguous().permute(*FROM_LAST)
+    return tensor.contiguous()
+
+
+def values_of(tensor: onnx.TensorProto, path: Path) -> Array:
+    """`path` is the model's, beside which large weights may lie."""
+    if tensor.data_location != onnx.TensorProto.EXTERNAL:
+        return onnx.numpy_helper.to_array(tensor)
     numpy_dtype, size = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type), int(np.prod(tensor.dims))
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        place = {entry.key: entry.value for entry in tensor.external_data}
-        file = data_file(path, place["location"])
-        values = np.fromfile(file, numpy_dtype, size, offset=int(place.get("offset", 0)))
-        if values.size < size:
-            raise UserError(f"{file} is cut short: the weight {tensor.name!r} lies beyond its end")
-    else:
-        values = onnx.numpy_helper.to_array(tensor)
+    place = {entry.key: entry.value for entry in tensor.external_data}
+    file = data_file(path, place["location"])
+    values = np.fromfile(file, numpy_dtype, size, offset=int(place.get("offset", 0)))
+    if values.size < size:
+        raise UserError(f"{file} is cut short: the weight {tensor.name!r} lies beyond its end")
+    return values.reshape(tuple(tensor.dims))
+
+
+def _constant(tensor: onnx.TensorProto, path: Path, channels_last: bool = False) -> Tensor:
+    dtype, values = tinygrad_dtype(tensor.data_type), values_of(tensor, path)
+    if channels_last:
+        return tensor_of(values.transpose(TO_LAST)).permute(*FROM_LAST)
     # The very scalars that tinygrad's parser makes constants of, so that winners serve its own runner too.
     is_constant = not (tensor.dims or tensor.int32_data or tensor.int64_data or tensor.uint64_data)
-    return Tensor(values.item(), dtype=dtype) if is_constant else tensor_of(values.reshape(tuple(tensor.dims)))
+    return Tensor(values.item(), dtype=dtype) if is_constant else tensor_of(values)
 
 
 def _declared(kind: onnx.TypeProto) -> OnnxValue:
@@ -72,7 +86,11 @@ def _declared(kind: onnx.TypeProto) -> OnnxValue:
 
 
 def parsed(
-    graph: onnx.GraphProto, path: Path, opsets: Mapping[object, int], subgraph: Callable[[onnx.GraphProto], object]
+    graph: onnx.GraphProto,
+    path: Path,
+    opsets: Mapping[object, int],
+    subgraph: Callable[[onnx.GraphProto], object],
+    channels_last: Container[str],
 ) -> dict[str, Any]:
     def read(place: str, reader: Callable[..., object], *arguments: object) -> object:
         try:
@@ -101,7 +119,10 @@ def parsed(
     return {
         "name": graph.name,
         "node": [{"parsed_node": node(proto)} for proto in graph.node],
-        "initializer": [{"name": t.name, "parsed_tensor": read(t.name, _constant, t, path)} for t in graph.initializer],
+        "initializer": [
+            {"name": t.name, "parsed_tensor": read(t.name, _constant, t, path, t.name in channels_last)}
+            for t in graph.initializer
+        ],
         "input": [{"name": v.name, "parsed_type": read(v.name, _declared, v.type)} for v in graph.input],
         "output": [{"name": value.name} for value in graph.output],
     }

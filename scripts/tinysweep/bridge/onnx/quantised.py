@@ -6,23 +6,15 @@ from typing import Any
 from tinygrad import Tensor, dtypes
 from tinygrad.nn.onnx import OnnxDataType
 
+from tinysweep.bridge.onnx.graph import laid_out
+
 CONVOLUTIONS = frozenset({"ConvInteger", "QLinearConv"})
 QUANTISING = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear")  # how their names start
 
 
 def stored(operator: str, results: Sequence[Any], channels_last: bool) -> Sequence[Any]:
-    """An operator's results, each with a buffer of its own if it quantises.
-
-    With `channels_last`, an image's buffer has that order, and the Tensor is a view of it with ONNX's own axes.
-    """
-    if not operator.startswith(QUANTISING):
-        return results
-    return [
-        each.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
-        if channels_last and each.ndim == 4
-        else each.contiguous()
-        for each in results
-    ]
+    """An operator's results, each with a buffer of its own if it quantises."""
+    return [laid_out(each, channels_last) for each in results] if operator.startswith(QUANTISING) else results
 
 
 def quantize(

@@ -12,9 +12,10 @@ from tinygrad import Context, Tensor
 from tinygrad.engine.jit import JitError
 from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxRunner, OnnxValue, required_input_python_consts
 
-from tinysweep.bridge.onnx.cuts import cuts
-from tinysweep.bridge.onnx.graph import DOMAINS, operator, parsed, tensor_of
+from tinysweep.bridge.onnx.cuts import around_attention, around_convolutions, channels_last
+from tinysweep.bridge.onnx.graph import DOMAINS, laid_out, operator, parsed, tensor_of
 from tinysweep.bridge.onnx.operators import MENDED
+from tinysweep.bridge.onnx.projections import join_projections
 from tinysweep.bridge.onnx.qdq import rewrite_to_bytes
 from tinysweep.bridge.onnx.quantised import CONVOLUTIONS, stored
 from tinysweep.bridge.patches import compiling
@@ -31,9 +32,11 @@ class OnnxModel(OnnxRunner):
 
     def __init__(self, graph: onnx.GraphProto, path: Path, opsets: Mapping[Any, int]) -> None:
         rewrite_to_bytes(graph)
-        self._channels_last = any(node.op_type in CONVOLUTIONS for node in graph.node)
-        self._cuts = cuts(graph.node)
-        self._init_from_graph(parsed(graph, path, opsets, lambda branch: OnnxModel(branch, path, opsets)))
+        self._has_byte_images = any(node.op_type in CONVOLUTIONS for node in graph.node)
+        self._channels_last = last = channels_last(graph)
+        self._cuts = join_projections(graph, path) | last
+        self._cuts |= around_convolutions(graph.node) | around_attention(graph.node)
+        self._init_from_graph(parsed(graph, path, opsets, lambda branch: OnnxModel(branch, path, opsets), last))
         declared = {value.name: value.type.tensor_type.elem_type for value in graph.output}
         self._dtypes = {name: OnnxDataType(n).to_dtype() for name, n in declared.items() if n in set(OnnxDataType)}
         self._kept: dict[tuple[OnnxModel, str], Any] = {}
@@ -95,7 +98,7 @@ class OnnxModel(OnnxRunner):
                 with in_node(getattr(node, "name", "")):
                     results, varies = self._apply(graph, node, values, varying)
                 made = dict(zip(node.outputs, results[: len(node.outputs)], strict=True))
-                made |= {name: made[name].contiguous() for name in graph._cuts.intersection(made)}
+                made |= {n: laid_out(made[n], n in graph._channels_last) for n in graph._cuts.intersection(made)}
             except UserError:
                 raise
             except Exception as error:
@@ -144,7 +147,7 @@ class OnnxModel(OnnxRunner):
         stock = self._select_op(node.op, node.opset_id)
         mend = MENDED.get(operator(node))
         results = mend(stock, node.opset_id.version, *arguments, **opts) if mend else stock(*arguments, **opts)
-        results = stored(node.op, results if isinstance(results, tuple) else (results,), graph._channels_last)
+        results = stored(node.op, results if isinstance(results, tuple) else (results,), graph._has_byte_images)
         is_random = node.op == "Dropout" and results[0] is not arguments[0]
         self.is_random |= is_random
         varies = is_random or (node.op not in ("Shape", "Size") and not varying.isdisjoint(node.inputs))

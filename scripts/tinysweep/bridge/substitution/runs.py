@@ -16,6 +16,7 @@ from tinysweep.bridge.substitution.programs import WinnerInfo, is_winner, progra
 from tinysweep.bridge.substitution.runtimes import Replay, Runtimes
 from tinysweep.bridge.substitution.schedules import Argument, argument_of, written
 from tinysweep.bridge.tracing import single_buffer
+from tinysweep.core.program import Launch
 
 
 class _Run:
@@ -44,10 +45,20 @@ def _arguments(call: UOp) -> list[Argument]:
     return [argument_of(uop, with_offset=True) for uop in get_call_arg_uops(call)]
 
 
+def _safely_early(infos: Sequence[Any], each_ones: Sequence[Sequence[Argument]]) -> Iterator[Launch]:
+    """What was a weight in the sweep may here come from the launch before, and must then be waited for."""
+    before = set[UOp]()
+    for info, own in zip(infos, each_ones, strict=True):
+        is_safe = before.isdisjoint(own[place].storages[0] for place in info.launch.early)
+        yield info.launch if is_safe else info.launch.model_copy(update={"overlaps": False})
+        before = {own[place].storages[0] for place in info.outs}
+
+
 def _one_call(calls: Sequence[UOp], changing: Collection[UOp], is_all: bool) -> Sequence[UOp]:
     runtimes, each_ones = calls[0].src[0].arg.runtimes, list(map(_arguments, calls))
     device, arguments = runtimes.device.device, [argument for each in each_ones for argument in each]
-    steps = [(call.src[0].arg.launch, runtime_cache[call.src[0].key, device]) for call in calls]
+    launches = _safely_early([call.src[0].arg for call in calls], each_ones)
+    steps = [(launch, runtime_cache[call.src[0].key, device]) for launch, call in zip(launches, calls, strict=True)]
     if any(each.offset is None for each in arguments) or not (replay := runtimes.replay(steps, is_all)):
         return calls
     storages = dict.fromkeys(each.storages[0] for each in arguments)

@@ -47,7 +47,7 @@ static int fill_in(struct model *model, const struct argument *argument, union v
   if (argument->map < 0) return OK;
   const struct tensor_map *map = &model->plan->maps[argument->map];
   unsigned box[5], steps[5];
-  for (int axis = 0; axis < 5; axis++) box[axis] = map->box[axis], steps[axis] = 1;
+  for (int axis = 0; axis < 5; axis++) box[axis] = map->box[axis], steps[axis] = map->steps[axis];
   TRY(cuTensorMapEncodeTiled, value, map->dtype, map->rank, (void *)value->address, map->sizes, map->strides, box, steps, 0,
       map->swizzle, L2_PROMOTION_256B, 0);
   return OK;

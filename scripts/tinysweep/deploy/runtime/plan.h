@@ -47,7 +47,7 @@ struct argument {
 };
 
 struct tensor_map {
-  long dtype, swizzle, rank, sizes[5], strides[4], box[5];
+  long dtype, swizzle, rank, sizes[5], strides[4], box[5], steps[5];
 };
 
 // A part of a small constant that the weights file lacks.

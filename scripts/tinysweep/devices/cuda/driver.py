@@ -146,7 +146,7 @@ def argument(arg: int | TensorMap, address: int) -> Any:
         rank,
         ctypes.c_void_p(address),
         *((ctypes.c_uint64 * rank)(*each) for each in (arg.sizes, arg.strides)),
-        *((ctypes.c_uint32 * rank)(*each) for each in (arg.box, [1] * rank)),
+        *((ctypes.c_uint32 * rank)(*each) for each in (arg.box, arg.steps or [1] * rank)),
         int(driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE),
         SWIZZLES.index(arg.swizzle),
         int(driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B),

@@ -15,9 +15,21 @@ from tinysweep.kernels.cuda import (
     wgmma,
 )
 from tinysweep.kernels.cuda.overlap import spread
+from tinysweep.kernels.cuda.product import with_batches_as_pixels
+from tinysweep.kernels.family import Family
 
+
+def _filling_tiles(family: Family) -> Family:
+    return Family(
+        family.name,
+        lambda problem, limits: family.space(with_batches_as_pixels(problem), limits),
+        lambda problem, *rest: family.build(with_batches_as_pixels(problem), *rest),
+    )
+
+
+_TILED = map(_filling_tiles, (wgmma.FAMILY, mma.FAMILY, tiled.FAMILY))
 # The specialists come first: where one applies it usually wins, and `tiled` takes everything.
-FAMILIES = spread(matvec.FAMILY, direct.FAMILY, wgmma.FAMILY, mma.FAMILY, tiled.FAMILY, split.FAMILY)
+FAMILIES = spread(matvec.FAMILY, direct.FAMILY, *_TILED, split.FAMILY)
 FUSED = {
     "chain": spread(planes.FAMILY, strips.FAMILY),
     "siblings": spread(*siblings.FAMILIES),

@@ -1,6 +1,6 @@
 """How kernels reach their operands: vector widths, and the defines and arguments that every family passes."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from tinysweep.core.dtypes import DTYPES, Dtype
 from tinysweep.core.fused import Attention
@@ -18,6 +18,11 @@ INDEX_LIMIT = 2**31 - 2**24  # offsets are ints, and tiles overhang their operan
 
 def axes(operand: Operand, shape: Sequence[int]) -> list[Axis]:
     return list(zip(shape, operand.strides, strict=True))
+
+
+def extent(operand: Operand, shape: Sequence[int]) -> int:
+    """In elements, from its first to its last."""
+    return 1 + sum((size - 1) * abs(stride) for size, stride in axes(operand, shape))
 
 
 def dense_run(run: Sequence[Axis]) -> tuple[int, list[Axis]]:
@@ -52,6 +57,11 @@ def factors(problem: Matmul | Conv) -> list[tuple[Operand, tuple[int, ...]]]:
     ]
 
 
+def extras(problem: Matmul | Conv) -> dict[str, tuple[Operand, tuple[int, ...]]]:
+    """The epilogue's operands and their shapes, by the names that output.cuh gives their pointers."""
+    return {f"e{number}_data": (extra, problem.out_shape) for number, extra in enumerate(problem.extras)}
+
+
 def require_int_offsets(problem: Matmul | Conv) -> None:
     results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
     require_reach(factors(problem) + results)
@@ -63,7 +73,7 @@ def require_int_loads(expression: Expression) -> None:
 
 def require_reach(operands: Sequence[tuple[Operand, tuple[int, ...]]]) -> None:
     for operand, shape in operands:
-        if operand.offset + sum((size - 1) * abs(stride) for size, stride in axes(operand, shape)) >= INDEX_LIMIT:
+        if operand.offset + extent(operand, shape) > INDEX_LIMIT:
             raise Declined("an operand is too large for 32-bit offsets")
 
 
@@ -90,15 +100,22 @@ def launch(
     threads: int,
     shared_bytes: int = 0,
     overlaps: bool = False,
+    early: Container[int] = (),
 ) -> Launch:
-    """Every kernel numbers its blocks and its threads along one axis. One that `overlaps` calls `await_inputs`."""
+    """Every kernel numbers its blocks and its threads along one axis.
+
+    One that `overlaps` calls `await_inputs`, and before that reads only the buffers `early`.
+    """
+    places = tuple(place for place, arg in enumerate(args) if (arg if isinstance(arg, int) else arg.buffer) in early)
     sizes = {"global_size": (blocks, 1, 1), "local_size": (threads, 1, 1)}
-    return Launch(entry=entry, args=args, shared_bytes=shared_bytes, overlaps=overlaps, **sizes)
+    return Launch(entry=entry, args=args, shared_bytes=shared_bytes, overlaps=overlaps, early=places, **sizes)
 
 
 def output_defines(problem: Matmul | Conv | Attention | Linear, along: Sequence[int]) -> Defines:
     """For output.cuh, in a kernel whose innermost index counts through the output axes `along`."""
+    widths = (vector_width(extra, problem.out_shape, along) for extra in problem.extras)
     return {
+        "EXTRA_WIDTHS": " ".join(f"constexpr int e{number}_width = {each};" for number, each in enumerate(widths)),
         **operand_defines("OUT", problem.out.model_copy(update={"strides": ()}), ""),
         "OUT_STRIDES": ", ".join(map(str, problem.out.strides)),
         "STORE_WIDTH": vector_width(problem.out, problem.out_shape, along),

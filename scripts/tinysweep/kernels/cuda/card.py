@@ -22,6 +22,11 @@ def has_clusters(limits: Limits) -> bool:
     return generation(limits) in range(90, 120)
 
 
+def half_of_shared(limits: Limits) -> int:
+    """The most shared memory with which two blocks fit a multiprocessor."""
+    return (limits.local_bytes - RESERVED_BYTES) // 2
+
+
 def resident_blocks(limits: Limits, threads: int, registers: int, shared_bytes: int) -> int:
     """How many such blocks one multiprocessor holds at a time."""
     by_memory = (limits.local_bytes + RESERVED_BYTES) // (shared_bytes + RESERVED_BYTES)

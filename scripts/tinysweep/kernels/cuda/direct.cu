@@ -32,6 +32,7 @@ template <unsigned RADIX> INLINE int take(unsigned& number) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
 direct(OUTPUT_PARAMETERS, const IMAGE_TYPE* __restrict__ image, const WEIGHT_TYPE* __restrict__ weight) {
+  PREFETCHES
   unsigned tile = blockIdx.x * THREADS + threadIdx.x;
   if (!within<TILES, THREADS>(tile)) return;
   unsigned channel = take<CHANNEL_LANES>(tile);

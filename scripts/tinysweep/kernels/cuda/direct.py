@@ -10,6 +10,7 @@ from tinysweep.core.problem import Conv
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
+from tinysweep.kernels.cuda.overlap import prefetches
 from tinysweep.kernels.family import Declined, Family, Params, conv_defines, output_buffers, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
 
@@ -104,6 +105,7 @@ def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Progra
         "UNROLL_C": max(1, min(problem.in_channels, fitting // 2, 4)),
         "UNROLL_Y": rows if fitting and rows <= WIDEST_ROW else 1,
     }
+    defines["PREFETCHES"] = prefetches({"weight": access.factors(problem)[1]} | access.extras(problem), blocks, limits)
     args = (*output_buffers(problem), problem.image.buffer, problem.weight.buffer)
     launch = access.launch("direct", args, blocks, params["THREADS"], overlaps=True)
     return Program(source=specialise(SOURCE, defines), launches=(launch,))

@@ -32,9 +32,20 @@ struct Barrier {
 // Lets the copy engine and the tensor cores see what this thread wrote to shared memory.
 INLINE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// A box's first element, along the four axes of a tensor map.
+struct Box { int x, y, q, p; };
+
+INLINE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+INLINE void prefetch_box(const TensorMap& map, Box box) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];"
+               ::"l"(&map), "r"(box.x), "r"(box.y), "r"(box.q), "r"(box.p));
+}
+
 // Copies one box to the same place in the first BLOCKS blocks of the cluster, and tells each one's barrier.
 template <int BLOCKS>
-INLINE void load_box(unsigned to, const TensorMap& map, Barrier& landed, int x, int y, int q, int p) {
+INLINE void load_box(unsigned to, const TensorMap& map, Barrier& landed, Box box) {
+  const auto [x, y, q, p] = box;
   if constexpr (BLOCKS == 1)
     asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5, %6}], [%2];"
@@ -46,7 +57,8 @@ INLINE void load_box(unsigned to, const TensorMap& map, Barrier& landed, int x, 
                  "h"((unsigned short)((1 << BLOCKS) - 1)) : "memory");
 }
 
-INLINE void store_box(const TensorMap& map, unsigned from, int x, int y, int q, int p) {
+INLINE void store_box(const TensorMap& map, unsigned from, Box box) {
+  const auto [x, y, q, p] = box;
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];\n"
                "cp.async.bulk.commit_group;" ::"l"(&map), "r"(from), "r"(x), "r"(y), "r"(q), "r"(p) : "memory");
 }

@@ -73,12 +73,13 @@ def build(problem: Linear, limits: Limits, params: Params, buffers: int) -> Prog
         defines |= {"PACKED_BYTES": _packed_bytes(problem), "PACK_THREADS": PACK_THREADS}
     else:
         defines["WEIGHT_TYPE"] = WEIGHT_TYPES[problem.format]
-    args = (*output_buffers(problem), buffers if is_packed else problem.weight, problem.x.buffer)
+    weights, blocks = buffers if is_packed else problem.weight, _blocks(problem, params)
+    args = (*output_buffers(problem), weights, problem.x.buffer)
     packers = ceil_div(problem.n * problem.k // FORMATS[problem.format].size, PACK_THREADS)
     return Program(
         source=specialise(Path(__file__).with_name("linear.cu"), defines),
         setup=(access.launch("pack", (buffers, problem.weight), packers, PACK_THREADS),) * is_packed,
-        launches=(access.launch("linear", args, _blocks(problem, params), threads, shared_bytes, overlaps=True),),
+        launches=(access.launch("linear", args, blocks, threads, shared_bytes, overlaps=True, early=[weights]),),
         scratch=(_packed_bytes(problem),) * is_packed,
         layout=f"{problem.format} {problem.n}×{problem.k} in chunks",
     )

@@ -36,14 +36,15 @@ def window_runs(link: Link) -> int:
 
 def chain_program(entry: str, links: Links, own: Defines, blocks: int, buffers: int) -> Program:
     """The kernel `entry`, from the file of that name. `own` has at least THREADS and SHARED_BYTES."""
-    count = buffers + len(links.scratch)
+    count, weights = buffers + len(links.scratch), [link.weight for link in links.chain.links]
+    early = [weight.buffer for weight in weights] * all(weight.constant for weight in weights)
     defines = {
         **own,
         **links.defines(buffers),
         "ARGUMENT_COUNT": count,
         "LATER_ARGUMENTS(X)": " ".join(f"X({number})" for number in range(1, count)),
-        "EARLY": int(all(link.weight.constant for link in links.chain.links)),
+        "EARLY": int(bool(early)),
     }
-    only = launch(entry, tuple(range(count)), blocks, int(own["THREADS"]), int(own["SHARED_BYTES"]), overlaps=True)
+    only = launch(entry, tuple(range(count)), blocks, int(own["THREADS"]), int(own["SHARED_BYTES"]), True, early)
     source = specialise(Path(__file__).with_name(f"{entry}.cu"), defines)
     return Program(source=source, launches=(only,), scratch=links.scratch)

@@ -28,6 +28,7 @@ matvec(OUTPUT_PARAMETERS, const A_TYPE* __restrict__ a, const B_TYPE* __restrict
   const int k_thread = ALONG_K ? threadIdx.x % K_THREADS : threadIdx.x / N_THREADS;
   const int column = (ALONG_K ? threadIdx.x / K_THREADS : threadIdx.x % N_THREADS) * COLUMNS;
 
+  PREFETCHES
   // Columns past the edge repeat the last one: their sums are never stored.
   const B_TYPE* columns[LOADS];
 #pragma unroll

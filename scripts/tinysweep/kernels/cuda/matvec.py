@@ -111,7 +111,7 @@ def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Prog
         "B_WIDTH": product.b.width,
         "A_WIDTH": min(product.a.width, _depth(product)) if product.a.along_k else 1,
     }
-    return reduce.build_program("matvec", product, params, derived, buffers)
+    return reduce.build_program("matvec", product, limits, params, derived, buffers)
 
 
 FAMILY = Family("matvec", space, build, only=Matmul)

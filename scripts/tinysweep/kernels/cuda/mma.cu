@@ -63,6 +63,7 @@ SPLIT_KERNEL(THREADS) mma(OUTPUT_PARAMETERS, const Staged* __restrict__ a,
   const Corner corner = corner_of<BM, BN>((blockIdx.x - FIRST_BLOCK) / SPLIT);
   const int part = blockIdx.x % SPLIT, lane = threadIdx.x % WARP;
 
+  PREFETCHES
   WarpProducts math;
   multiply_tiles(math, reinterpret_cast<Staged*>(shared), a, b, corner, part);
 

@@ -76,7 +76,7 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     promote = int(problem.out.dtype == "float32")  # a 16-bit result hides the tensor core's rounding
     staged = tensor_core_type(problem, limits).element
     derived = {**_block(product, params).defines(), "STAGED_TYPE": staged, "SLICES": 1, "PROMOTE": promote}
-    return reduce.build_program("mma", product, params, derived, buffers)
+    return reduce.build_program("mma", product, limits, params, derived, buffers)
 
 
 FAMILY = Family("mma", space, build)

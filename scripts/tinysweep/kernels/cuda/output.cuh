@@ -3,6 +3,7 @@
 //   EXTRAS, EPILOGUE   see `epilogue_defines`
 //   OUT_STRIDES        one per axis of the output
 //   STORE_WIDTH          so many neighbours along the kernel's innermost axis can be stored as one vector
+//   EXTRA_WIDTHS       declares `<name>_width`: so many of an extra can be loaded as one
 #include "ops.cuh"
 #include "overlap.cuh"
 
@@ -17,7 +18,11 @@ struct Place {
 #define EXTRA_PARAMETER(name, type, ...) , const type* __restrict__ name##_data
 #define EXTRA_ARGUMENT(name, ...) , name##_data
 #define EXTRA_MEMBER(name, type, ...) const type* name##_data;
-#define EXTRA_VALUE(name, type, start, ...) const f32 name = widen(name##_data[start + place.offset(__VA_ARGS__)]);
+#define EXTRA_VALUE(name, ...) const f32 name = name##_values[i];
+#define EXTRA_LOAD(name, type, start, ...)                                    \
+  f32 name##_values[COUNT];                                                   \
+  _Pragma("unroll") for (int i = 0; i < COUNT; i += least(name##_width, COUNT)) \
+    unpack(name##_values + i, load<least(name##_width, COUNT)>(name##_data + start + place_of(i).offset(__VA_ARGS__)));
 
 // A kernel that stores results starts its parameters with OUTPUT_PARAMETERS, and builds `Output{OUTPUT_ARGUMENTS}`.
 #define OUTPUT_PARAMETERS OUT_TYPE* __restrict__ out EXTRAS(EXTRA_PARAMETER)
@@ -27,9 +32,16 @@ struct Output {
   OUT_TYPE* out;
   EXTRAS(EXTRA_MEMBER)
 
-  INLINE f32 epilogue(f32 acc, Place place) const {
-    EXTRAS(EXTRA_VALUE)
-    EPILOGUE
+  // The epilogue of COUNT neighbouring sums, a power of two, from a multiple of COUNT on.
+  template <int COUNT, class PlaceOf> INLINE void finish(f32* results, const f32* sums, PlaceOf place_of) const {
+    EXTRA_WIDTHS
+    EXTRAS(EXTRA_LOAD)
+    const auto epilogue = [&](f32 acc, int i) -> f32 {
+      EXTRAS(EXTRA_VALUE)
+      EPILOGUE
+    };
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) results[i] = epilogue(sums[i], i);
   }
 
   // Finishes and stores the first `room` of COUNT neighbouring sums. Sum i belongs at `place_of(i)`.
@@ -39,8 +51,7 @@ struct Output {
     for (int first = 0; first < COUNT; first += PIECE) {
       if (first >= room) break;
       f32 values[PIECE];
-#pragma unroll
-      for (int i = 0; i < PIECE; i++) values[i] = epilogue(sums[first + i], place_of(first + i));
+      finish<PIECE>(values, sums + first, [&](int i) { return place_of(first + i); });
       store<PIECE>(out + OUT_OFFSET + place_of(first).offset(OUT_STRIDES), values);
     }
   }

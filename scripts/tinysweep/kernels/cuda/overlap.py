@@ -1,14 +1,39 @@
-"""Keeps a launch that starts early from piling its blocks onto the few multiprocessors that are free by then."""
+"""Launches that start early: what they fetch meanwhile, and where their blocks go."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
+from tinysweep.core.problem import Operand
 from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.kernels.cuda.access import ELEMENT_BYTES, VECTOR_BYTES, extent
 from tinysweep.kernels.cuda.card import generation
 from tinysweep.kernels.family import Family, Params
 
+PREFETCHED_BYTES = 16 << 20  # of one operand: more would push the rest out of L2
+FEWEST_USES = 16
+
+
+def prefetches(operands: Mapping[str, tuple[Operand, Sequence[int]]], blocks: int, limits: Limits) -> str:
+    """Calls of `prefetch` for the weights, from each operand and its shape by the name of its pointer.
+
+    A model's weights have left L2 by their next turn. Epilogues do not know theirs, so what they broadcast counts.
+    """
+    calls = []
+    for name, (operand, shape) in operands.items():
+        elements, width = extent(operand, shape), ELEMENT_BYTES[operand.dtype]
+        start, end = (
+            each * width // VECTOR_BYTES * VECTOR_BYTES for each in (operand.offset, operand.offset + elements)
+        )
+        is_weight = (operand.constant or elements * FEWEST_USES <= prod(shape)) and min(operand.strides) >= 0
+        if is_weight and 0 < end - start <= PREFETCHED_BYTES:
+            calls.append(f"prefetch<{end - start}, {min(blocks, limits.units)}>((const char*){name} + {start});")
+    return " ".join(calls)
+
 
 def _one_block_each(launch: Launch, limits: Limits) -> Launch:
+    """Otherwise they pile onto the few multiprocessors that are free by then."""
     if not launch.overlaps or generation(limits) < 90 or launch.global_size[0] > limits.units:
         return launch
     return launch.model_copy(update={"shared_bytes": max(launch.shared_bytes, limits.local_bytes // 2)})

@@ -1,5 +1,6 @@
 """Tensor maps of matrices, where they lie or packed into scratch: the Python side of pack.cuh."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import cast
@@ -18,18 +19,21 @@ PACK_THREADS = 256
 LINE_ALIGNMENT = 64  # elements; a box's lines then never straddle two cache lines
 
 
-def map_in_place(operand: Operand, shape: tuple[int, ...], inner: int, box: tuple[int, int]) -> TensorMap | None:
-    """The map of an operand with two batch axes and the contiguous axis `inner`, if the copy engine can address it."""
-    order = (inner, 5 - inner, 1, 0)
-    sizes = tuple(shape[axis] if operand.strides[axis] or axis > 1 else 1 for axis in order)
-    strides = tuple(
-        operand.strides[axis] * ELEMENT_BYTES[operand.dtype] if size > 1 else VECTOR_BYTES
-        for axis, size in zip(order[1:], sizes[1:], strict=True)
-    )
-    if operand.offset or operand.strides[inner] != 1 or any(step <= 0 or step % VECTOR_BYTES for step in strides):
+def map_along(operand: Operand, sizes: Sequence[int], strides: Sequence[int], box: tuple[int, ...]) -> TensorMap | None:
+    """From its axes, the contiguous one first, if the copy engine can address it."""
+    pairs = zip(sizes[1:], strides[1:], strict=True)
+    steps = tuple(stride * ELEMENT_BYTES[operand.dtype] if size > 1 else VECTOR_BYTES for size, stride in pairs)
+    if operand.offset or strides[0] != 1 or any(step <= 0 or step % VECTOR_BYTES for step in steps):
         return None
     dtype = cast(FloatName, operand.dtype)  # only epilogues and expressions read integers
-    return TensorMap(buffer=operand.buffer, dtype=dtype, sizes=sizes, strides=strides, box=(*box, 1, 1), swizzle=128)
+    return TensorMap(buffer=operand.buffer, dtype=dtype, sizes=tuple(sizes), strides=steps, box=box, swizzle=128)
+
+
+def map_in_place(operand: Operand, shape: tuple[int, ...], inner: int, box: tuple[int, int]) -> TensorMap | None:
+    """Of an operand with two batch axes and the contiguous axis `inner`."""
+    order = (inner, 5 - inner, 1, 0)
+    sizes = [shape[axis] if operand.strides[axis] or axis > 1 else 1 for axis in order]
+    return map_along(operand, sizes, [operand.strides[axis] for axis in order], (*box, 1, 1))
 
 
 @dataclass(frozen=True)

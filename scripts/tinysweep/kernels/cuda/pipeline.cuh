@@ -6,6 +6,7 @@
 //   A_READ_ALONG_K   neighbouring threads copy neighbouring k. 0: neighbouring rows
 //   A_K_MAJOR        a stage holds [row][k]. 0: [k][row]
 //   A_PITCH          elements from one line of a stage to the next, padded against bank conflicts
+//   A_EARLY          it is a weight, so its first tiles need not wait for the launch before
 #include "copies.cuh"
 #include "product.cuh"
 
@@ -115,14 +116,20 @@ INLINE void multiply_tiles(Math& math, Staged* ring, const SourceA::Element* a_d
   CopierA a(a_data, corner.batch, corner.m);
   CopierB b(b_data, corner.batch, corner.n);
   const int begin = part * (TILES * BK), end = SPLIT == 1 ? K : least(K, begin + TILES * BK);
+  constexpr bool EARLY_A = A_EARLY && CopierA::ASYNC, EARLY_B = B_EARLY && CopierB::ASYNC;
+#pragma unroll
+  for (int tile = 0; tile < least(AHEAD, TILES); tile++) {
+    if (EARLY_A) a.start<1>(ring + tile * STAGE_SIZE, begin + tile * BK, end, 0);
+    if (EARLY_B) b.start<1>(ring + tile * STAGE_SIZE + CopierA::SIZE, begin + tile * BK, end, 0);
+  }
   await_inputs();
 
 #pragma unroll
   for (int tile = 0; tile < AHEAD; tile++) {
     if (tile < TILES) {
       Staged* stage = ring + tile * STAGE_SIZE;
-      a.start<1>(stage, begin + tile * BK, end, 0);
-      b.start<1>(stage + CopierA::SIZE, begin + tile * BK, end, 0);
+      if (!EARLY_A) a.start<1>(stage, begin + tile * BK, end, 0);
+      if (!EARLY_B) b.start<1>(stage + CopierA::SIZE, begin + tile * BK, end, 0);
       a.finish(stage);
       b.finish(stage + CopierA::SIZE);
     }

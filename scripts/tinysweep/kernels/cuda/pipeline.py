@@ -42,6 +42,7 @@ class OperandTile:
             f"{name}_READ_ALONG_K": int(self.source.along_k),
             f"{name}_K_MAJOR": int(self.k_major),
             f"{name}_PITCH": self.pitch,
+            f"{name}_EARLY": int(self.source.operand.constant),
         }
 
 

@@ -8,6 +8,7 @@
 //   PIXELS_ARE_M     convolutions: A is the image and B the weight, which suits NHWC output. 0: the reverse
 //   CHANNELS_INNER   convolutions: k counts (tap, channel), which suits NHWC input. 0: (channel, tap)
 //   WEIGHT_DENSE     convolutions: the weight's offset along k is k itself
+//   PATCH_Y, _X      convolutions, if defined: each 64 rows start with a patch of so many pixels, and M counts them all
 #include "output.cuh"
 
 struct Position { int offset, y, x; };
@@ -35,8 +36,18 @@ INLINE Place place_of(int batch, int m, int n) { return {batch / BATCH_Q, batch 
 
 struct Pixel {
   int n, y, x;
+#ifdef PATCH_X
+  INLINE Pixel(unsigned index) {
+    constexpr unsigned ACROSS = ceil_div(OUT_WIDTH, PATCH_X), DOWN = ceil_div(OUT_HEIGHT, PATCH_Y);
+    const unsigned patch = index / 64, place = index % 64;
+    n = patch / (DOWN * ACROSS);
+    y = patch / ACROSS % DOWN * PATCH_Y + place / PATCH_X;
+    x = patch % ACROSS * PATCH_X + place % PATCH_X;
+  }
+#else
   INLINE Pixel(unsigned index)
       : n(index / (OUT_HEIGHT * OUT_WIDTH)), y(index / OUT_WIDTH % OUT_HEIGHT), x(index % OUT_WIDTH) {}
+#endif
 };
 
 struct Tap {

@@ -8,6 +8,7 @@ from tinysweep.kernels.cuda.access import (
     ELEMENT_BYTES,
     axes,
     dense_run,
+    extras,
     factors,
     output_defines,
     require_int_offsets,
@@ -17,6 +18,7 @@ from tinysweep.kernels.family import Defines, conv_defines, operand_defines, out
 from tinysweep.kernels.rounding import ceil_div
 
 FEWEST_INNER_CHANNELS = 4
+FEW_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Source:
     operand: Operand
     along_k: bool  # whether its neighbours in memory are neighbours in k
     width: int  # the most elements that one load can take in that direction
+    shape: tuple[int, ...]  # of the operand
     gathered: bool = False  # whether each element's address takes arithmetic of its own
 
     @property
@@ -43,6 +46,7 @@ class CudaProduct:
     b: Source
     output_args: tuple[int, ...]
     defines: Defines
+    extras: dict[str, tuple[Operand, tuple[int, ...]]]
 
     @property
     def out_width(self) -> int:
@@ -51,6 +55,37 @@ class CudaProduct:
 
     def tiles(self, rows: int, columns: int) -> int:
         return self.batches * ceil_div(self.m, rows) * ceil_div(self.n, columns)
+
+
+def with_batches_as_pixels(problem: Matmul | Conv) -> Matmul | Conv:
+    """Batches of few rows on one matrix, as a strided pointwise convolution has, fill their tiles only as an image."""
+    if isinstance(problem, Conv) or prod(problem.batch) == 1:
+        return problem
+    is_a = not any(problem.b.strides[:2])  # the image
+    image, weight = (problem.a, problem.b) if is_a else (problem.b, problem.a)
+    pixels, channels = (2, 3) if is_a else (3, 2)
+    width, depth = problem.out_shape[pixels], problem.out_shape[channels]
+    if any(weight.strides[:2]) or width > FEW_ROWS:
+        return problem
+
+    def seen(operand: Operand, *axes: int | None) -> Operand:
+        strides = tuple(0 if axis is None else operand.strides[axis] for axis in axes)
+        return operand.model_copy(update={"strides": strides})
+
+    order, size = (0, None, channels, 1, pixels), (problem.batch[1], width)
+    return Conv(
+        batch=problem.batch[0],
+        in_channels=problem.k,
+        out_channels=depth,
+        in_size=size,
+        out_size=size,
+        window=(1, 1),
+        image=seen(image, *order),
+        weight=seen(weight, None, channels, pixels, None, None),
+        out=seen(problem.out, *order),
+        extras=tuple(seen(extra, *order) for extra in problem.extras),
+        epilogue=problem.epilogue,
+    )
 
 
 def as_product(problem: Matmul | Conv) -> CudaProduct:
@@ -64,7 +99,7 @@ def as_product(problem: Matmul | Conv) -> CudaProduct:
         m, n = (pixels, problem.out_channels) if defines["PIXELS_ARE_M"] else (problem.out_channels, pixels)
         sizes = (problem.groups, m, n, problem.in_channels * prod(problem.window))
     defines |= dict(zip(("BATCHES", "M", "N", "K"), sizes, strict=True))
-    return CudaProduct(*sizes, a, b, output_buffers(problem), defines)
+    return CudaProduct(*sizes, a, b, output_buffers(problem), defines, extras(problem))
 
 
 def _distance(*strides: int) -> float:
@@ -76,7 +111,7 @@ def _source(
     operand: Operand, shape: tuple[int, ...], row: int, depth: tuple[int, ...], gathered: bool = False
 ) -> Source:
     along_k = _distance(*(operand.strides[axis] for axis in depth)) < _distance(operand.strides[row])
-    return Source(operand, along_k, vector_width(operand, shape, depth if along_k else (row,)), gathered)
+    return Source(operand, along_k, vector_width(operand, shape, depth if along_k else (row,)), shape, gathered)
 
 
 def _matmul_sources(matmul: Matmul) -> tuple[Source, Source, Defines]:
@@ -99,7 +134,7 @@ def _conv_sources(conv: Conv) -> tuple[Source, Source, Defines]:
     _, scattered = dense_run([axes(conv.weight, weight_shape)[axis] for axis in depth])
 
     width = vector_width(conv.image, image_shape, along=(2,)) if channels_inner else 1
-    image = Source(conv.image, channels_inner, width, gathered=True)
+    image = Source(conv.image, channels_inner, width, image_shape, gathered=True)
     weight = _source(conv.weight, weight_shape, row=1, depth=depth, gathered=bool(scattered))
     defines = {
         "CONVOLUTION": 1,

@@ -7,16 +7,13 @@
 #include "cluster.cuh"
 #include "product.cuh"
 
-// SPLIT_KERNEL takes the launch bounds. With FIRST_BLOCK, it is one part of a larger kernel (siblings.py).
-#ifdef FIRST_BLOCK
+// SPLIT_KERNEL takes the launch bounds.
+#ifdef SIBLING
 #define SPLIT_KERNEL(...) INLINE void
 #elif CLUSTER
 #define SPLIT_KERNEL(...) extern "C" __global__ void __cluster_dims__(SPLIT, 1, 1) __launch_bounds__(__VA_ARGS__)
 #else
 #define SPLIT_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
-#endif
-#ifndef FIRST_BLOCK
-#define FIRST_BLOCK 0
 #endif
 
 #if SPLIT > 1 && !CLUSTER

@@ -7,6 +7,7 @@ from pathlib import Path
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda.access import launch
 from tinysweep.kernels.cuda.card import LARGEST_CLUSTER, has_clusters
+from tinysweep.kernels.cuda.overlap import prefetches
 from tinysweep.kernels.cuda.product import CudaProduct
 from tinysweep.kernels.family import Defines, Params, specialise
 from tinysweep.kernels.rounding import ceil_div
@@ -29,11 +30,14 @@ def splits(limits: Limits, tiles: int, steps: int) -> Iterator[tuple[int, int]]:
         yield split, 0
 
 
+def usable_units(limits: Limits, cluster: int) -> int:
+    """A cluster must fit within one group of multiprocessors, which leaves some of each group idle."""
+    return limits.units - (limits.units // 11 if cluster > 2 else 0)
+
+
 def blocks_per_unit(limits: Limits, tiles: int, params: Params) -> int:
     """How many blocks the busiest multiprocessor gets."""
-    # A cluster must fit within one group of multiprocessors, which leaves some of each group idle.
-    stranded = limits.units // 11 if params["CLUSTER"] and params["SPLIT"] > 2 else 0
-    return ceil_div(tiles * params["SPLIT"], limits.units - stranded)
+    return ceil_div(tiles * params["SPLIT"], usable_units(limits, params["SPLIT"] * params["CLUSTER"]))
 
 
 def _partial_pitch(columns: int) -> int:
@@ -44,18 +48,23 @@ def partial_bytes(slices: int, rows: int, columns: int) -> int:
     return 4 * slices * rows * _partial_pitch(columns)
 
 
-def build_program(entry: str, product: CudaProduct, params: Params, derived: Defines, buffers: int) -> Program:
+def build_program(
+    entry: str, product: CudaProduct, limits: Limits, params: Params, derived: Defines, buffers: int
+) -> Program:
     """The kernel `entry`, from the file of that name. `derived` has at least THREADS and SHARED_BYTES."""
     defines = {**product.defines, **params, **derived}
     rows, columns, split = (int(defines[name]) for name in ("BM", "BN", "SPLIT"))
     chunk = gcd(4, columns, product.out_width)
     defines |= {"CHUNK": chunk, "PARTIAL_PITCH": _partial_pitch(columns), "COMBINE_THREADS": COMBINE_THREADS}
+    blocks, sources = product.tiles(rows, columns) * split, {"a": product.a, "b": product.b}
+    factors = {name: (each.operand, each.shape) for name, each in sources.items()}
+    defines["PREFETCHES"] = prefetches(factors | product.extras, blocks, limits)
+    early = [each.operand.buffer for name, each in sources.items() if derived.get(f"{name.upper()}_EARLY")]
     source = specialise(Path(__file__).with_name(f"{entry}.cu"), defines)
 
     spills = split > 1 and not params["CLUSTER"]
     args = (*product.output_args, product.a.operand.buffer, product.b.operand.buffer, *[buffers] * spills)
-    blocks = product.tiles(rows, columns) * split
-    first = launch(entry, args, blocks, int(defines["THREADS"]), int(defines["SHARED_BYTES"]), overlaps=True)
+    first = launch(entry, args, blocks, int(defines["THREADS"]), int(defines["SHARED_BYTES"]), True, early)
     if not spills:
         return Program(source=source, launches=(first,))
     sums = product.batches * product.m * product.n

@@ -140,6 +140,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) rows(void* __restrict__ ar
   for (int axis = ROW_AXES - 1; axis >= 0; axis--) index[axis] = rest % shape[axis], rest /= shape[axis];
   OPERANDS(START_OPERAND)
   POSITIONS(START_POSITION)
+  PREFETCHES
   await_inputs();
   ROW_PROGRAM
 }

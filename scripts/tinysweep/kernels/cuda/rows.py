@@ -8,6 +8,7 @@ from tinysweep.core.fused import Rows
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import access
 from tinysweep.kernels.cuda.card import RESIDENT_THREADS, WARP
+from tinysweep.kernels.cuda.overlap import prefetches
 from tinysweep.kernels.family import Declined, Family, Params, distinct, specialise
 from tinysweep.kernels.passes import operands, reduces, row_defines
 from tinysweep.kernels.rounding import ceil_div
@@ -57,6 +58,9 @@ def build(problem: Rows, limits: Limits, params: Params, buffers: int) -> Progra
         "WIDTHS": ", ".join(f"{name}_width = {min(width, params['WIDTH'])}" for name, width in widths),
     }
     blocks, shared_bytes = ceil_div(problem.count * params["TEAM"], threads), 4 * threads * reduces(problem)
+    looked_up = {each.load for each in problem.lookups}
+    loads = {f"e{n}_data": (load, problem.shape) for n, load in enumerate(problem.loads) if n not in looked_up}
+    defines["PREFETCHES"] = prefetches(loads, blocks, limits)
     launch = access.launch("rows", tuple(range(buffers)), blocks, threads, shared_bytes, overlaps=True)
     return Program(source=specialise(Path(__file__).with_name("rows.cu"), defines), launches=(launch,))
 

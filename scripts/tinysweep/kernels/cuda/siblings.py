@@ -33,21 +33,22 @@ def _space(family: Family, problem: Siblings, limits: Limits) -> list[Params]:
 
 
 def _build(family: Family, problem: Siblings, limits: Limits, params: Params, buffers: int) -> Program:
-    source, calls, blocks, shared_bytes = "", "", 0, 0
+    source, calls, blocks, shared_bytes, early = "", "", 0, 0, set[int]()
     for number, product in enumerate(problem.products):
         program = family.build(product, limits, params, buffers)
-        [launch], own = program.launches, f"#define FIRST_BLOCK {blocks}\n{program.source}"
+        [launch], own = program.launches, f"#define SIBLING\n#define FIRST_BLOCK {blocks}\n{program.source}"
         macros = dict.fromkeys(re.findall(r"^#define (\w+)", own, re.MULTILINE))
         source += f"namespace product{number} {{\n{own}}}\n" + "".join(f"#undef {name}\n" for name in macros)
         operands = (product.out, *product.extras, product.a, product.b)
         args = ", ".join(f"(product{number}::{ELEMENT_TYPES[each.dtype]}*)buffer{each.buffer}" for each in operands)
         blocks, shared_bytes = blocks + launch.global_size[0], max(shared_bytes, launch.shared_bytes)
+        early |= {launch.numbers[place] for place in launch.early}
         calls += f"  if (blockIdx.x < {blocks}) return product{number}::{launch.entry}({args});\n"
     threads = prod(launch.local_size or ())
     cluster = f"__cluster_dims__({params['SPLIT']}, 1, 1) " * params["CLUSTER"]
     parameters = ", ".join(f"void* __restrict__ buffer{number}" for number in range(buffers))
     source += f'extern "C" __global__ void {cluster}__launch_bounds__({threads}) siblings({parameters}) {{\n{calls}}}\n'
-    together = access.launch("siblings", tuple(range(buffers)), blocks, threads, shared_bytes, overlaps=True)
+    together = access.launch("siblings", tuple(range(buffers)), blocks, threads, shared_bytes, True, early)
     return Program(source=source, launches=(together,))
 
 

@@ -91,6 +91,7 @@ SPLIT_KERNEL(THREADS, RESIDENT) tiled(OUTPUT_PARAMETERS, const SourceA::Element*
   const Corner corner = corner_of<BM, BN>((blockIdx.x - FIRST_BLOCK) / SPLIT);
   const int part = blockIdx.x % SPLIT;
 
+  PREFETCHES
   OuterProducts math;
   multiply_tiles(math, shared, a, b, corner, part);
 

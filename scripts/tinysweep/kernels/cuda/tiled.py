@@ -85,7 +85,7 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
     block = _block(product, params)
     blocks = reduce.blocks_per_unit(limits, product.tiles(params["BM"], params["BN"]), params)
     derived = {**block.defines(), "STAGED_TYPE": "f32", "RESIDENT": max(1, min(blocks, block.resident(limits)))}
-    return reduce.build_program("tiled", product, params, derived, buffers)
+    return reduce.build_program("tiled", product, limits, params, derived, buffers)
 
 
 FAMILY = Family("tiled", space, build)

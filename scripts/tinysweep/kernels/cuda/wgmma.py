@@ -1,33 +1,40 @@
-"""The family of wgmma.cu for 16-bit matmuls on Hopper, and the builder that `split` shares."""
+"""The family of wgmma.cu for 16-bit products on Hopper, and the builder that `split` shares."""
 
 from collections.abc import Iterator
 from itertools import product as combinations
 from math import prod
 from pathlib import Path
 
-from tinysweep.core.problem import Matmul
-from tinysweep.core.program import Limits, Program, TensorMap
-from tinysweep.kernels.cuda import access, card, pack
+from tinysweep.core.problem import Conv, Matmul
+from tinysweep.core.program import Launch, Limits, Program, TensorMap
+from tinysweep.kernels.cuda import access, card, pack, patches
 from tinysweep.kernels.cuda.card import WARP
+from tinysweep.kernels.cuda.overlap import PREFETCHED_BYTES, prefetches
 from tinysweep.kernels.cuda.pack import BOX, Packed
 from tinysweep.kernels.cuda.product import CudaProduct, as_product
-from tinysweep.kernels.family import Declined, Family, Params, specialise
+from tinysweep.kernels.cuda.reduce import usable_units
+from tinysweep.kernels.family import Declined, Defines, Family, Params, distinct, specialise
 from tinysweep.kernels.rounding import ceil_div
 
 SOURCE = Path(__file__).with_name("wgmma.cu")
 WARPGROUP = 128
 LINE_BYTES, SLOT_ROWS = 128, 16
 BARRIER_BYTES = 256
-MOST_STAGES = 8
-CANDIDATES = 12
+MOST_STAGES = 12
+SPLITS = (2, 3, 4, 8)
+CANDIDATES = 24
 
 
-def _out_map(matmul: Matmul) -> TensorMap | None:
+def _product(problem: Matmul | Conv) -> CudaProduct:
+    return patches.in_patches(problem) if isinstance(problem, Conv) else as_product(problem)
+
+
+def _out_map(problem: Matmul | Conv) -> TensorMap | None:
     # A box that overhangs the end of a row is clipped in units of 16 bytes at best.
-    element_bytes = access.ELEMENT_BYTES[matmul.out.dtype]
-    if matmul.n * element_bytes % access.VECTOR_BYTES:
+    element_bytes = access.ELEMENT_BYTES[problem.out.dtype]
+    if isinstance(problem, Conv) or problem.n * element_bytes % access.VECTOR_BYTES:
         return None
-    return pack.map_in_place(matmul.out, matmul.out_shape, 3, (LINE_BYTES // element_bytes, SLOT_ROWS))
+    return pack.map_in_place(problem.out, problem.out_shape, 3, (LINE_BYTES // element_bytes, SLOT_ROWS))
 
 
 def _stage_bytes(params: Params) -> int:
@@ -35,41 +42,65 @@ def _stage_bytes(params: Params) -> int:
 
 
 def _other_bytes(params: Params) -> int:
-    return params["BM"] * params["SLOTS"] * LINE_BYTES + BARRIER_BYTES
+    split = params["SPLIT"]
+    partial_columns = 8 * split * ceil_div(params["BN"] // 8, split) * (split > 1)
+    return params["BM"] * (params["SLOTS"] * LINE_BYTES + 4 * partial_columns) + BARRIER_BYTES
 
 
-def _options(matmul: Matmul, limits: Limits, parts: int) -> Iterator[Params]:
+def _ways(product: CudaProduct, limits: Limits, bm: int, bn: int, has_map: bool) -> Iterator[tuple[int, int, int]]:
+    """CLUSTER, SPLIT and SLOTS."""
+    tiles, steps = product.tiles(bm, bn), ceil_div(product.k, BOX)
+    slots = (0,) * (tiles <= limits.units or not has_map) + (2, *[4] * (bn == 256)) * has_map
+    pairs = bn // BOX % 2 == 0 and 2 * bm < product.m + BOX
+    yield from combinations((1, 2) if pairs else (1,), (1,), slots)
+    for split in SPLITS:
+        if tiles * split <= usable_units(limits, split) * (2 if bm == BOX else 1) and steps >= 2 * split:
+            yield 1, split, 0
+
+
+def _options(problem: Matmul | Conv, product: CudaProduct, limits: Limits, parts: int) -> Iterator[Params]:
     # A 16-bit result hides the tensor core's rounding.
-    promote = int(parts > 1 or matmul.out.dtype == "float32")
-    widths = (64, 128, 192) if promote else (64, 128, 192, 256)
-    for bm, bn, cluster, slots in combinations((64, 128), widths, (1, 2), (2, 4) if _out_map(matmul) else (0,)):
-        params = {"BM": bm, "BN": bn, "CLUSTER": cluster, "SLOTS": slots, "PARTS": parts, "PROMOTE": promote}
-        stages = min(MOST_STAGES, (limits.local_bytes - _other_bytes(params)) // _stage_bytes(params))
-        useful = bm * cluster < matmul.m + BOX and bn < matmul.n + BOX and (slots < 4 or bn == 256)
-        if useful and stages >= 2 and bn // BOX % cluster == 0:
-            yield {**params, "STAGES": stages}
+    promote = int(parts > 1 or problem.out.dtype == "float32")
+    for bm, bn in combinations((64, 128), (64, 128, 192) if promote else (64, 128, 192, 256)):
+        if bm >= product.m + BOX or bn >= product.n + BOX:
+            continue
+        for cluster, split, slots in _ways(product, limits, bm, bn, bool(_out_map(problem))):
+            params = {"BM": bm, "BN": bn, "CLUSTER": cluster, "SPLIT": split, "SLOTS": slots}
+            params |= {"PARTS": parts, "PROMOTE": promote}
+            blocks = product.tiles(bm, bn) * split
+            steps = ceil_div(product.k, BOX * split) * (1 if split > 1 else ceil_div(blocks, limits.units))
+            # With half of the shared memory, a block can start beside one of the launch before.
+            rooms = [limits.local_bytes] * (split == 1 or blocks <= limits.units)
+            rooms += [card.half_of_shared(limits)] * (split > 1 or blocks <= limits.units)
+            for room in rooms:
+                stages = min(MOST_STAGES, max(steps, 2), (room - _other_bytes(params)) // _stage_bytes(params))
+                if stages >= (2 if room == limits.local_bytes else min(max(steps, 2), 3)):
+                    yield {**params, "STAGES": stages}
 
 
 def _cycles(product: CudaProduct, limits: Limits, params: Params) -> float:
     """A rough running time."""
-    bm, bn, cluster, parts = (params[name] for name in ("BM", "BN", "CLUSTER", "PARTS"))
-    waves = ceil_div(product.tiles(bm * cluster, bn), limits.units // cluster)
+    bm, bn, cluster, split, parts = (params[name] for name in ("BM", "BN", "CLUSTER", "SPLIT", "PARTS"))
+    waves = ceil_div(product.tiles(bm * cluster, bn), usable_units(limits, split) // (cluster * split))
     multiplying = parts * (parts + 1) / 2 * bm * max(bn, (bn + BOX) * 0.8) / BOX * (1.15 if bm == BOX else 1)
     loading = parts * (bm + bn / cluster) * LINE_BYTES / 40
     step = max(multiplying, loading) * (1 + 0.3 / params["STAGES"])
-    return waves * (ceil_div(product.k, BOX) * step + 4 * bn) + 500 * cluster
+    finishing = 4 * bn if split == 1 else 500 + bm * bn / 12
+    return waves * (ceil_div(product.k, BOX * split) * step + finishing) + 500 * cluster
 
 
-def ranked(problem: Matmul, limits: Limits, parts: int) -> list[Params]:
+def ranked(problem: Matmul | Conv, limits: Limits, parts: int) -> list[Params]:
     if card.generation(limits) != 90:
         raise Declined(f"wgmma exists only on sm_90, and this card is {limits.arch}")
-    product = as_product(problem)
-    if any(copy.elements * parts >= access.INDEX_LIMIT for copy in _copies(problem, product, parts)):
+    product = _product(problem)
+    copies = _copies(problem, product, parts) if isinstance(problem, Matmul) else ()
+    if any(copy.elements * parts >= access.INDEX_LIMIT for copy in copies):
         raise Declined("a packed operand is too large for 32-bit offsets")
-    return sorted(_options(problem, limits, parts), key=lambda params: _cycles(product, limits, params))
+    options = distinct(_options(problem, product, limits, parts))
+    return sorted(options, key=lambda params: _cycles(product, limits, params))
 
 
-def space(problem: Matmul, limits: Limits) -> list[Params]:
+def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:
     access.tensor_core_type(problem, limits)
     return ranked(problem, limits, parts=1)[:CANDIDATES]
 
@@ -79,56 +110,67 @@ def _copies(matmul: Matmul, product: CudaProduct, parts: int) -> tuple[Packed, P
     return Packed(product.a, batch, matmul.m, k, parts), Packed(product.b, batch, matmul.n, k, parts)
 
 
-def build(problem: Matmul, limits: Limits, params: Params, buffers: int) -> Program:
-    product, parts, cluster = as_product(problem), params["PARTS"], params["CLUSTER"]
-    copies = _copies(problem, product, parts)
+class _Factors:
+    """A's and B's tensor maps, and the launches that first pack whatever the copy engine cannot read in place."""
+
+    def __init__(self, problem: Matmul | Conv, product: CudaProduct, parts: int, buffers: int) -> None:
+        self.defines: Defines = {"SCALED": int(parts == 2), "A_K_MAJOR": 1, "B_K_MAJOR": 1}
+        self.scratch: list[int] = []
+        self.launches: list[Launch] = []
+        self.shifts: tuple[int, ...] = ()
+        self.maps = patches.tensor_maps(problem) if isinstance(problem, Conv) else []
+        if isinstance(problem, Matmul):
+            self._pack(problem, _copies(problem, product, parts), buffers)
+
+    def _pack(self, matmul: Matmul, copies: tuple[Packed, Packed], buffers: int) -> None:
+        pack_blocks, operands = 0, (matmul.a.buffer, matmul.b.buffer)
+        self.defines |= {"PACK_THREADS": pack.PACK_THREADS, "LINE_ALIGNMENT": pack.LINE_ALIGNMENT}
+        for name, k_axis, copy, factor in zip("AB", (3, 2), copies, access.factors(matmul), strict=True):
+            inner = k_axis if copy.source.along_k else 5 - k_axis
+            in_place = pack.map_in_place(*factor, inner, (BOX, BOX)) if copy.parts == 1 else None
+            self.maps.append(in_place or copy.tensor_map(buffers + len(self.scratch)))
+            if not in_place:
+                self.scratch.append(copy.size)
+                pack_blocks += copy.pack_blocks
+            self.defines[f"{name}_PACK_BLOCKS"] = 0 if in_place else copy.pack_blocks
+            self.defines |= {f"{name}_K_MAJOR": int(copy.source.along_k), f"{name}_WIDTH": copy.source.width}
+        if self.defines["SCALED"]:
+            self.shifts = (buffers + len(self.scratch),)
+            self.scratch.append(4 * sum(prod(copy.counts) * copy.rows for copy in copies))
+            blocks = sum(copy.measure_blocks for copy in copies)
+            self.launches.append(access.launch("measure", (*operands, *self.shifts), blocks, WARP * WARP))
+        if pack_blocks:
+            packed = (*operands, *(one.buffer for one in self.maps), *self.shifts)
+            self.launches.append(access.launch("pack", packed, pack_blocks, pack.PACK_THREADS))
+
+
+def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+    product, parts, together = _product(problem), params["PARTS"], params["CLUSTER"] * params["SPLIT"]
+    factors = _Factors(problem, product, parts, buffers)
+    tiles = product.tiles(params["CLUSTER"] * params["BM"], params["BN"])
+    blocks = together * (tiles if params["SPLIT"] > 1 else min(tiles, limits.units // together))
     shared_bytes = params["STAGES"] * _stage_bytes(params) + _other_bytes(params)
+    read = zip("AB", (product.a.operand, product.b.operand), factors.maps, strict=True)
+    early = {name: each.buffer for name, each, mapped in read if each.constant and each.buffer == mapped.buffer}
     defines = {
         **product.defines,
         **params,
+        **factors.defines,
+        **{f"{name}_EARLY": int(name in early) for name in "AB"},
         "SHARED_BYTES": shared_bytes,
-        "SCALED": int(parts == 2),
-        "BFLOAT": int(parts == 3 or problem.a.dtype == "bfloat16"),
-        "PACK_THREADS": pack.PACK_THREADS,
-        "LINE_ALIGNMENT": pack.LINE_ALIGNMENT,
+        "BFLOAT": int(parts == 3 or product.a.operand.dtype == "bfloat16"),
+        "PREFETCHES": prefetches(product.extras, blocks, limits),
+        "PREFETCHED_STEPS": 2 * PREFETCHED_BYTES // (blocks * _stage_bytes(params)) * bool(early),
     }
-
-    scratch: list[int] = []
-    maps: list[TensorMap] = []
-    pack_blocks = 0
-    for name, k_axis, copy, factor in zip("AB", (3, 2), copies, access.factors(problem), strict=True):
-        inner = k_axis if copy.source.along_k else 5 - k_axis
-        in_place = pack.map_in_place(*factor, inner, (BOX, BOX)) if parts == 1 else None
-        maps.append(in_place or copy.tensor_map(buffers + len(scratch)))
-        if not in_place:
-            scratch.append(copy.size)
-            pack_blocks += copy.pack_blocks
-        defines[f"{name}_PACK_BLOCKS"] = 0 if in_place else copy.pack_blocks
-        defines |= {f"{name}_K_MAJOR": int(copy.source.along_k), f"{name}_WIDTH": copy.source.width}
-
-    launches = []
-    operands = (problem.a.buffer, problem.b.buffer)
-    shifts = (buffers + len(scratch),) if defines["SCALED"] else ()
-    if shifts:
-        scratch.append(4 * sum(prod(copy.counts) * copy.rows for copy in copies))
-        blocks = sum(copy.measure_blocks for copy in copies)
-        launches.append(access.launch("measure", (*operands, *shifts), blocks, WARP * WARP))
-    if pack_blocks:
-        packed = (*operands, *(one.buffer for one in maps), *shifts)
-        launches.append(access.launch("pack", packed, pack_blocks, pack.PACK_THREADS))
-    if params["SLOTS"] and (out_map := _out_map(problem)):
-        maps.append(out_map)
-    blocks = cluster * min(product.tiles(cluster * params["BM"], params["BN"]), limits.units // cluster)
+    out_map = _out_map(problem) if params["SLOTS"] else None
+    args = (*product.output_args, *factors.maps, *filter(None, [out_map]), *factors.shifts)
     threads = (params["BM"] // BOX + 1) * WARPGROUP
-    args: tuple[int | TensorMap, ...] = (*product.output_args, *maps, *shifts)
-    launches.append(access.launch("wgmma", args, blocks, threads, shared_bytes, overlaps=True))
     return Program(
         source=specialise(SOURCE, defines),
-        launches=tuple(launches),
-        scratch=tuple(scratch),
+        launches=(*factors.launches, access.launch("wgmma", args, blocks, threads, shared_bytes, True, early.values())),
+        scratch=tuple(factors.scratch),
         arithmetic="plain" if parts == 1 else "split",
     )
 
 
-# Bulk tensor copies cannot gather a convolution's windows.
-FAMILY = Family("wgmma", space, build, only=Matmul)
+FAMILY = Family("wgmma", space, build)
