@@ -1,4 +1,5 @@
-# Transformers against the runtimes that take them whole. The four public ones are downloaded from Hugging Face.
+# Transformers against the runtimes that take them whole. The four public ones are downloaded from Hugging Face;
+# without a network, name their `seeded_` twins in `workloads`.
 #   scripts/run --configfile scripts/benchmarks/transformers.yaml
 out: results/transformers
 strategies: [library]
@@ -8,3 +9,7 @@ workload_defs:
   dinov2_small: {kind: torch, path: public_models.py, function: dinov2_small}
   t5_small: {kind: torch, path: public_models.py, function: t5_small}
   distilgpt2: {kind: torch, path: public_models.py, function: distilgpt2}
+  seeded_whisper_tiny: {kind: torch, path: public_models.py, function: seeded_whisper_tiny}
+  seeded_dinov2_small: {kind: torch, path: public_models.py, function: seeded_dinov2_small}
+  seeded_t5_small: {kind: torch, path: public_models.py, function: seeded_t5_small}
+  seeded_distilgpt2: {kind: torch, path: public_models.py, function: seeded_distilgpt2}

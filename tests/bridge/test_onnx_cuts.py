@@ -74,3 +74,11 @@ def test_attention_lies_between_one_plain_product_and_another(tmp_path, external
     (first, *_, last), got = run(path, x := rng.standard_normal((1, 6, 16), np.float32))
     assert [(each.problem.n, each.problem.is_plain) for each in (first, last)] == [(48, True), (16, True)]
     np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)
+
+
+def test_a_look_up_in_a_long_table_is_one_row_kernel(tmp_path):
+    table, ids = rng.standard_normal((50257, 4), np.float32), np.array([32766, 50256, -1, -50257, 32767])
+    path = write_onnx(tmp_path / "m.onnx", "(int64[5] x) => (float[5, 4] y) { y = Gather(table, x) }", {"table": table})
+    [kernel], got = run(path, ids)
+    assert (kernel.problem.shape, len(kernel.problem.lookups)) == ((5, 4), 2)
+    np.testing.assert_array_equal(got, table[ids].ravel())

@@ -56,7 +56,7 @@ def region(build):
         whole = next((found for found in every if len(found.places) == len(calls)), None)
         if whole is None:
             return None, None, None
-        problem = matched(whole).otherwise or matched(whole).problem
+        problem = matched(whole).problem
     blank = {f"storage/{number}": np.zeros(size, np.uint8) for number, size in enumerate(model.storages)}
     return problem, whole.wiring, [view.of((blank | start)[f"storage/{view.storage}"]) for view in whole.views]
 

@@ -5,6 +5,7 @@ Each mend takes tinygrad's own and the opset's version first.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
 from math import inf, prod
 from typing import Any
 
@@ -17,6 +18,7 @@ from tinysweep.bridge.onnx.graph import tensor_of
 from tinysweep.bridge.onnx.quantised import dynamic_quantize, quantize
 
 Stock = Callable[..., Any]
+SPLIT_SUM = 32768  # terms, from which tinygrad splits a sum
 
 
 def _attention(
@@ -149,7 +151,17 @@ def _image(stock: Stock, version: int, data: Sequence[int], **opts: Any) -> Any:
 
 
 def _gather(stock: Stock, version: int, x: Tensor, indices: Any, axis: int = 0) -> Any:
-    """tinygrad joins one slice for each constant index, and a model's positions are hundreds in a row."""
+    """tinygrad joins one slice for each constant index, and a model's positions are hundreds in a row.
+
+    Any other look-up is a sum to it, which it would split in a long table and store in hundreds of parts.
+    """
+    if isinstance(indices, Tensor) and axis == 0 and (size := int(x.shape[0])) >= SPLIT_SUM:
+        places, (result, *later) = (indices < 0).where(indices + size, indices), x.split(SPLIT_SUM - 1)
+        result = stock(result, places)
+        for start, part in zip(count(SPLIT_SUM - 1, SPLIT_SUM - 1), later):
+            is_before = (places < start).reshape(*indices.shape, *[1] * (x.ndim - 1))
+            result = is_before.where(result, stock(part, places - start))
+        return result
     if isinstance(indices, list) and len(indices) > 1:
         first = indices[0] % x.shape[axis]
         if indices == list(range(first, first + len(indices))):

@@ -27,6 +27,8 @@ def _projections(graph: onnx.GraphProto) -> list[list[Projection]]:
     for node in graph.node:
         for name in node.input:
             readers[name].append(node)
+        if node.op_type == "Identity" and node.input[0] in weights:  # exporters store equal weights once
+            weights[node.output[0]] = weights[node.input[0]]
 
     def is_split(name: str, steps: tuple[str, ...] = ("Reshape", "Transpose")) -> bool:
         """Into heads, perhaps after a scale."""

@@ -35,7 +35,7 @@ def match_fused(asts: Sequence[Ast], problems: Sequence[Matmul | Conv | None], s
     """From each kernel's mathematics, problem and slots."""
     chain, siblings = match_chain(problems, slots), match_siblings(problems, slots)
     if chain or siblings:
-        return FusedMatch(chain or siblings, True, chain and siblings)
+        return FusedMatch(siblings or chain, True, siblings and chain)
     may_grow = False
     with suppress(Unmatched):
         if len(asts) > MOST_KERNELS or any(ast.blocks for ast in asts):

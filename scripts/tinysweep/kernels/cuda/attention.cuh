@@ -18,13 +18,13 @@ constexpr f32 SHARPNESS = 1.44269504f * SCALE;
 #define ATTENTION_PARAMETERS                                                                 \
   OUTPUT_PARAMETERS, const QUERY_TYPE* __restrict__ query, const KEY_TYPE* __restrict__ key, \
       const VALUE_TYPE* __restrict__ value MASKS(MASK_PARAMETER)
-#define THIS_BLOCK Block{Output{OUTPUT_ARGUMENTS}, first_query() MASKS(MASK_ARGUMENT)}
+#define BLOCK_OF(number) Block{Output{OUTPUT_ARGUMENTS}, first_query(number) MASKS(MASK_ARGUMENT)}
 // Where the block's head starts in QUERY, KEY or VALUE.
 #define HEAD_OF(X, block) (X##_OFFSET + block.first.offset(X##_P, X##_Q, X##_R, 0))
 
-INLINE Place first_query() {
-  const int head = blockIdx.x / (HEADS_TOGETHER * TILES) * HEADS_TOGETHER + blockIdx.x % HEADS_TOGETHER;
-  const int tile = TILES - 1 - blockIdx.x / HEADS_TOGETHER % TILES;
+INLINE Place first_query(unsigned number) {
+  const int head = number / (HEADS_TOGETHER * TILES) * HEADS_TOGETHER + number % HEADS_TOGETHER;
+  const int tile = TILES - 1 - number / HEADS_TOGETHER % TILES;
   return {{head / BATCH_R / BATCH_Q, head / BATCH_R % BATCH_Q, head % BATCH_R, tile * BM, 0}};
 }
 

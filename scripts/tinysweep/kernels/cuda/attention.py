@@ -1,4 +1,4 @@
-"""The families of attention_decode.cu, for few queries; attention_mma.cu, on the tensor cores; and attention_fma.cu."""
+"""The families of attention: for few queries, for Hopper, on any tensor cores, and on the float32 units."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -8,11 +8,11 @@ from pathlib import Path
 from tinysweep.core.dtypes import DTYPES, ROUNDINGS
 from tinysweep.core.fused import Attention
 from tinysweep.core.problem import Operand
-from tinysweep.core.program import Limits, Program
-from tinysweep.kernels.cuda import access, card
+from tinysweep.core.program import Limits, Program, TensorMap
+from tinysweep.kernels.cuda import access, card, pack
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pack import BOX
-from tinysweep.kernels.family import Declined, Defines, Family, Params, specialise
+from tinysweep.kernels.family import Declined, Defines, Family, Params, output_buffers, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
 from tinysweep.kernels.scores import attention_buffers, attention_defines
 
@@ -22,6 +22,8 @@ CACHED_BYTES = 16 << 20  # of keys and values, which L2 can hold beside the rest
 SPARE_REGISTERS = 28  # beside the scores, the weights and the sums
 CANDIDATES = 8
 FEW_QUERIES = 8
+HOPPER_REGISTERS = {64: 232, 128: 232, 192: 160, 256: 112}  # by BM: what the copying warpgroup leaves to the others
+RINGS = 1024  # bytes for their barriers
 
 
 def _factors(problem: Attention) -> dict[str, tuple[Operand, tuple[int, ...]]]:
@@ -55,7 +57,7 @@ def _blocks(problem: Attention, params: Params) -> int:
     return prod(problem.batch) * ceil_div(problem.queries, params["BM"])
 
 
-def _program(entry: str, problem: Attention, params: Params, threads: int, shared_bytes: int, own: Defines) -> Program:
+def _source(entry: str, problem: Attention, params: Params, shared_bytes: int, own: Defines) -> str:
     heads, scale = prod(problem.batch), _only_scale(problem)
     fitting = CACHED_BYTES // (problem.keys * (problem.depth + problem.width) * DTYPES[problem.key.dtype].bytes)
     defines = {
@@ -69,14 +71,71 @@ def _program(entry: str, problem: Attention, params: Params, threads: int, share
         "SHARED_BYTES": shared_bytes,
         **({"SCORE": "return acc;"} if scale else {}),
     }
-    blocks = _blocks(problem, params)
-    launch = access.launch(entry, attention_buffers(problem), blocks, threads, shared_bytes, overlaps=True)
-    return Program(source=specialise(Path(__file__).with_name(f"{entry}.cu"), defines), launches=(launch,))
+    return specialise(Path(__file__).with_name(f"{entry}.cu"), defines)
+
+
+def _program(entry: str, problem: Attention, params: Params, threads: int, shared_bytes: int, own: Defines) -> Program:
+    launch = access.launch(entry, attention_buffers(problem), _blocks(problem, params), threads, shared_bytes, True)
+    return Program(source=_source(entry, problem, params, shared_bytes, own), launches=(launch,))
+
+
+def _staged(problem: Attention) -> Defines:
+    """For attention_warp.cuh."""
+    _require_fit(problem)
+    types = {operand.dtype for operand in (*problem.factors.values(), problem.out)}
+    if len(types) > 1 or not DTYPES[problem.out.dtype].tensor_cores:
+        raise Declined("its operands and its result must all be float16, or all bfloat16")
+    return {"STAGED_TYPE": DTYPES[problem.out.dtype].element, "BFLOAT": int(problem.out.dtype == "bfloat16")}
 
 
 def _mma_bytes(problem: Attention, params: Params) -> int:
-    depth, width = round_up(problem.depth, BOX), round_up(problem.width, BOX)
-    return 2 * (round_up(params["BM"], BOX) * depth + 2 * round_up(params["BN"], BOX) * (depth + width))
+    depth, width, stages = round_up(problem.depth, BOX), round_up(problem.width, BOX), params.get("STAGES", 2)
+    return 2 * (round_up(params["BM"], BOX) * depth + stages * round_up(params["BN"], BOX) * (depth + width))
+
+
+def _registers(problem: Attention, keys: int) -> int:
+    return round_up(problem.width, BOX) // 2 + 3 * keys // 4 + SPARE_REGISTERS
+
+
+def _mapped(operand: Operand, shape: tuple[int, ...]) -> tuple[TensorMap, str]:
+    """Its map, in which its offset is a first column, and the two batch axes that this follows."""
+    moving = [axis for axis in (2, 1, 0) if operand.strides[axis] and shape[axis] > 1]
+    sizes = [operand.offset + shape[4], shape[3], *(shape[axis] for axis in moving), 1, 1][:4]
+    strides = [*(operand.strides[axis] for axis in (4, 3, *moving)), 0, 0][:4]
+    found = pack.map_along(operand.model_copy(update={"offset": 0}), sizes, strides, (BOX, BOX, 1, 1))
+    if not found or len(moving) > 2 or operand.offset % pack.PACKET or 0 < strides[1] < sizes[0]:
+        raise Declined("bulk copies need dense heads that are aligned to 16 bytes, along at most two batch axes")
+    return found, ", ".join(map(str, [*moving, 4, 4][:2]))  # a `Place` has 0 at 4
+
+
+def hopper_space(problem: Attention, limits: Limits) -> list[Params]:
+    _staged(problem)
+    if card.generation(limits) != 90:
+        raise Declined(f"wgmma exists only on sm_90, and this card is {limits.arch}")
+    for factor in _factors(problem).values():
+        _mapped(*factor)
+    options: list[tuple[float, Params]] = []
+    for (bm, registers), bn, stages, in_turn in product(HOPPER_REGISTERS.items(), (64, 128, 192), (2, 3), (1, 0)):
+        params = {"BM": bm, "BN": bn, "STAGES": stages, "IN_TURN": in_turn}
+        fits = _registers(problem, bn) <= registers and _mma_bytes(problem, params) + RINGS <= limits.local_bytes
+        if fits and bm < problem.queries + BOX and bn < problem.keys + BOX and (bm > BOX or not in_turn):
+            waves = ceil_div(_blocks(problem, params), limits.units)
+            options.append((waves * (bm + 48) * (ceil_div(problem.keys, bn) + 1) * (bn + 24), params))
+    if not options:
+        raise Declined("its tiles do not fit the shared memory")
+    ranked = [params for _, params in sorted(options, key=lambda pair: pair[0])]
+    return card.shortlist(ranked, lambda params: (params["BM"], params["BN"]), 4 * CANDIDATES)
+
+
+def hopper_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
+    mapped = {name: _mapped(*factor) for name, factor in _factors(problem).items()}
+    own = _staged(problem) | {f"{name}_AXES": axes for name, (_, axes) in mapped.items()}
+    own |= {"WARPGROUPS": 1, "REGISTERS": HOPPER_REGISTERS[params["BM"]]}
+    masks, maps = (load.buffer for load in problem.scores.loads), (each for each, _ in mapped.values())
+    blocks, shared_bytes = min(_blocks(problem, params), limits.units), _mma_bytes(problem, params) + RINGS
+    args, threads = (*output_buffers(problem), *maps, *masks), 2 * (params["BM"] + BOX)
+    launch = access.launch("attention_hopper", args, blocks, threads, shared_bytes, overlaps=True)
+    return Program(source=_source(launch.entry, problem, params, shared_bytes, own), launches=(launch,))
 
 
 def _mma_options(problem: Attention, limits: Limits) -> Iterator[tuple[float, Params]]:
@@ -85,7 +144,7 @@ def _mma_options(problem: Attention, limits: Limits) -> Iterator[tuple[float, Pa
     tilings += [(1, bm, bn) for bm, bn in product((64, 128, 192), (64, 128))] * (card.generation(limits) == 90)
     for warpgroups, bm, bn in tilings:
         params, threads = {"WARPGROUPS": warpgroups, "BM": bm, "BN": bn}, bm // PIECE * WARP
-        registers = round_up(problem.width, BOX) // 2 + 3 * bn // 4 + SPARE_REGISTERS * (2 - warpgroups)
+        registers = _registers(problem, bn) + SPARE_REGISTERS * (1 - warpgroups)
         resident = card.resident_blocks(limits, threads, registers, _mma_bytes(problem, params))
         if resident and registers < 256 and bm < 2 * problem.queries + PIECE and bn < problem.keys + 2 * BOX:
             step = max(bm, BOX) * (0.5 if warpgroups else 1) * (1 + 64 / resident / bm) + 32
@@ -94,10 +153,7 @@ def _mma_options(problem: Attention, limits: Limits) -> Iterator[tuple[float, Pa
 
 
 def mma_space(problem: Attention, limits: Limits) -> list[Params]:
-    _require_fit(problem)
-    types = {operand.dtype for operand in (*problem.factors.values(), problem.out)}
-    if len(types) > 1 or not DTYPES[problem.out.dtype].tensor_cores:
-        raise Declined("its operands and its result must all be float16, or all bfloat16")
+    _staged(problem)
     if card.generation(limits) < 80:
         raise Declined(f"it needs the asynchronous copies of sm_80, and this is {limits.arch}")
     if not (ranked := [params for _, params in sorted(_mma_options(problem, limits), key=lambda pair: pair[0])]):
@@ -106,7 +162,7 @@ def mma_space(problem: Attention, limits: Limits) -> list[Params]:
 
 
 def mma_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
-    own: Defines = {"STAGED_TYPE": DTYPES[problem.out.dtype].element, "BFLOAT": int(problem.out.dtype == "bfloat16")}
+    own = _staged(problem)
     for name, (operand, shape) in _factors(problem).items():
         terms, rows = (3, 4) if name == "VALUE" else (4, 3)
         along = terms if operand.strides[terms] == 1 or operand.strides[rows] != 1 else rows
@@ -164,6 +220,7 @@ def decode_build(problem: Attention, limits: Limits, params: Params, buffers: in
 
 FAMILIES = (
     Family("attention_decode", decode_space, decode_build),
+    Family("attention_hopper", hopper_space, hopper_build),
     Family("attention_mma", mma_space, mma_build),
     Family("attention_fma", fma_space, fma_build),
 )

@@ -30,7 +30,7 @@ INLINE f32 over_teams(f32 value) {
 extern "C" __global__ void __launch_bounds__(THREADS) attention_decode(ATTENTION_PARAMETERS VARIABLE_PARAMETER) {
   extern __shared__ __align__(16) f32 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
-  const Block block = THIS_BLOCK;
+  const Block block = BLOCK_OF(blockIdx.x);
   const int team = threadIdx.x / TEAM, warp = threadIdx.x / WARP;
   const auto element = [&](int i) { return (i / VECTOR * TEAM + (int)threadIdx.x % TEAM) * VECTOR + i % VECTOR; };
   query += HEAD_OF(QUERY, block) + block.top() * QUERY_I, key += HEAD_OF(KEY, block), value += HEAD_OF(VALUE, block);

@@ -46,7 +46,7 @@ template <int LINES, int LENGTH, int SIZE, int COUNT, int LINE_STEP, int STEP, c
 extern "C" __global__ void __launch_bounds__(THREADS) attention_fma(ATTENTION_PARAMETERS) {
   extern __shared__ __align__(16) f32 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
-  const Block block = THIS_BLOCK;
+  const Block block = BLOCK_OF(blockIdx.x);
   const int lane = threadIdx.x % WARP, top = threadIdx.x / WARP * ROWS;
   Rows<BM, DEPTH, PADDED_DEPTH, QUERY_WIDTH, QUERY_I, QUERY_K, QUERY_TYPE> queries;
   Rows<BN, DEPTH, PADDED_DEPTH, KEY_WIDTH, KEY_I, KEY_K, KEY_TYPE> keys;

@@ -29,6 +29,25 @@ struct Barrier {
   }
 };
 
+// Items that one thread fills by bulk copies and READERS warps read, each in the order of their numbers.
+template <int SIZE, int READERS> struct Ring {
+  Barrier full[SIZE], empty[SIZE];
+
+  INLINE void init() {
+    for (int stage = 0; stage < SIZE; stage++) full[stage].init(1), empty[stage].init(READERS);
+  }
+  // Gives the barrier that the copies must tell.
+  INLINE Barrier& open(unsigned number, int bytes) {
+    empty[number % SIZE].wait(number / SIZE % 2 ^ 1);
+    full[number % SIZE].arrive_expecting(bytes);
+    return full[number % SIZE];
+  }
+  INLINE void await(unsigned number) { full[number % SIZE].wait(number / SIZE % 2); }
+  INLINE void release(unsigned number) {
+    if (threadIdx.x % WARP == 0) empty[number % SIZE].arrive();
+  }
+};
+
 // Lets the copy engine and the tensor cores see what this thread wrote to shared memory.
 INLINE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
@@ -68,6 +87,7 @@ template <int PENDING> INLINE void await_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
 }
 
+constexpr int WARPGROUP = 128;
 // Operands lie in boxes of 64 x 64 halves, whose 128-byte lines are swizzled in groups of eight.
 constexpr int BOX = 64, LINE_BYTES = 128, BOX_BYTES = BOX * LINE_BYTES;
 

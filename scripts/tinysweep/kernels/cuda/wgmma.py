@@ -13,7 +13,7 @@ from tinysweep.kernels.cuda.overlap import PREFETCHED_BYTES, prefetches
 from tinysweep.kernels.cuda.pack import BOX, Packed
 from tinysweep.kernels.cuda.product import CudaProduct, as_product
 from tinysweep.kernels.cuda.reduce import usable_units
-from tinysweep.kernels.family import Declined, Defines, Family, Params, distinct, specialise
+from tinysweep.kernels.family import Declined, Defines, Family, Params, specialise
 from tinysweep.kernels.rounding import ceil_div
 
 SOURCE = Path(__file__).with_name("wgmma.cu")
@@ -22,7 +22,7 @@ LINE_BYTES, SLOT_ROWS = 128, 16
 BARRIER_BYTES = 256
 MOST_STAGES = 12
 SPLITS = (2, 3, 4, 8)
-CANDIDATES = 24
+CANDIDATES = 12
 
 
 def _product(problem: Matmul | Conv) -> CudaProduct:
@@ -50,11 +50,11 @@ def _other_bytes(params: Params) -> int:
 def _ways(product: CudaProduct, limits: Limits, bm: int, bn: int, has_map: bool) -> Iterator[tuple[int, int, int]]:
     """CLUSTER, SPLIT and SLOTS."""
     tiles, steps = product.tiles(bm, bn), ceil_div(product.k, BOX)
-    slots = (0,) * (tiles <= limits.units or not has_map) + (2, *[4] * (bn == 256)) * has_map
+    slots = (0,) if not has_map else (2, 4) if bn == 256 else (2,)
     pairs = bn // BOX % 2 == 0 and 2 * bm < product.m + BOX
     yield from combinations((1, 2) if pairs else (1,), (1,), slots)
     for split in SPLITS:
-        if tiles * split <= usable_units(limits, split) * (2 if bm == BOX else 1) and steps >= 2 * split:
+        if tiles * split <= usable_units(limits, split) * (2 if bm == bn == BOX else 1) and steps >= 2 * split:
             yield 1, split, 0
 
 
@@ -69,13 +69,10 @@ def _options(problem: Matmul | Conv, product: CudaProduct, limits: Limits, parts
             params |= {"PARTS": parts, "PROMOTE": promote}
             blocks = product.tiles(bm, bn) * split
             steps = ceil_div(product.k, BOX * split) * (1 if split > 1 else ceil_div(blocks, limits.units))
-            # With half of the shared memory, a block can start beside one of the launch before.
-            rooms = [limits.local_bytes] * (split == 1 or blocks <= limits.units)
-            rooms += [card.half_of_shared(limits)] * (split > 1 or blocks <= limits.units)
-            for room in rooms:
-                stages = min(MOST_STAGES, max(steps, 2), (room - _other_bytes(params)) // _stage_bytes(params))
-                if stages >= (2 if room == limits.local_bytes else min(max(steps, 2), 3)):
-                    yield {**params, "STAGES": stages}
+            is_alone = split == 1 or blocks <= usable_units(limits, split)
+            room = (limits.local_bytes if is_alone else card.half_of_shared(limits)) - _other_bytes(params)
+            if (stages := min(MOST_STAGES, max(steps, 2), room // _stage_bytes(params))) >= 2:
+                yield {**params, "STAGES": stages}
 
 
 def _cycles(product: CudaProduct, limits: Limits, params: Params) -> float:
@@ -85,7 +82,7 @@ def _cycles(product: CudaProduct, limits: Limits, params: Params) -> float:
     multiplying = parts * (parts + 1) / 2 * bm * max(bn, (bn + BOX) * 0.8) / BOX * (1.15 if bm == BOX else 1)
     loading = parts * (bm + bn / cluster) * LINE_BYTES / 40
     step = max(multiplying, loading) * (1 + 0.3 / params["STAGES"])
-    finishing = 4 * bn if split == 1 else 500 + bm * bn / 12
+    finishing = 4 * bn + (split > 1) * (800 + bm * bn / 10)
     return waves * (ceil_div(product.k, BOX * split) * step + finishing) + 500 * cluster
 
 
@@ -96,8 +93,7 @@ def ranked(problem: Matmul | Conv, limits: Limits, parts: int) -> list[Params]:
     copies = _copies(problem, product, parts) if isinstance(problem, Matmul) else ()
     if any(copy.elements * parts >= access.INDEX_LIMIT for copy in copies):
         raise Declined("a packed operand is too large for 32-bit offsets")
-    options = distinct(_options(problem, product, limits, parts))
-    return sorted(options, key=lambda params: _cycles(product, limits, params))
+    return sorted(_options(problem, product, limits, parts), key=lambda params: _cycles(product, limits, params))
 
 
 def space(problem: Matmul | Conv, limits: Limits) -> list[Params]:

@@ -3,7 +3,7 @@
 // A warp holds 16 rows. In each 8 columns, a thread has four sums: two neighbours of row `lane / 4` and of the row 8 below.
 #include "wgmma_boxes.cuh"
 
-constexpr int WARPGROUP = 128, CONSUMERS = BM / BOX, SUMS = BN / 2;  // per thread
+constexpr int CONSUMERS = BM / BOX, SUMS = BN / 2;  // per thread
 constexpr int SLOT_ROWS = 16, SLOT_BYTES = SLOT_ROWS * LINE_BYTES, SLOT_COLUMNS = LINE_BYTES / sizeof(OUT_TYPE);
 constexpr int OWN_GROUPS = ceil_div(BN / 8, SPLIT);  // of 8 columns, that each block of a split sum finishes
 
