@@ -8,6 +8,7 @@ from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.tracing import Trace
 from tinysweep.bridge.uops import import_ast
 from tinysweep.graph import evaluate as evaluation
+from tinysweep.graph import sums
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.match import match
 
@@ -43,6 +44,7 @@ def asts_of(text):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_reference_computes_what_tinygrad_does_even_in_small_blocks(name, monkeypatch):
     monkeypatch.setattr(evaluation, "BLOCK", 2000)
+    monkeypatch.setattr(evaluation, "PIECE", 7)
     trace, output = asts_of(MODELS[name])
     model, data = trace.model([output], {}), dict(trace.arrays())
     storages = [data.get(f"storage/{n}", np.zeros(size, np.uint8)).copy() for n, size in enumerate(model.storages)]
@@ -52,6 +54,18 @@ def test_the_reference_computes_what_tinygrad_does_even_in_small_blocks(name, mo
             buffers[slot][:] = result.expected
     got = model.outputs[0].of(storages[model.outputs[0].storage])
     np.testing.assert_allclose(got, tensor_of(MODELS[name]).numpy().ravel(), rtol=1e-4, atol=1e-4)
+
+
+def test_a_scaled_product_of_halves_is_summed_without_forming_its_terms(monkeypatch):
+    trace, output = asts_of("(normal(40, 16, dtype='float16') * 0.5) @ (normal(16, 50, dtype='float16') * 0.25)")
+    [ast], sizes, contract = trace.model([output], {}).asts, [], sums.contract
+    monkeypatch.setattr(
+        evaluation.Evaluation,
+        "contract",
+        lambda _, *args: (sizes.extend(x.value.size for x in args[:2]), contract(*args))[1],
+    )
+    got = evaluation.evaluate(ast, [np.ones(buffer.size, buffer.dtype) for buffer in ast.buffers])[0].expected
+    assert (sorted(sizes), set(got)) == ([640, 800], {2})
 
 
 @pytest.mark.parametrize("name", ["attention", "random", "convolution"])

@@ -135,14 +135,20 @@ def test_attention_is_right_on_the_cpu(name, dtype, tmp_path):
 def test_attention_is_right_on_a_gpu(name, dtype, device, tmp_path):
     bound = 1e-3 if dtype == "float32" else 1
     check(
-        BUILDS[name, dtype], device, tmp_path, lambda params: (params.get("WARPGROUPS"), "TEAM" in params), bound=bound
+        BUILDS[name, dtype],
+        device,
+        tmp_path,
+        lambda params: (params.get("WARPGROUPS"), params.get("IN_TURN"), "TEAM" in params),
+        bound=bound,
     )
 
 
 @needs_nvrtc
-@pytest.mark.parametrize(("arch", "count"), [("sm_75", 1), ("sm_80", 2), ("sm_90", 2)])
-def test_attention_compiles_for_cuda(arch, count):
-    assert [b"attention_" in cubin for cubin in compiled_for(BUILDS["rotary", "float16"], arch)] == [True] * count
+@pytest.mark.parametrize(
+    ("name", "arch", "count"), [("rotary", "sm_75", 1), ("rotary", "sm_80", 2), ("causal", "sm_90", 3)]
+)
+def test_attention_compiles_for_cuda(name, arch, count):
+    assert [b"attention_" in cubin for cubin in compiled_for(BUILDS[name, "float16"], arch)] == [True] * count
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

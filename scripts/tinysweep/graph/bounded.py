@@ -33,7 +33,7 @@ def epsilon(dtype: str) -> float:
 
 def magnitude(value: Array) -> Array:
     size: Array = np.abs(value, dtype=np.float64)
-    return size if np.isfinite(size).all() else np.where(np.isfinite(size), size, 0)
+    return size if size.max(initial=0) < np.inf else np.where(np.isfinite(size), size, 0)
 
 
 def total(*errors: Array | None) -> Array | None:
@@ -56,15 +56,18 @@ def is_exact(value: Array, narrow: Array) -> Array:
 def rounded(value: Array, error: Array | None, dtype: str, ulps: float = 1) -> Bounded:
     info = float_info(dtype)
     value = np.asarray(value, np.float64)
-    narrow = value.astype(numpy_dtype(dtype))
-    exact = is_exact(value, narrow) & (error is None or error == 0) if ulps <= 1 else np.asarray(False)
+    exact = np.asarray(ulps <= 1 and (error is None or error == 0))
+    if exact.any():
+        exact = exact & is_exact(value, value.astype(numpy_dtype(dtype)))
     if exact.all():
         return Bounded(value)
     size = magnitude(value)
     # Subnormals may be flushed to zero, except in float16, where no device does so.
     smallest = float(info.smallest_subnormal if dtype == "float16" else info.smallest_normal)
-    error = np.where(exact, 0, size * (ulps * float(info.eps)) + smallest + (0 if error is None else error))
-    if (size + error > float(info.max)).any():
+    error = size * (ulps * float(info.eps)) + smallest + (0 if error is None else error)
+    error = np.where(exact, 0, error) if exact.any() else error
+    if not size.max() + error.max() <= float(info.max):
+        narrow = value.astype(numpy_dtype(dtype))
         error = np.where(size - error > float(info.max), 0, np.where(size + error > float(info.max), np.inf, error))
         value = np.where(np.isinf(narrow), narrow.astype(np.float64), value)
     return Bounded(value, error)

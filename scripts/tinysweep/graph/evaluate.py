@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -17,7 +18,19 @@ from tinysweep.graph.quantised import weights_at
 
 BLOCK = 1 << 22  # the most elements that an intermediate should have
 SIDE_BY_SIDE = min(6, -(-len(os.sched_getaffinity(0)) // 3))  # blocks; BLAS needs cores too, and each block memory
+PIECE = 1 << 15  # elements
+THREADS = min(8, len(os.sched_getaffinity(0)))  # for pieces; more would only wait for the interpreter's lock
 MASKED = np.int64(-(2**62))
+
+
+def _factors(ast: Ast, reduce: int) -> tuple[int | None, tuple[int, ...]]:
+    """The product that a sum runs over, if any, and what to evaluate: the term, two factors, or those and a scale."""
+    if (term := ast.product(reduce)) is None:
+        return None, ast.nodes[reduce].src[:1]
+    for inner, scale in (ast.nodes[term].src, ast.nodes[term].src[::-1]):
+        if ast.nodes[inner].op == "MUL" and is_float(ast.nodes[inner].dtype) and not ast.ranges[scale]:
+            return term, (*ast.nodes[inner].src, scale)
+    return term, ast.nodes[term].src
 
 
 class Evaluation:
@@ -33,24 +46,67 @@ class Evaluation:
         self._rank = max((values.ndim for values in ranges.values()), default=0)
 
     def __call__(self, place: int) -> Bounded:
-        pending = [place]
+        """Reductions are computed whole. The elementwise work after them goes in pieces that stay in the cache."""
+        needed, pending = set[int](), [place]
         while pending:  # not recursive: long elementwise chains outgrow Python's stack
-            missing = [source for source in self._needs(pending[-1]) if source not in self._known]
-            if missing:
-                pending += missing
-            elif (ready := pending.pop()) not in self._known:
-                with np.errstate(all="ignore"):
-                    value, error = self._compute(ready)
-                self._known[ready] = Bounded(np.asarray(value), None if error is None else np.asarray(error))
+            if (each := pending.pop()) not in needed:
+                needed.add(each)
+                if each not in self._known and self._ast.nodes[each].op == "REDUCE":
+                    self._known[each] = self._reduce(each)
+                pending += () if each in self._known else self._sources(each)
+        given, order = (
+            {each: self._known[each] for each in needed if each in self._known},
+            sorted(needed - self._known.keys()),
+        )
+        if not order or prod(shape := self._shape(*given.values())) <= 2 * PIECE:
+            self._run(order)
+        else:
+            self._known[place] = self._in_pieces(order, given, shape)
         return self._known[place]
 
-    def _needs(self, place: int) -> tuple[int, ...]:
+    def _sources(self, place: int) -> tuple[int, ...]:
         node = self._ast.nodes[place]
-        if place in self._known:
-            return ()
-        if node.op == "REDUCE" and (term := self._ast.product(place)) is not None:
-            return self._ast.nodes[term].src
         return node.src[1:] if node.op == "INDEX" else node.src
+
+    def _run(self, order: Sequence[int], last_readers: Mapping[int, int] | None = None) -> None:
+        with np.errstate(all="ignore"):
+            for place in order:
+                value, error = self._compute(place)
+                self._known[place] = Bounded(np.asarray(value), None if error is None else np.asarray(error))
+                for source in self._sources(place) if last_readers else ():
+                    if last_readers and last_readers[source] == place:
+                        self._known.pop(source, None)
+
+    def _in_pieces(self, order: Sequence[int], given: Mapping[int, Bounded], shape: tuple[int, ...]) -> Bounded:
+        last_readers = {source: place for place in order for source in self._sources(place)}
+        steps, room = [], PIECE
+        for size in reversed(shape):
+            steps.insert(0, max(1, min(size, room)))
+            room //= size
+        pieces = list(
+            product(*([slice(s, s + step) for s in range(0, n, step)] for n, step in zip(shape, steps, strict=True)))
+        )
+
+        def cut(array: Array, piece: Sequence[slice]) -> Array:
+            own = zip(array.shape, piece[len(piece) - array.ndim :], strict=True)
+            return array[(*(part if size > 1 else slice(None) for size, part in own), ...)]
+
+        def computed(piece: Sequence[slice]) -> Bounded:
+            own = copy(self)
+            own._known = {p: Bounded(cut(v, piece), e if e is None else cut(e, piece)) for p, (v, e) in given.items()}
+            own._run(order, last_readers)
+            return own._known[order[-1]]
+
+        values, errors = np.empty(shape, computed(pieces[0]).value.dtype), np.zeros(shape)
+
+        def stored(piece: tuple[slice, ...]) -> bool:
+            values[piece], error = computed(piece)
+            if error is not None:
+                errors[piece] = error
+            return error is not None
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            return Bounded(values, errors if sum(pool.map(stored, pieces)) else None)
 
     def _as(self, place: int, dtype: str) -> Bounded:
         """An operand. Literals take the type of what they meet."""
@@ -69,8 +125,6 @@ class Evaluation:
                 return Bounded(np.asarray(self._buffers[-1][0], numpy_dtype(node.dtype)).reshape(()))
             case "INDEX":
                 return self._load(place)
-            case "REDUCE":
-                return self._reduce(place)
             case "CAST":
                 return bounded.convert(self._known[node.src[0]], node.dtype, self.rounding)
             case "BITCAST":
@@ -104,6 +158,17 @@ class Evaluation:
         return np.broadcast_shapes((1,) * self._rank, *(array.shape for array in arrays))
 
     def _reduce(self, place: int) -> Bounded:
+        node, (term, factors) = self._ast.nodes[place], _factors(self._ast, place)
+        for source in factors:
+            self(source)
+        with np.errstate(all="ignore"):
+            dtype = node.dtype if term is None else self._ast.nodes[term].dtype
+            operands = [self._as(source, dtype) for source in factors]
+            if len(operands) == 3:
+                operands[1:] = [bounded.apply("MUL", dtype, operands[1:], self.rounding)]
+            return self._reduced(place, operands, dtype)
+
+    def _reduced(self, place: int, operands: Sequence[Bounded], term_dtype: str) -> Bounded:
         node = self._ast.nodes[place]
         loops = [self._known[loop] for loop in self._ast.upstream(node.src[1:]) if self._ast.nodes[loop].op == "RANGE"]
         summed = [axis for axis, size in enumerate(self._shape(*loops)) if size > 1]
@@ -120,13 +185,11 @@ class Evaluation:
         def kept(x: Bounded) -> list[int]:
             return [axis for axis, size in enumerate(self._shape(x)) if size > 1 and axis not in summed]
 
-        if (term := self._ast.product(place)) is None:
-            operands = [self._as(node.src[0], node.dtype)]
+        if len(operands) == 1:
             order = kept(operands[0])
             result = self.reduce_rows(str(node.arg), arrange(operands[0], order, summed), node.dtype)
         else:
-            term_dtype = self._ast.nodes[term].dtype
-            a, b = operands = [self._as(source, term_dtype) for source in self._ast.nodes[term].src]
+            a, b = operands
             batch = [axis for axis in kept(a) if axis in kept(b)]
             rows, columns = ([axis for axis in kept(x) if axis not in batch] for x in operands)
             order = batch + rows + columns
@@ -154,8 +217,9 @@ def _blocks(ast: Ast, store: int, extents: Mapping[int, int]) -> Iterator[dict[i
     """Cuts the output's ranges until no intermediate is much larger than BLOCK."""
     ranges, outer = ast.find("RANGE"), ast.ranges[store]
     step = {place: max(1, extents[place]) for place in ranges}
-    fused = {term for place in ast.find("REDUCE") if (term := ast.product(place)) is not None}
-    fused |= {ast.nodes[place].src[0] for place in ast.find("REDUCE") if ast.product(place) is not None}
+    fused = set[int]()  # products that are never formed
+    for place in ast.find("REDUCE"):
+        fused |= ast.upstream(ast.nodes[place].src[:1]) - ast.upstream(_factors(ast, place)[1])
     spans = {free for place, free in enumerate(ast.ranges) if place not in fused}
     for span in sorted(spans, key=lambda span: prod(extents[place] for place in span), reverse=True):
         while prod(step[place] for place in span) > BLOCK and (cuttable := [p for p in span & outer if step[p] > 1]):
