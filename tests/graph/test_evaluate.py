@@ -1,5 +1,7 @@
 """The NumPy reference agrees with tinygrad across its operations, and the matcher reads what was meant."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from tinysweep.bridge.uops import import_ast
 from tinysweep.graph import evaluate as evaluation
 from tinysweep.graph import sums
 from tinysweep.graph.axes import Unmatched
+from tinysweep.graph.drift import Drifting
 from tinysweep.graph.match import match
 
 MODELS = {
@@ -54,6 +57,16 @@ def test_the_reference_computes_what_tinygrad_does_even_in_small_blocks(name, mo
             buffers[slot][:] = result.expected
     got = model.outputs[0].of(storages[model.outputs[0].storage])
     np.testing.assert_allclose(got, tensor_of(MODELS[name]).numpy().ravel(), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [evaluation.Evaluation, partial(Drifting, lean=1)])
+def test_a_table_of_an_activation_changes_no_value_and_no_bound(kind):
+    trace, output = asts_of("normal(300, dtype='float16').erf()")
+    [ast], x = trace.model([output], {}).asts, np.linspace(-9, 9, 300).astype(np.float16)
+    plain = evaluation.evaluate(ast, [x, x], kind)[0]
+    own = kind(ast, [x, x], {ast.find("RANGE")[0]: np.arange(300)})
+    values, errors = own._from_table(ast.nodes[ast.find("STORE")[0]].src[1])
+    np.testing.assert_array_equal([values, 0 * values if errors is None else errors], [plain.expected, plain.error])
 
 
 def test_a_scaled_product_of_halves_is_summed_without_forming_its_terms(monkeypatch):

@@ -138,7 +138,7 @@ def test_attention_is_right_on_a_gpu(name, dtype, device, tmp_path):
         BUILDS[name, dtype],
         device,
         tmp_path,
-        lambda params: (params.get("WARPGROUPS"), params.get("IN_TURN"), "TEAM" in params),
+        lambda params: (params.get("WARPGROUPS"), "STAGES" in params, "TEAM" in params),
         bound=bound,
     )
 

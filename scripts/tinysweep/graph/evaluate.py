@@ -18,8 +18,9 @@ from tinysweep.graph.quantised import weights_at
 
 BLOCK = 1 << 22  # the most elements that an intermediate should have
 SIDE_BY_SIDE = min(6, -(-len(os.sched_getaffinity(0)) // 3))  # blocks; BLAS needs cores too, and each block memory
-PIECE = 1 << 15  # elements
-THREADS = min(8, len(os.sched_getaffinity(0)))  # for pieces; more would only wait for the interpreter's lock
+PIECE = 1 << 17  # elements: with fewer, threads spend their time on the interpreter's lock
+LONG_CHAIN = 12  # nodes, from which a table pays
+THREADS = min(4, len(os.sched_getaffinity(0)))  # for the pieces of each block
 MASKED = np.int64(-(2**62))
 
 
@@ -47,6 +48,15 @@ class Evaluation:
 
     def __call__(self, place: int) -> Bounded:
         """Reductions are computed whole. The elementwise work after them goes in pieces that stay in the cache."""
+        order, given = self._needs(place)
+        if not order or prod(self._shape(*given.values())) <= 2 * PIECE:
+            self._run(order)
+        else:
+            self._known[place] = self._from_table(place) or self._in_pieces(*self._needs(place))
+        return self._known[place]
+
+    def _needs(self, place: int) -> tuple[list[int], dict[int, Bounded]]:
+        """The elementwise nodes that are left to compute, in order, and the values that they start from."""
         needed, pending = set[int](), [place]
         while pending:  # not recursive: long elementwise chains outgrow Python's stack
             if (each := pending.pop()) not in needed:
@@ -54,15 +64,26 @@ class Evaluation:
                 if each not in self._known and self._ast.nodes[each].op == "REDUCE":
                     self._known[each] = self._reduce(each)
                 pending += () if each in self._known else self._sources(each)
-        given, order = (
-            {each: self._known[each] for each in needed if each in self._known},
-            sorted(needed - self._known.keys()),
-        )
-        if not order or prod(shape := self._shape(*given.values())) <= 2 * PIECE:
-            self._run(order)
-        else:
-            self._known[place] = self._in_pieces(order, given, shape)
-        return self._known[place]
+        return sorted(needed - self._known.keys()), {each: self._known[each] for each in needed & self._known.keys()}
+
+    def _from_table(self, place: int) -> Bounded | None:
+        """An activation of an exact 16-bit value has fewer possible arguments than a large kernel has results."""
+        nodes, argument, frontier = self._ast.nodes, place, {place}
+        while frontier and nodes[last := max(frontier)].op not in ("INDEX", "RANGE", "REDUCE"):
+            frontier = frontier - {last} | {source for source in nodes[last].src if self._ast.ranges[source]}
+            if len(frontier) == 1 and nodes[max(frontier)].dtype in ("float16", "bfloat16"):
+                argument = max(frontier)
+        if place - argument < LONG_CHAIN or (x := self(argument)).error is not None:
+            return None
+        with np.errstate(all="ignore"):
+            narrow = x.value.astype(numpy_dtype(nodes[argument].dtype))
+            every = np.arange(1 << 16, dtype=np.uint16).view(narrow.dtype).astype(np.float64)
+        if not np.array_equal(narrow, x.value):
+            return None
+        own = copy(self)
+        own._known = {argument: Bounded(every)}
+        (values, errors), bits = own(place), narrow.view(np.uint16)
+        return Bounded(values.take(bits), None if errors is None else np.broadcast_to(errors, values.shape).take(bits))
 
     def _sources(self, place: int) -> tuple[int, ...]:
         node = self._ast.nodes[place]
@@ -77,9 +98,9 @@ class Evaluation:
                     if last_readers and last_readers[source] == place:
                         self._known.pop(source, None)
 
-    def _in_pieces(self, order: Sequence[int], given: Mapping[int, Bounded], shape: tuple[int, ...]) -> Bounded:
+    def _in_pieces(self, order: Sequence[int], given: Mapping[int, Bounded]) -> Bounded:
         last_readers = {source: place for place in order for source in self._sources(place)}
-        steps, room = [], PIECE
+        shape, steps, room = self._shape(*given.values()), list[int](), PIECE
         for size in reversed(shape):
             steps.insert(0, max(1, min(size, room)))
             room //= size
@@ -89,7 +110,7 @@ class Evaluation:
 
         def cut(array: Array, piece: Sequence[slice]) -> Array:
             own = zip(array.shape, piece[len(piece) - array.ndim :], strict=True)
-            return array[(*(part if size > 1 else slice(None) for size, part in own), ...)]
+            return np.asarray(array[tuple(part if size > 1 else slice(None) for size, part in own)])
 
         def computed(piece: Sequence[slice]) -> Bounded:
             own = copy(self)

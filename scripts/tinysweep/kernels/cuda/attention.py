@@ -115,16 +115,16 @@ def hopper_space(problem: Attention, limits: Limits) -> list[Params]:
     for factor in _factors(problem).values():
         _mapped(*factor)
     options: list[tuple[float, Params]] = []
-    for (bm, registers), bn, stages, in_turn in product(HOPPER_REGISTERS.items(), (64, 128, 192), (2, 3), (1, 0)):
-        params = {"BM": bm, "BN": bn, "STAGES": stages, "IN_TURN": in_turn}
+    for (bm, registers), bn, stages in product(HOPPER_REGISTERS.items(), (64, 128, 192), (2, 3)):
+        params = {"BM": bm, "BN": bn, "STAGES": stages}
         fits = _registers(problem, bn) <= registers and _mma_bytes(problem, params) + RINGS <= limits.local_bytes
-        if fits and bm < problem.queries + BOX and bn < problem.keys + BOX and (bm > BOX or not in_turn):
+        if fits and bm < problem.queries + BOX and bn < problem.keys + BOX:
             waves = ceil_div(_blocks(problem, params), limits.units)
             options.append((waves * (bm + 48) * (ceil_div(problem.keys, bn) + 1) * (bn + 24), params))
     if not options:
         raise Declined("its tiles do not fit the shared memory")
     ranked = [params for _, params in sorted(options, key=lambda pair: pair[0])]
-    return card.shortlist(ranked, lambda params: (params["BM"], params["BN"]), 4 * CANDIDATES)
+    return card.shortlist(ranked, lambda params: (params["BM"], params["BN"]), CANDIDATES)
 
 
 def hopper_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
@@ -133,8 +133,8 @@ def hopper_build(problem: Attention, limits: Limits, params: Params, buffers: in
     own |= {"WARPGROUPS": 1, "REGISTERS": HOPPER_REGISTERS[params["BM"]]}
     masks, maps = (load.buffer for load in problem.scores.loads), (each for each, _ in mapped.values())
     blocks, shared_bytes = min(_blocks(problem, params), limits.units), _mma_bytes(problem, params) + RINGS
-    args, threads = (*output_buffers(problem), *maps, *masks), 2 * (params["BM"] + BOX)
-    launch = access.launch("attention_hopper", args, blocks, threads, shared_bytes, overlaps=True)
+    args: tuple[int | TensorMap, ...] = (*output_buffers(problem), *maps, *masks)
+    launch = access.launch("attention_hopper", args, blocks, 2 * (params["BM"] + BOX), shared_bytes, overlaps=True)
     return Program(source=_source(launch.entry, problem, params, shared_bytes, own), launches=(launch,))
 
 

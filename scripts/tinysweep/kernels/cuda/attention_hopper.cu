@@ -3,7 +3,6 @@
 // Blocks stay resident, so the next tile's copies overlap this one's end.
 //
 //   STAGES      tiles of keys in their ring, and of values in theirs
-//   IN_TURN     the warpgroups start their products one after another, so that one's softmax meets another's products
 //   QUERY_AXES  the two places in a `Place` that its tensor map's batch axes follow. Likewise for KEY and VALUE
 //   REGISTERS   of a thread that multiplies. The warpgroup that copies gives its own away
 #include "attention_warp.cuh"
@@ -43,16 +42,8 @@ INLINE void load_boxes(Factor& to, const TensorMap& map, Barrier& landed, const 
   }
 }
 
-// Named barrier 1 + w holds warpgroup w until the one before it has started its products.
-INLINE void await_turn(int group) {
-  if constexpr (IN_TURN) asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(2 * WARPGROUP));
-}
-INLINE void pass_turn(int group) {
-  if constexpr (IN_TURN) asm volatile("bar.arrive %0, %1;" ::"r"(1 + (group + 1) % CONSUMERS), "n"(2 * WARPGROUP));
-}
-
 // `first` is the number of its first keys and values in their rings.
-INLINE void attend(Shared& shared, const Block& block, int group, unsigned round, unsigned first) {
+INLINE void attend(Shared& shared, const Block& block, unsigned round, unsigned first) {
   const unsigned last = first + steps_of(block) - 1;
   Warp warp;
   warp.top = __shfl_sync(~0u, threadIdx.x / WARP, 0) * PIECE;  // the shuffle shows the compiler that it is uniform
@@ -71,11 +62,9 @@ INLINE void attend(Shared& shared, const Block& block, int group, unsigned round
 #pragma unroll 1
   for (unsigned number = first; number < last; number++) {
     shared.key_ring.await(number + 1);
-    await_turn(group);
     warp.start_scores(shared.queries, shared.keys[(number + 1) % STAGES]);
     shared.value_ring.await(number);
     warp.start_sums(shared.values[number % STAGES]);
-    pass_turn(group);
     warp.await_products<1>(warp.scores);
     weigh(number + 1);
     warp.fade();
@@ -123,12 +112,10 @@ attention_hopper(OUTPUT_PARAMETERS, const __grid_constant__ TensorMap query, con
     });
   } else {
     if constexpr (CONSUMERS > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
-    if (group == CONSUMERS - 1) pass_turn(group);
     for_tiles([&](unsigned number, unsigned round) {
       const Block block = BLOCK_OF(number);
-      attend(shared, block, group, round, count);
+      attend(shared, block, round, count);
       count += steps_of(block);
     });
-    if (group == 0) await_turn(group);  // the last pass must not outlive the block
   }
 }

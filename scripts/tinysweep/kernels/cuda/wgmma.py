@@ -159,7 +159,7 @@ def build(problem: Matmul | Conv, limits: Limits, params: Params, buffers: int) 
         "PREFETCHED_STEPS": 2 * PREFETCHED_BYTES // (blocks * _stage_bytes(params)) * bool(early),
     }
     out_map = _out_map(problem) if params["SLOTS"] else None
-    args = (*product.output_args, *factors.maps, *filter(None, [out_map]), *factors.shifts)
+    args: tuple[int | TensorMap, ...] = (*product.output_args, *factors.maps, *filter(None, [out_map]), *factors.shifts)
     threads = (params["BM"] // BOX + 1) * WARPGROUP
     return Program(
         source=specialise(SOURCE, defines),
