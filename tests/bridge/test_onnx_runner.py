@@ -161,3 +161,14 @@ def test_a_model_loads_and_runs_where_no_cache_can_be_written(tmp_path):
     """
     variables = {"HOME": str(home), "PATH": os.environ["PATH"], "PYTHONPATH": str(PACKAGE.parent)}
     assert subprocess.check_output([sys.executable, "-c", program], env=variables, text=True) == "(1, 8)\n"
+
+
+def test_a_model_on_another_device_reads_its_constants_without_opening_the_cpu(tmp_path):
+    graph = "(float[2, 3] x) => (float[2] y) { y = Gather <axis = 1> (x, place) }"
+    path = write_onnx(tmp_path / "m.onnx", graph, {"place": np.array(2)})
+    program = (
+        f"import tinygrad, tinysweep; y = tinysweep.load_onnx({path!r})({{'x': [[1, 2, 3], [4, 5, 6]]}})['y'];"
+        "print(y.tolist(), 'CPU' in tinygrad.Device._opened_devices)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"DEV": "PYTHON"}, text=True)
+    assert printed.strip() == "[3.0, 6.0] False"

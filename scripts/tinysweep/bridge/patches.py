@@ -54,14 +54,19 @@ def _on_its_platform(device: DeviceDef) -> Iterator[None]:
             yield
 
 
+def _has_clang() -> bool:
+    return bool(shutil.which(os.environ.get("CC", "clang")))
+
+
 def mended(device: DeviceDef) -> ExitStack:
     """While this lasts, tinygrad can run the kernels that build a workload for the device."""
     with ExitStack() as stack:
-        if device.compile_only or device.family in ("CPU", "DSP"):  # tinygrad has no way to say `zig clang`
+        is_on_cpu = device.compile_only or device.family in ("CPU", "DSP")
+        if is_on_cpu or not _has_clang():  # tinygrad has no way to say `zig clang`, and reads constants on the CPU
             stack.enter_context(patch.object(ClangCompiler, "compile", lambda _, text: compile_object(text, device.cc)))
-        elif device.target == "CL":
+        if device.target == "CL":
             stack.enter_context(_on_its_platform(device))
-        else:
+        elif not is_on_cpu:
             if device.target == "CUDA":  # an NVRTC from a wheel finds its built-ins only if they are loaded first
                 nvrtc = "tinygrad.runtime.support.compiler_cuda.NVRTCCompiler.compile"
                 stack.enter_context(patch(nvrtc, lambda own, source: compile_cuda(source, own.arch)))
@@ -75,7 +80,7 @@ def mended(device: DeviceDef) -> ExitStack:
 def compiling() -> Iterator[None]:
     """Lets tinygrad compile with the compilers in our wheels. One that it can find for itself is left alone."""
     avoid_unwritable_caches()
-    missing = [] if shutil.which(os.environ.get("CC", "clang")) else ["CPU"]
+    missing = [] if _has_clang() else ["CPU"]
     with ExitStack() as stack:
         nvrtc = find_nvrtc()
         if nvrtc and "nvidia" in nvrtc.parts:  # from a wheel

@@ -26,6 +26,11 @@ from tinysweep.core.errors import UserError
 Values = dict[str, Any]
 
 
+def _listed(tensor: Tensor) -> Any:
+    """tinygrad would compile for the CPU to read a constant, which has no device."""
+    return (tensor.clone("PYTHON") if tensor.uop.device is None else tensor).tolist()
+
+
 class OnnxModel(OnnxRunner):
     """Some operators take Python values, such as Reshape's shape. A TinyJit cannot read a Tensor while it captures, so
     they are kept from call to call: but only for as long as nothing that they follow from has changed."""
@@ -121,9 +126,9 @@ class OnnxModel(OnnxRunner):
         def read(name: str) -> Any:
             if name in varying:
                 self._kept.clear()  # shapes may change from here on
-                return values[name].tolist()
+                return _listed(values[name])
             if (graph, name) not in self._kept:
-                self._kept[graph, name] = values[name].tolist()
+                self._kept[graph, name] = _listed(values[name])
             return self._kept[graph, name]
 
         def branch(taken: bool) -> tuple[list[Tensor], bool]:
