@@ -52,8 +52,8 @@ def _projections(graph: onnx.GraphProto) -> list[list[Projection]]:
 
 def join_projections(graph: onnx.GraphProto, path: Path) -> set[str]:
     """Gives the joined results, of which each projection is then a slice."""
-    if any(each.type in (each.GRAPH, each.GRAPHS) for node in graph.node for each in node.attribute):
-        return set()  # a branch may read any value
+    if any(node.op_type in ("Gradient", "If") for node in graph.node):
+        return set()  # these may use any weight as it is
     replaced, joined, spare = dict[str, list[onnx.NodeProto]](), set[str](), set[str]()
     for group in _projections(graph):
         first, weights = group[0].product, [values_of(each.weight, path) for each in group]

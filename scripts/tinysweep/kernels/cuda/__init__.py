@@ -2,6 +2,7 @@
 
 from tinysweep.kernels.cuda import (
     attention,
+    attention_warp,
     direct,
     linear,
     matvec,
@@ -35,5 +36,5 @@ FUSED = {
     "siblings": spread(*siblings.FAMILIES),
     "linear": spread(linear.FAMILY),
     "rows": spread(rows.FAMILY),
-    "attention": spread(*attention.FAMILIES),
+    "attention": spread(attention.DECODE, attention_warp.HOPPER, attention_warp.MMA, attention.FMA),
 }

@@ -88,7 +88,8 @@ INLINE void produce(Shared& shared, const TensorMap& a, const TensorMap& b) {
   for (int step = 0; step < begun; step++) copy(A_EARLY, B_EARLY, true, first, step, step);
 #pragma unroll 1
   for (int step = begun; step < least(steps.count, PREFETCHED_STEPS); step++)
-    for_boxes(A_EARLY, a, B_EARLY, b, first, steps.first + step, [](const TensorMap& map, Box box, int, bool) { prefetch_box(map, box); });
+    for_boxes(A_EARLY, a, B_EARLY, b, first, steps.first + step,
+              [](const TensorMap& map, Box box, int, bool) { prefetch_box(map, box); });
   await_inputs();
 
   Cursor cursor;
