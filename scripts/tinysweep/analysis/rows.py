@@ -50,7 +50,7 @@ SUMMARY = (
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
     *_names("image_launches bridge_us symbolic absent_peers declined"),
     *_names("regions launches call_us unfused_us unfrozen_us setup_us setup_bytes"),
-    *_names("tokens_per_s prompt_tokens_per_s bandwidth_fraction"),
+    *_names("tokens_per_s prompt_tokens_per_s bandwidth_fraction energy_uj peer_energy_uj idle_w"),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us call_us unfused_us unfrozen_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )
@@ -228,6 +228,8 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         "declined": declined(workload),
         **_estimates(unfused_us=time_us(timing.unfused), unfrozen_us=time_us(timing.unfrozen)),
         **_estimates(call_us=time_us(timing.call)),
+        **{name: getattr(timing.tuned, name, None) for name in ("energy_uj", "idle_w")},
+        "peer_energy_uj": timing.peer.energy_uj if timing.peer else None,
         "regions": len(workload.plan),
         "launches": (timing.tuned.launches or _lone_launches(workload)) if timing.tuned else None,
         "beam": beam_name,

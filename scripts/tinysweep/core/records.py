@@ -236,6 +236,8 @@ class Measurement(Frozen):
     launches: int | None = None  # of a whole model
     setup_us: float | None = None  # what runs once, on the constants
     setup_bytes: int | None = None  # and what that keeps
+    energy_uj: float | None = None  # the whole card's, for one run
+    idle_w: float | None = None  # what the card draws with nothing to do, which `energy_uj` includes
 
 
 def baseline(default: Measurement | None, stock: Measurement | None) -> Measurement | None:

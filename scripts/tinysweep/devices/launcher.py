@@ -59,6 +59,10 @@ class Batch(ABC):
         """Further fields of a Measurement, about the runs so far."""
         return {}
 
+    def energy(self, repeats: int) -> dict[str, float]:
+        """A Measurement's `energy_uj` and `idle_w`, from a long loop of `repeats` runs, where there is a counter."""
+        return {}
+
 
 class Launcher(ABC):
     """Allocations and modules are freed when the last reference to them goes."""

@@ -127,6 +127,12 @@ class Gpu:
             return bool(self._managed and reasons(self._managed) & THROTTLE_REASONS)
         return False
 
+    def millijoules(self) -> int | None:
+        """Since the driver was loaded. Cards before Volta have no such counter."""
+        with suppress(pynvml.NVMLError):
+            return int(pynvml.nvmlDeviceGetTotalEnergyConsumption(self._managed)) if self._managed else None
+        return None
+
 
 @cache
 def _library() -> ctypes.CDLL:

@@ -1,9 +1,11 @@
 """NVIDIA GPUs, timed by captured graphs so that the host's launch cost stays out of the figures."""
 
 import ctypes
+import time
 from collections.abc import Callable, Sequence
 from ctypes import c_uint32, c_void_p
 from functools import cached_property
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from tinysweep.core.program import Launch, Program
 from tinysweep.devices import CompileError
 from tinysweep.devices.cuda.compiler import compile_cuda, generation
 from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, allow, argument, call, captured, launch_config
+from tinysweep.devices.cuda.energy import LOOP_S, watts_during
 from tinysweep.devices.launcher import Batch, Bytes, Call, Launcher, LaunchError, Memory
 
 EVICTION_FACTOR = 3  # times L2
@@ -140,6 +143,12 @@ class CudaLauncher(Launcher):
     def throttled(self) -> bool:
         return self.gpu.throttled()
 
+    @cached_property
+    def idle_w(self) -> float | None:
+        """With this context open, which keeps the clocks up."""
+        has_counter = self.gpu.millijoules() is not None
+        return watts_during(lambda: time.sleep(LOOP_S), self.gpu.millijoules) if has_counter else None
+
 
 class Graphs(Batch):
     """A cold time is what the work adds to a graph of evictions."""
@@ -161,3 +170,15 @@ class Graphs(Batch):
         if not cold:
             return self._elapsed_us(repeats, False, True) / repeats
         return (self._elapsed_us(repeats, True, True) - self._elapsed_us(repeats, True, False)) / repeats
+
+    def energy(self, repeats: int) -> dict[str, float]:
+        launcher, loop_us = self._launcher, list[float]()
+        if (idle_w := launcher.idle_w) is None:
+            return {}
+        count = ceil(LOOP_S * 1e6 / (self.time(repeats) * repeats))
+        graph = self._graphs[repeats, False, True]
+        watts = watts_during(
+            lambda: loop_us.append(launcher.elapsed_us(lambda: [graph() for _ in range(count)])),
+            launcher.gpu.millijoules,
+        )
+        return {"energy_uj": watts * loop_us[0] / (count * repeats), "idle_w": idle_w} if watts else {}

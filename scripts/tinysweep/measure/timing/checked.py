@@ -49,6 +49,10 @@ class Watched(Batch):
     def remarks(self) -> dict[str, float]:
         return self._batch.remarks()
 
+    def energy(self, repeats: int) -> dict[str, float]:
+        with deadline("running", 0):  # the loop's length is not the candidate's doing
+            return self._batch.energy(repeats)
+
 
 @dataclass(frozen=True)
 class Conditions:

@@ -31,6 +31,7 @@ class Finalists:
     peers: Sequence[Measurement]  # from their tryouts
     with_stock: bool
     with_cold: bool
+    with_energy: bool = False  # where this kernel is the whole workload
 
 
 def own_stage(held: KernelBuffers, kernel: Kernel) -> Stage:
@@ -124,11 +125,17 @@ class FinalRounds:
             self._check(place, CheckedProgram.check_further)
         cold = self._finalists.with_cold and verdict.winner is not None and not self._checked[verdict.winner].slow
         timed = stock and Measurement(config=STOCK, status="ok", **stock.fields(self._throttled, 0))
+        entries = self._entries()
+        if finalists.with_energy and verdict.winner is not None:
+            code = entries[verdict.winner].measurement.code  # the whole workload's row is the first with this program
+            place = next(place for place in sorted(self._checked) if entries[place].measurement.code == code)
+            row = self._checked[place].sampler.with_energy(entries[place].measurement)
+            entries[place] = entries[place].model_copy(update={"measurement": row})
         return KernelTiming(
             kernel=self._finalists.kernel.index,
-            entries=tuple(self._entries()),
+            entries=tuple(entries),
             peers=tuple(finalists.peers),
-            peer=fastest(peers, self._throttled),
+            peer=fastest(peers, self._throttled, finalists.with_energy),
             cold=self._cold(verdict.winner) if cold and verdict.winner is not None else None,
             stock=timed or self._failed.get(STOCK),
             **verdict._asdict(),

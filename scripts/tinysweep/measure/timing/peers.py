@@ -54,10 +54,13 @@ def samplers_of(peers: Iterable[BuiltPeer]) -> dict[object, Sampler]:
     return {peer.measurement.config: peer.sampler for peer in peers if peer.sampler}
 
 
-def fastest(peers: Iterable[BuiltPeer], throttled: bool) -> Measurement | None:
+def fastest(peers: Iterable[BuiltPeer], throttled: bool, with_energy: bool) -> Measurement | None:
     """After the rounds."""
-    rows = (each.measurement.model_copy(update=each.sampler.fields(throttled, 0)) for each in peers if each.sampler)
-    return min(rows, key=cost, default=None)
+    rows = [(p.measurement.model_copy(update=p.sampler.fields(throttled, 0)), p.sampler) for p in peers if p.sampler]
+    if not rows:
+        return None
+    row, sampler = min(rows, key=lambda pair: cost(pair[0]))
+    return sampler.with_energy(row) if with_energy else row
 
 
 def try_out(launcher: Launcher, peer: BuiltPeer) -> Measurement:

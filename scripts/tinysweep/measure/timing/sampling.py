@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-from tinysweep.core.records import Cache, Flag
+from tinysweep.core.records import Cache, Flag, Measurement
 from tinysweep.core.stats import FEW_SAMPLES, median
 from tinysweep.devices.launcher import INSTRUCTIONS_PER_US, Batch
 
@@ -77,6 +77,14 @@ class Sampler:
         if not count or count < rule.fewest_for(self.samples[0]):
             return False
         return count >= rule.most or spread(self.samples) <= rule.tight or time.monotonic() - started > rule.seconds
+
+    def with_energy(self, row: Measurement) -> Measurement:
+        """After the rounds, since it heats the card. A cold cache's evictions would be counted in."""
+        if self.cache == "cold" or not row.time_us:
+            return row
+        if self.reset:
+            self.reset()
+        return row.model_copy(update=self.batch.energy(self.repeats))
 
     def fields(self, throttled: bool, fastest_us: float) -> dict[str, Any]:
         """For a Measurement. `fastest_us` is the least time that the device's ceilings allow."""

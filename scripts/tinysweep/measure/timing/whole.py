@@ -144,6 +144,9 @@ def run_whole(
     throttled = interleave(launcher, contenders | samplers_of(peers), rule)
     for key, sampler in contenders.items():
         rows[key] = rows[key].model_copy(update=sampler.fields(throttled, 0))
+    if TUNED in contenders:
+        announce(TUNED)
+        rows[TUNED] = contenders[TUNED].with_energy(rows[TUNED])
     results = {name: rows[firsts[each]].model_copy(update={"config": name}) for name, each in orders.line_ups.items()}
-    found = {STOCK: rows.get(STOCK), CALL: rows.get(CALL), PEER: fastest(peers, throttled)}
+    found = {STOCK: rows.get(STOCK), CALL: rows.get(CALL), PEER: fastest(peers, throttled, with_energy=True)}
     return results | {name: row for name, row in found.items() if row}

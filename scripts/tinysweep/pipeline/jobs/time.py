@@ -89,7 +89,8 @@ class Final:
         conditions, peers = Conditions(cache, fastest_us(kernel, self.probe, cache)), self.peers.kernels
 
         def attempt(lost: dict[object, Measurement]) -> Any:
-            finalists = Finalists(kernel, entries, binaries, lost, peers.get(kernel.index, ()), with_stock, with_cold)
+            extras = with_stock, with_cold, self.schedule.is_its_kernel
+            finalists = Finalists(kernel, entries, binaries, lost, peers.get(kernel.index, ()), *extras)
             seconds = self.timing.final_seconds
             return self.workers.runner.call("final_rounds", case, finalists, conditions, seconds, share)
 
