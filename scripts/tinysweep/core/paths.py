@@ -9,6 +9,7 @@ class Paths:
         self.tables, self.figures, self.exports = out / "tables", out / "figures", out / "exports"
         self.report, self.winners, self.paper = out / "report.html", out / "winners.json", out / "paper"
         self.logs, self.benchmarks, self.programs = out / "logs", out / "benchmarks", out / "programs"
+        self.ablation = out / "ablation"
         self.work = out / "work"  # large files that can be made again: models, test data and journals
         self.journals, self.scratch = self.work / "journals", self.work / "scratch"
 
@@ -35,6 +36,9 @@ class Paths:
 
     def timing(self, device: str, workload: str) -> Path:
         return self.records / device / workload / "timing.json"
+
+    def ablation_record(self, device: str, workload: str) -> Path:
+        return self.records / device / workload / "ablation.json"
 
     def weights(self, device: str, workload: str) -> Path:
         return self.out / "weights" / device / f"{workload}.bin"

@@ -332,6 +332,7 @@ class Timing(Record):
     peer: Measurement | None = None
     peers: tuple[Measurement, ...] = ()  # each that was tried on the whole, and those that are absent
     by_strategy: dict[str, Measurement] = {}  # run whole too: each strategy's best, or else the default kernel
+    by_position: dict[int, Measurement] = {}  # a language model's `tuned`, with that many tokens in its cache
 
     @classmethod
     def migrate(cls, fields: dict[str, Any], version: int) -> None:
@@ -341,6 +342,23 @@ class Timing(Record):
     @property
     def baseline(self) -> Measurement | None:
         return baseline(self.default, self.stock)
+
+
+class AblationStep(Frozen):
+    """One technique, added to all those before it."""
+
+    name: str
+    measurement: Measurement | None = None
+    replayed: Measurement | None = None  # the same kernels with native replay too
+    absent: str = ""  # why it has no measurement
+    note: str = ""
+
+
+class Ablation(Record):
+    FORMAT = "tinysweep.ablation"
+
+    timing: str  # the `spec` of the record whose winners it ran
+    steps: tuple[AblationStep, ...]
 
 
 class Run(Record):

@@ -59,6 +59,10 @@ class Batch(ABC):
         """Further fields of a Measurement, about the runs so far."""
         return {}
 
+    def one_by_one(self) -> "Batch | None":
+        """The same launches, each made from Python, where `time` replays them natively."""
+        return None
+
     def energy(self, repeats: int) -> dict[str, float]:
         """A Measurement's `energy_uj` and `idle_w`, from a long loop of `repeats` runs, where there is a counter."""
         return {}

@@ -16,7 +16,7 @@ UNFUSED, UNFROZEN, RELAXED, BY_STRATEGY = "unfused", "unfrozen", "relaxed", "wit
 Pick = Callable[[KernelTiming], int | None]
 
 
-def _best_of(*strategies: str) -> Pick:
+def best_of(*strategies: str) -> Pick:
     """The fastest plain entry of the first of them that has one."""
 
     def pick(timing: KernelTiming) -> int | None:
@@ -59,7 +59,7 @@ class Planner:
         }
         return tuple(views[slot] for slot in sorted(views) if slot >= 0)
 
-    def _line_up(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
+    def line_up(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
         """None if a kernel has no program that works. A fused region runs where its last kernel stood."""
         gaining = (region for region in fused if (timing := self.timed[region.same_as]).gain_us(pick(timing)))
         homes, choices = {place: region for region in gaining for place in region.kernels}, []
@@ -75,17 +75,17 @@ class Planner:
 
     def line_ups(self, strategies: Sequence[str], fused: Sequence[Region]) -> dict[str, LineUp]:
         """The tuned one's variants are there only where they differ from it."""
-        tuned = self._line_up(lambda timing: timing.winner, fused)
+        tuned = self.line_up(lambda timing: timing.winner, fused)
         variants = {
-            UNFUSED: self._line_up(lambda timing: timing.winner),
-            UNFROZEN: self._line_up(lambda timing: timing.unfrozen_winner, fused),
-            RELAXED: self._line_up(lambda timing: timing.relaxed_winner, fused),
+            UNFUSED: self.line_up(lambda timing: timing.winner),
+            UNFROZEN: self.line_up(lambda timing: timing.unfrozen_winner, fused),
+            RELAXED: self.line_up(lambda timing: timing.relaxed_winner, fused),
         }
         found = {
             TUNED: tuned,
             **{name: line_up for name, line_up in variants.items() if line_up != tuned},
-            DEFAULT: self._line_up(_best_of(DEFAULT)),
-            **{BY_STRATEGY + name: self._line_up(_best_of(name, DEFAULT)) for name in strategies if name != DEFAULT},
+            DEFAULT: self.line_up(best_of(DEFAULT)),
+            **{BY_STRATEGY + name: self.line_up(best_of(name, DEFAULT)) for name in strategies if name != DEFAULT},
         }
         return {name: line_up for name, line_up in found.items() if line_up}
 

@@ -140,6 +140,10 @@ class _Steps(_OnHost):
             self._launcher.evict()
         return int(self._launcher.pool.pool_run(self._steps, len(self._steps), repeats, self._serial))
 
+    def one_by_one(self) -> Batch:
+        singles = [_Steps(self._launcher, [call], self._serial) for call in self._calls]
+        return _Foreign(self._launcher, lambda: [each._nanoseconds(1, False) for each in singles])
+
 
 class _Foreign(_OnHost):
     def __init__(self, launcher: CpuLauncher, run: Callable[[], object]) -> None:

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 SETTLE_S = 0.4  # clocks and power take this long to follow the load
 LOOP_S = SETTLE_S + 1.25  # leaves a second between the counter's first and last moves
+IDLE_S = SETTLE_S + 0.5  # idle power is steady, so a few moves will do
 POLL_S = 0.005
 
 

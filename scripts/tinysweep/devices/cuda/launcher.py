@@ -16,7 +16,7 @@ from tinysweep.core.program import Launch, Program
 from tinysweep.devices import CompileError
 from tinysweep.devices.cuda.compiler import compile_cuda, generation
 from tinysweep.devices.cuda.driver import CudaError, Gpu, Owned, allow, argument, call, captured, launch_config
-from tinysweep.devices.cuda.energy import LOOP_S, watts_during
+from tinysweep.devices.cuda.energy import IDLE_S, LOOP_S, watts_during
 from tinysweep.devices.launcher import Batch, Bytes, Call, Launcher, LaunchError, Memory
 
 EVICTION_FACTOR = 3  # times L2
@@ -147,7 +147,7 @@ class CudaLauncher(Launcher):
     def idle_w(self) -> float | None:
         """With this context open, which keeps the clocks up."""
         has_counter = self.gpu.millijoules() is not None
-        return watts_during(lambda: time.sleep(LOOP_S), self.gpu.millijoules) if has_counter else None
+        return watts_during(lambda: time.sleep(IDLE_S), self.gpu.millijoules) if has_counter else None
 
 
 class Graphs(Batch):
@@ -170,6 +170,9 @@ class Graphs(Batch):
         if not cold:
             return self._elapsed_us(repeats, False, True) / repeats
         return (self._elapsed_us(repeats, True, True) - self._elapsed_us(repeats, True, False)) / repeats
+
+    def one_by_one(self) -> Batch:
+        return Graphs(self._launcher, self._enqueue, capture=lambda enqueue: enqueue)
 
     def energy(self, repeats: int) -> dict[str, float]:
         launcher, loop_us = self._launcher, list[float]()

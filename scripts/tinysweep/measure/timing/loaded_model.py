@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tinysweep.core.plan import ARENA, PREPARED
+from tinysweep.core.plan import ARENA, PREPARED, Span
 from tinysweep.core.problem import Conv
 from tinysweep.core.records import Schedule
 from tinysweep.devices.launcher import Launcher, Memory
@@ -68,6 +68,9 @@ class Connected:
     def reset(self) -> None:
         for number, data in self.state.items():
             self.launcher.write(self._storages[number], data)
+
+    def write(self, span: Span, values: Array) -> None:
+        self.launcher.write(self._storages[span.storage].view(span.offset, span.size), values.view("uint8"))
 
     def check(self, bounded: bool = True) -> dict[str, float]:
         def read(view: View) -> Array:

@@ -60,7 +60,10 @@ def fastest(peers: Iterable[BuiltPeer], throttled: bool, with_energy: bool) -> M
     if not rows:
         return None
     row, sampler = min(rows, key=lambda pair: cost(pair[0]))
-    return sampler.with_energy(row) if with_energy else row
+    if not with_energy:
+        return row
+    announce(row.config)
+    return sampler.with_energy(row)
 
 
 def try_out(launcher: Launcher, peer: BuiltPeer) -> Measurement:

@@ -11,6 +11,7 @@ from tinysweep.measure.timing.checked import Watched, rejection
 from tinysweep.measure.timing.finalists import STOCK
 from tinysweep.measure.timing.loaded_model import Apart, BoundRegion, Connected, load_model
 from tinysweep.measure.timing.peers import BuiltPeer, build_peers, fastest, samplers_of, shortlist
+from tinysweep.measure.timing.positions import by_position
 from tinysweep.measure.timing.rounds import interleave
 from tinysweep.measure.timing.sampling import SLOW_US, Sampler, StoppingRule
 from tinysweep.measure.timing.source_peers import language_peers, source_peers
@@ -57,7 +58,18 @@ def whole_peers(
     return build_peers(loaded_model.launcher, libraries, replace(job, known=known), cache, lost, only)
 
 
-def _set_up(loaded_model: Connected | Apart, steps: Sequence[BoundRegion]) -> dict[str, float]:
+def bind(
+    loaded_model: Connected | Apart, line_up: LineUp, binaries: Mapping[str, Binary], modules: dict[str, Loaded]
+) -> list[BoundRegion]:
+    """It loads what `modules` lacks."""
+    for code in {choice.code for choice in line_up} - modules.keys():
+        program, binary, *_ = binaries[code]
+        with deadline("loading"):
+            modules[code] = Loaded(program, loaded_model.launcher.load(program, binary), ())
+    return loaded_model.bind(line_up, modules)
+
+
+def set_up(loaded_model: Connected | Apart, steps: Sequence[BoundRegion]) -> dict[str, float]:
     """Runs the set-up launches, and gives their fields of a Measurement. Steps may share what is prepared."""
     loaded_model.prepare()
     distinct = {
@@ -97,7 +109,7 @@ def run_whole(
     cache: Cache,
     rule: StoppingRule,
 ) -> dict[str, Measurement]:
-    """By the line-ups' names, and STOCK, CALL and PEER. Equal line-ups are timed once."""
+    """By the line-ups' names, and STOCK, CALL, PEER and a decoder's positions. Equal line-ups are timed once."""
     loaded_model = load_model(launcher, orders.schedule, model, cases)
     modules: dict[str, Loaded] = {}
     rows: dict[object, Measurement] = dict(orders.lost)
@@ -105,16 +117,12 @@ def run_whole(
     firsts = {line_up: name for name, line_up in reversed(list(orders.line_ups.items()))}
     for name, line_up in ((n, each) for n, each in orders.line_ups.items() if n == firsts[each] and n not in rows):
         announce(name)
-        for code in {choice.code for choice in line_up} - modules.keys():
-            program, binary, *_ = orders.binaries[code]
-            with deadline("loading"):
-                modules[code] = Loaded(program, launcher.load(program, binary), ())
-        steps = loaded_model.bind(line_up, modules)
+        steps = bind(loaded_model, line_up, orders.binaries, modules)
         calls = [call for loaded, buffers in steps for call in loaded.calls(buffers)]
         reset = loaded_model.reset if loaded_model.state else None
         sampler, fields = (
             Sampler(Watched(launcher.batch(calls), len(calls)), cache, reset),
-            _set_up(loaded_model, steps),
+            set_up(loaded_model, steps),
         )
         try:
             rounds = any(_rounds(step.loaded) for step in steps)
@@ -149,4 +157,6 @@ def run_whole(
         rows[TUNED] = contenders[TUNED].with_energy(rows[TUNED])
     results = {name: rows[firsts[each]].model_copy(update={"config": name}) for name, each in orders.line_ups.items()}
     found = {STOCK: rows.get(STOCK), CALL: rows.get(CALL), PEER: fastest(peers, throttled, with_energy=True)}
+    if TUNED in contenders and isinstance(loaded_model, Connected):
+        results |= by_position(loaded_model, contenders[TUNED], rule, orders.lost)
     return results | {name: row for name, row in found.items() if row}

@@ -14,6 +14,7 @@ from tinysweep.core.records import Cache, Kernel, KernelTiming, Measurement, Pee
 from tinysweep.core.stats import median
 from tinysweep.devices.ceilings import OUTPUT_BYTES, stream_bytes
 from tinysweep.devices.launcher import Launcher
+from tinysweep.measure.timing.ablation import run_ablation
 from tinysweep.measure.timing.checked import REJECTIONS, CheckedProgram, Conditions, rejection
 from tinysweep.measure.timing.finalists import Finalists, FinalRounds, own_job
 from tinysweep.measure.timing.loaded_model import load_model
@@ -109,6 +110,9 @@ class Runner:
             self._held_for(case), finalists, conditions, final_rule(seconds, self._launcher.resolution, share)
         )
         return rounds.run(self._libraries if finalists.peers else [])
+
+    def ablation(self, orders: LineUps, model: Path, cases: Path, cache: Cache, seconds: float) -> Lost:
+        return run_ablation(self._launcher, orders, model, cases, cache, final_rule(seconds, self._launcher.resolution))
 
     def whole(self, orders: LineUps, model: Path, cases: Path, cache: Cache, seconds: float) -> dict[str, Measurement]:
         self._held, rule = None, final_rule(seconds, self._launcher.resolution)

@@ -30,6 +30,7 @@ from tinysweep.deploy.winners import why_withheld
 from tinysweep.graph.model import ModelFile
 from tinysweep.measure.timing.checked import spent
 from tinysweep.measure.timing.finalists import STOCK
+from tinysweep.measure.timing.positions import AT
 from tinysweep.measure.timing.whole import CALL, PEER, TUNED, LineUp, LineUps
 from tinysweep.measure.verify.outputs import ModelOutputs
 from tinysweep.measure.workers.builder import Binary
@@ -42,13 +43,18 @@ from tinysweep.pipeline.planner import BY_STRATEGY, RELAXED, UNFROZEN, UNFUSED, 
 log = logging.getLogger(__name__)
 
 
-def _run_whole(workers: Workers, planner: Planner, orders: LineUps, *rest: object) -> dict[str, Measurement]:
+def binaries_of(workers: Workers, planner: Planner, orders: LineUps) -> dict[str, Any]:
     workers.runner.start()
     codes = {choice.code: choice.region for line_up in orders.line_ups.values() for choice in line_up}
     tasks = [(orders.cases[region], planner.entries[code].program, frozenset[str]()) for code, region in codes.items()]
     binaries = dict(zip(codes, workers.build(tasks), strict=True))
     if not all(isinstance(built, Binary) for built in binaries.values()):
         raise UserError("a kernel that has just been timed no longer builds")
+    return binaries
+
+
+def _run_whole(workers: Workers, planner: Planner, orders: LineUps, *rest: object) -> dict[str, Measurement]:
+    binaries = binaries_of(workers, planner, orders)
     if planner.schedule.is_its_kernel:  # all but its call has been timed
         orders, rest = replace(orders, line_ups={}), (*rest[:-1], 0)
 
@@ -74,6 +80,7 @@ def _timing(planner: Planner, fused: Sequence[Region], whole: Mapping[str, Measu
         regions=tuple(planner.regions),
         fused=tuple(region.index for region in fused),
         by_strategy={n.removeprefix(BY_STRATEGY): row for n, row in whole.items() if n.startswith(BY_STRATEGY)},
+        by_position={int(n.removeprefix(AT)): row for n, row in whole.items() if n.startswith(AT)},
         **{name: whole.get(name) for name in (TUNED, UNFUSED, UNFROZEN, RELAXED, CALL, DEFAULT, STOCK, PEER)},
         **fields,
     )
