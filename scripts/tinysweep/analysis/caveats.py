@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from tinysweep.core.records import NEAREST, Measurement
 
-CUT_SHORT, TIE, RELAXED, OTHER_TYPES, SYMBOLIC = "†", "=", "r", "¶", "s"
+GAINING, TIE, RELAXED, OTHER_TYPES, SYMBOLIC = "†", "=", "r", "¶", "s"
 FLAGS = {"few_samples": "‡", "noisy": "*", "throttled": "§", "impossible_rate": "!"}
 MEANINGS = {
-    CUT_SHORT: "search cut short by its budget",
+    GAINING: "its search was still gaining when its budget ended",
     FLAGS["few_samples"]: "few samples",
     FLAGS["noisy"]: "noisy",
     FLAGS["throttled"]: "throttled",
@@ -19,12 +19,12 @@ MEANINGS = {
 }
 
 
-def marks(*measurements: Measurement | None, cut_short: bool = False, tie: bool = False) -> str:
+def marks(*measurements: Measurement | None, gaining: bool = False, tie: bool = False) -> str:
     known = [each for each in measurements if each and each.status == "ok"]
     found = {FLAGS[flag] for each in known for flag in each.flags}
     found |= {OTHER_TYPES for each in known if each.detail.startswith(NEAREST)}
     relaxed = any(each.arithmetic != "plain" for each in known)
-    found |= {mark for mark, applies in ((CUT_SHORT, cut_short), (TIE, tie), (RELAXED, relaxed)) if applies}
+    found |= {mark for mark, applies in ((GAINING, gaining), (TIE, tie), (RELAXED, relaxed)) if applies}
     return "".join(mark for mark in MEANINGS if mark in found)
 
 

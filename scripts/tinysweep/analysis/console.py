@@ -27,7 +27,10 @@ def _marks(row: Mapping[str, str]) -> str:
     found = "".join(caveats.FLAGS[flag] for flag in caveats.FLAGS if flag in flags)
     other_types = caveats.OTHER_TYPES * row["peer_detail"].startswith(NEAREST)
     return (
-        caveats.CUT_SHORT * bool(row["cut_short"]) + found + other_types + caveats.SYMBOLIC * bool(row.get("symbolic"))
+        caveats.GAINING * (row.get("gaining") == "True")
+        + found
+        + other_types
+        + caveats.SYMBOLIC * bool(row.get("symbolic"))
     )
 
 

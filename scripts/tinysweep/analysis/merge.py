@@ -50,6 +50,8 @@ def _copy(device: DeviceResult, name: str, into: Paths) -> None:
     for workload in device.workloads:
         workload.schedule.model_copy(update=renamed).save(into.schedule(name, workload.name))
         workload.timing.model_copy(update=renamed).save(into.timing(name, workload.name))
+        if workload.ablation:
+            workload.ablation.save(into.ablation_record(name, workload.name))
         for strategy in workload.strategies:
             workload.sweep(strategy).model_copy(update=renamed).save(into.sweep(name, workload.name, strategy))
 

@@ -17,6 +17,7 @@ from tinysweep.core.errors import UserError, trying_to
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import (
     DEFAULT,
+    Ablation,
     KernelTiming,
     Probe,
     Record,
@@ -38,6 +39,8 @@ def _listed(results: Results, paths: Paths) -> Iterator[tuple[type[Record], Path
             yield Schedule, paths.schedule(device.name, workload.name)
             yield Timing, paths.timing(device.name, workload.name)
             yield from ((Sweep, paths.sweep(device.name, workload.name, name)) for name in workload.strategies)
+            if workload.ablation:
+                yield Ablation, paths.ablation_record(device.name, workload.name)
 
 
 def _without_losers_sources(timing: KernelTiming) -> KernelTiming:
@@ -68,7 +71,9 @@ def _figure_settings(results: Results, origin: Path) -> FigureSettings:
 
 def _write_copy(results: Results, source: Paths, copy: Paths) -> None:
     """Tables and figures are made anew from the cleaned records, so that they can hold nothing else."""
-    from tinysweep.analysis.figures import write_figures  # slow to import, so not before the input has been checked
+    # These are slow to import, so not before the input has been checked.
+    from tinysweep.analysis.ablation import write_ablation
+    from tinysweep.analysis.figures import write_figures
 
     settings, records = _figure_settings(results, source.run), list(_listed(results, source))
     texts = (read_stored(path).decode(errors="replace") for path in [source.run, *(path for _, path in records)])
@@ -83,6 +88,7 @@ def _write_copy(results: Results, source: Paths, copy: Paths) -> None:
     write_atomically(copy.out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
     write_tables(copy.out, copy.tables)
     write_figures(copy.out, copy.figures, settings)
+    write_ablation(load_results(copy.out).devices, copy.ablation, settings)
 
 
 def publish(results: Path, name: str, published: Path) -> Path:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from tinysweep.analysis.results import WorkloadResult
 from tinysweep.core import stats
 from tinysweep.core.dtypes import FLOATS
-from tinysweep.core.records import Kernel, Measurement, Probe
+from tinysweep.core.records import AblationStep, Kernel, Measurement, Probe
 from tinysweep.core.stats import Interval
 
 _bootstrap = lru_cache(maxsize=4096)(stats.speedup)  # several tables and figures show the same speed-up
@@ -69,10 +69,30 @@ def mean_speedup(known: Sequence[Interval]) -> Interval:
 
 
 def best_beam(workload: WorkloadResult) -> tuple[str, Measurement] | None:
-    """The BEAM strategy whose kernels run the whole workload fastest."""
+    """Of the BEAM strategies that finished, the one whose kernels run the whole workload fastest."""
     whole = workload.timing.by_strategy
-    beams = {name: whole[name] for name, each in workload.searches.items() if each.kind == "beam" and name in whole}
+    names = (name for name, each in workload.searches.items() if each.kind == "beam" and name in whole)
+    beams = {name: whole[name] for name in names if not workload.is_unfinished_beam(name)}
     return min(beams.items(), key=lambda beam: (cost(beam[1]) or (inf,))[0], default=None)
+
+
+def outcome(probe: Probe, workload: WorkloadResult) -> str:
+    """Against its peer, where both have a time. It is level unless the whole interval is beyond the resolution."""
+    ours, theirs = workload.timing.tuned, workload.timing.peer
+    if not (ours and theirs and time_us(ours) and time_us(theirs)):
+        return ""
+    if stats.is_faster(ours.samples_us, theirs.samples_us, probe.resolution):
+        return "faster"
+    return "slower" if stats.is_faster(theirs.samples_us, ours.samples_us, probe.resolution) else "level"
+
+
+def ablation_gains(workload: WorkloadResult) -> list[tuple[AblationStep, Interval | None]]:
+    """Each step, with its speed-up over the last one that was run."""
+    gains, before = [], None
+    for step in workload.ablation.steps if workload.ablation else ():
+        gains.append((step, speedup(before, step.measurement)))
+        before = step.measurement or before
+    return gains
 
 
 def peak_gflops(probe: Probe, kernel: Kernel) -> float | None:

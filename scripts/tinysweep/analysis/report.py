@@ -14,7 +14,7 @@ from pygments.lexers import get_lexer_by_name
 
 from tinysweep import __version__
 from tinysweep.analysis import printed, provenance
-from tinysweep.analysis.captions import CAPTIONS
+from tinysweep.analysis.captions import CAPTION, CAPTIONS
 from tinysweep.analysis.results import DeviceResult, WorkloadResult, load_results
 from tinysweep.analysis.templating import render
 from tinysweep.core.records import Entry, Sweep, write_atomically
@@ -32,7 +32,12 @@ def _pictures(folder: Path) -> Iterator[tuple[str, str, str]]:
             path = next((path for suffix in MEDIA_TYPES if (path := table.with_suffix(suffix)).exists()), None)
             if path:
                 data = b64encode(path.read_bytes()).decode()
-                yield path.name, caption, f"data:{MEDIA_TYPES[path.suffix]};base64,{data}"
+                own = table.with_suffix(CAPTION)
+                yield (
+                    path.name,
+                    own.read_text("utf-8") if own.exists() else caption,
+                    f"data:{MEDIA_TYPES[path.suffix]};base64,{data}",
+                )
 
 
 @lru_cache(maxsize=64)

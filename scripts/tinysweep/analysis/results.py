@@ -1,9 +1,11 @@
 """Reads a results folder. Sweeps can be huge, so they are read one at a time and not kept."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import ceil, inf
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +13,7 @@ from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import (
     DEFAULT,
+    Ablation,
     Entry,
     Kernel,
     KernelTiming,
@@ -25,6 +28,8 @@ from tinysweep.core.records import (
 
 NAME = re.compile(r"(?!\.+\Z)[\w.-]+")
 JOIN = "+"  # between names in a file's name: no name can hold it, so two files cannot collide
+GAIN = 0.05  # of a time: less than this, a sweep's short timings cannot tell
+SOURCE_MODELS = ("onnx", "torch", "gguf")  # the kinds of workload that another runtime can run from their files
 Stage = Literal["sweep", "timing"]
 
 
@@ -36,6 +41,23 @@ class Search:
     cut_short: frozenset[int]
     tried: frozenset[int | None]  # the kernels that got a candidate
     notes: tuple[str, ...]
+    seconds: float
+    late_gains: dict[int, float]  # for each that was cut short: what the last third of its candidates took off its time
+
+
+def _late_gain(rows: list[Measurement]) -> float:
+    costs = [cost for row in rows if (cost := row.time_us or row.estimate_us or row.instructions)]
+    return 1 - min(costs) / min(costs[: ceil(2 * len(costs) / 3)], default=inf) if costs else 0
+
+
+def _search(sweep: Sweep) -> Search:
+    rows = defaultdict[int | None, list[Measurement]](list)
+    for row in sweep.measurements:
+        rows[row.kernel].append(row)
+    seconds = sweep.seconds or sum(max(row.elapsed_s or 0 for row in own) for own in rows.values())
+    plain = {index: [row for row in rows.get(index, ()) if row.arithmetic == "plain"] for index in sweep.cut_short}
+    gains = {index: _late_gain(own) for index, own in plain.items()}
+    return Search(sweep.kind, frozenset(sweep.cut_short), frozenset(rows), sweep.notes, seconds, gains)
 
 
 @dataclass(frozen=True)
@@ -109,13 +131,25 @@ class WorkloadResult:
         return self.timing.baseline or next(failures, None)
 
     @property
+    def is_model(self) -> bool:
+        """A whole model, whose peer runs its source. Of a range of lengths, the longest stands for the rest."""
+        schedule = self.schedule
+        is_whole = len(schedule.kernels) == schedule.total_kernels and not schedule.definition.get("stretch")
+        return is_whole and schedule.kind in SOURCE_MODELS
+
+    @cached_property
+    def ablation(self) -> Ablation | None:
+        """One of earlier winners is ignored."""
+        path = self.paths.ablation_record(self.device, self.name)
+        return found if path.exists() and (found := Ablation.load(path)).timing == self.timing.spec else None
+
+    @property
     def flops(self) -> int:
         return sum(kernel.flops for kernel in self.schedule.kernels)
 
     def sweep(self, strategy: str) -> Sweep:
         sweep = Sweep.load(self.paths.sweep(self.device, self.name, strategy))
-        tried = frozenset(row.kernel for row in sweep.measurements)
-        self._searches[strategy] = Search(sweep.kind, frozenset(sweep.cut_short), tried, sweep.notes)
+        self._searches[strategy] = _search(sweep)
         return sweep
 
     def sweeps(self) -> Iterator[Sweep]:
@@ -136,6 +170,27 @@ class WorkloadResult:
             for strategy, search in self.searches.items()
             if (kernel.same_as in search.cut_short if kernel else search.cut_short)
         ]
+
+    def gaining(self, kernel: Kernel) -> list[str]:
+        """The strategies that were still gaining on this kernel when their budget ended."""
+        return [name for name, search in self.searches.items() if search.late_gains.get(kernel.same_as, 0) > GAIN]
+
+    def was_gaining(self, result: KernelResult | None = None) -> bool:
+        """Whether the search that found this winner was, or those that found the plan's, taken together."""
+        winners = [(each.kernel, each.winner) for each in ([result] if result else (step for step, _ in self.plan))]
+        gained = total = 0.0
+        for kernel, winner in winners:
+            if winner and (search := self.searches.get(winner.strategy)):
+                total += (cost := winner.measurement.time_us or winner.measurement.instructions or 0)
+                gained += cost * search.late_gains.get(kernel.same_as, 0)
+        return gained > GAIN * total
+
+    def is_unfinished_beam(self, strategy: str, kernel: Kernel | None = None) -> bool:
+        """On this kernel, or on any. What BEAM has found halfway says nothing of BEAM, so it is not shown."""
+        search, wanted = self.searches.get(strategy), [kernel] if kernel else self.schedule.kernels
+        if search is None or search.kind != "beam":
+            return False
+        return any(each.same_as in search.cut_short or each.same_as not in search.tried for each in wanted)
 
     def published(self, sweep: Sweep) -> Iterator[tuple[Measurement, Stage]]:
         """A sweep's rows, with each finalist's replaced by its measurement from the interleaved timing."""

@@ -42,6 +42,7 @@ BEST = (
     *_names("samples cache flags default_flags peer_flags ties cut_short detail peer_detail image_launches bridge_us"),
     *_names("region setup_us setup_bytes"),
     "source",
+    "gaining",
     *_interval_columns("time_us default_us peer_us cold_us relaxed_us speedup_vs_default speedup_vs_peer"),
 )
 SUMMARY = (
@@ -50,7 +51,9 @@ SUMMARY = (
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
     *_names("image_launches bridge_us symbolic absent_peers declined"),
     *_names("regions launches call_us unfused_us unfrozen_us setup_us setup_bytes"),
-    *_names("tokens_per_s prompt_tokens_per_s bandwidth_fraction energy_uj peer_energy_uj idle_w"),
+    *_names(
+        "tokens_per_s prompt_tokens_per_s bandwidth_fraction energy_uj peer_energy_uj idle_w beam_search_s gaining"
+    ),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us call_us unfused_us unfrozen_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )
@@ -158,6 +161,7 @@ def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
             "roofline_bound": roof.bound if roof else None,
             "ties": "; ".join(f"{entry.strategy}: {entry.measurement.config}" for entry in result.ties),
             "cut_short": " ".join(workload.cut_short(kernel)),
+            "gaining": workload.was_gaining(result),
         }
 
 
@@ -233,6 +237,8 @@ def summary_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row
         "regions": len(workload.plan),
         "launches": (timing.tuned.launches or _lone_launches(workload)) if timing.tuned else None,
         "beam": beam_name,
+        "beam_search_s": workload.searches[beam_name].seconds if beam_name else None,
+        "gaining": workload.was_gaining(),
         "gflops": _value(giga_rate(workload.flops, timing.tuned)),
         "cut_short": " ".join(workload.cut_short()),
         **_language(device, workload),

@@ -10,6 +10,11 @@ from tinysweep.analysis.templating import render
 from tinysweep.core.records import write_atomically
 
 
+def write_typeset(tables: Sequence[printed.Table], folder: Path, name: str) -> None:
+    for suffix in ("md", "tex"):
+        write_atomically(folder / f"{name}.{suffix}", render(f"tables.{suffix}", tables=tables).encode())
+
+
 def write_winner_tables(devices: Sequence[DeviceResult], folder: Path) -> None:
     """Every table but the measurements. Published devices add a first column, `machine`."""
     machine = ("machine",) if any(device.machine for device in devices) else ()
@@ -26,9 +31,8 @@ def write_winner_tables(devices: Sequence[DeviceResult], folder: Path) -> None:
             for row in rows_of(device, workload)
         )
         write_csv(folder / f"{name}.csv", (*machine, *columns), lines)
-    for name, tables in (("best", printed.best_tables(devices)), ("summary", printed.summary_tables(devices))):
-        for suffix in ("md", "tex"):
-            write_atomically(folder / f"{name}.{suffix}", render(f"tables.{suffix}", tables=tables).encode())
+    write_typeset(printed.best_tables(devices), folder, "best")
+    write_typeset(printed.summary_tables(devices), folder, "summary")
 
 
 def write_tables(results: Path, folder: Path) -> None:

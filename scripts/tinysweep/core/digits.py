@@ -5,6 +5,7 @@ from math import floor, log10
 from tinysweep.core.stats import Interval
 
 MOST_DIGITS = 4
+WIDE = 0.25  # of an estimate
 UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1.0))
 
 
@@ -22,13 +23,20 @@ def significant(value: float, digits: int = 3) -> str:
 
 
 def uncertain(estimate: Interval, scale: float = 1.0) -> str:
-    """`12.3 ± 0.4`: the wider side of the interval, to one digit or two if it starts with 1, sets the last place."""
+    """`12.3 ± 0.4`: the wider side of the interval, to one digit or two if it starts with 1, sets the last place.
+
+    A wide interval is seldom even, so it shows its ends: `300 (250–1,800)`.
+    """
     value = estimate.value / scale
     if estimate.low is None or estimate.high is None:
         return significant(value, 2)
     spread = max(estimate.high - estimate.value, estimate.value - estimate.low) / scale
     if spread <= 0:
         return significant(value)
+    if spread > WIDE * value:
+        return (
+            f"{significant(value, 2)} ({significant(estimate.low / scale, 2)}–{significant(estimate.high / scale, 2)})"
+        )
     spread = float(f"{spread:.2g}")
     place = _exponent(spread) - (spread < 2 * 10.0 ** _exponent(spread))
     place = min(max(place, _exponent(value) - MOST_DIGITS + 1), _exponent(value))

@@ -7,7 +7,20 @@ from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 
-from tinysweep.analysis.figures import breakdown, grid, headline, landscape, matmul, progress, roofline, sizes, speedup
+from tinysweep.analysis.captions import CAPTION
+from tinysweep.analysis.figures import (
+    breakdown,
+    extents,
+    grid,
+    headline,
+    landscape,
+    matmul,
+    models,
+    progress,
+    roofline,
+    sizes,
+    speedup,
+)
 from tinysweep.analysis.figures.candidates import read_sweeps
 from tinysweep.analysis.figures.devices import draw as draw_devices
 from tinysweep.analysis.figures.sheet import Sheet
@@ -15,7 +28,7 @@ from tinysweep.analysis.figures.style import Style, strategy_looks
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.config.figures import FigureSettings
 
-SUFFIXES = (".csv", ".pdf", ".png", ".svg")
+SUFFIXES = (CAPTION, ".csv", ".pdf", ".png", ".svg")
 MOST_PROCESSES = 4
 
 
@@ -23,12 +36,13 @@ def sheets(devices: Sequence[DeviceResult], settings: FigureSettings) -> Generat
     tried = [read_sweeps(device) for device in devices]  # first, or the looks would read every sweep too
     style = Style(settings, strategy_looks(devices))
     with style.applied():
+        yield from models.draw(devices, style)
         yield from headline.draw(devices, style)
         yield from draw_devices(devices, style)
         for device, (candidates, ladders) in zip(devices, tried, strict=True):
             yield from speedup.draw(device, style)
             yield from matmul.draw(device, style, ladders)
-            for of_winners in (breakdown.draw, roofline.draw, sizes.draw):
+            for of_winners in (breakdown.draw, extents.draw, roofline.draw, sizes.draw):
                 yield from of_winners(device, style)
             for of_searches in (landscape.draw, progress.draw, grid.draw):
                 yield from of_searches(device, style, candidates)
@@ -42,7 +56,7 @@ def _save_quietly(share: Sequence[Sheet], folder: Path) -> None:
     raise SystemExit(1)
 
 
-def _save_all(drawn: Sequence[Sheet], folder: Path) -> None:
+def save_all(drawn: Sequence[Sheet], folder: Path) -> None:
     """Saving takes far longer than drawing, so forked processes share it."""
     count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES)
     shares = [drawn[first::count] for first in range(count)]
@@ -63,10 +77,12 @@ def _save_all(drawn: Sequence[Sheet], folder: Path) -> None:
 def draw_figures(devices: Sequence[DeviceResult], folder: Path, settings: FigureSettings) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     drawn = list(sheets(devices, settings))
-    _save_all(drawn, folder)
-    written = {folder / f"{sheet.name}.{suffix}" for sheet in drawn for suffix in ("csv", *settings.formats)}
+    save_all(drawn, folder)
+    written = {
+        folder / f"{sheet.name}.{suffix}" for sheet in drawn for suffix in ("csv", CAPTION[1:], *settings.formats)
+    }
     for path in set(folder.iterdir()) - written:
-        if path.suffix in SUFFIXES and path.is_file():
+        if path.name.endswith(SUFFIXES) and path.is_file():
             path.unlink()
 
 

@@ -1,81 +1,109 @@
-"""Where a model's time goes, kernel by kernel, before and after tuning."""
+"""Where a tuned model's time goes: its plan's regions, with identical ones as one row."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
 from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
-from tinysweep.analysis.figures.selection import COLD_KEY, before_and_after, heaviest
+from tinysweep.analysis.figures.naming import node_label
 from tinysweep.analysis.figures.sheet import Sheet, ends, pages
 from tinysweep.analysis.figures.style import COLD, TUNED, Style
 from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
-from tinysweep.core.records import DEFAULT
+from tinysweep.core.records import Measurement
 from tinysweep.core.stats import Interval
 
-MOST_KERNELS = 10
-COLUMNS = "workload kernel kernel_name series config status unit cost ci_low ci_high flags"
+MOST_ROWS = 10
+COLUMNS = "workload region name source count config unit cost ci_low ci_high default_cost flags"
+TOGETHER = "run together, less each run alone"
+NOTE = (
+    "Identical regions are one row, named by the first. Each was timed alone, so caches and overlapped launches make "
+    "the whole differ from their sum: the last row is that difference."
+)
 
 
-def _total(results: Sequence[KernelResult], series: str) -> Interval | None:
+class Alike(NamedTuple):
+    first: KernelResult
+    runs: int
+    tuned: Interval | None  # of them all
+    default: Interval | None
+
+
+def _total(rows: Sequence[Measurement | None]) -> Interval | None:
     """A sum that lacks a kernel would flatter, so there is then none."""
-    costs = [spent for result in results if (spent := quantities.cost(before_and_after(result)[series]))]
-    if len(costs) < len(results):
+    costs = [spent for row in rows if (spent := quantities.cost(row))]
+    if len(costs) < len(rows):
         return None
     lows, highs = (each.low or each.value for each in costs), (each.high or each.value for each in costs)
     return Interval(sum(each.value for each in costs), sum(lows), sum(highs))
 
 
-def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: WorkloadResult) -> None:
-    style, timed = sheet.style, device.probe.unit == "time"
-    looks = {DEFAULT: style.look(DEFAULT), "tuned": TUNED, COLD_KEY: COLD}
-    shown = _shown(workload)
-    indices = {result.kernel.index for result in shown}
-    rest = [result for result in workload.kernels if result.kernel.index not in indices]
-    groups = []
-    for result in shown:
-        cut_short, tie, bars = bool(workload.cut_short(result.kernel)), bool(result.ties), []
-        for place, (series, each) in enumerate(before_and_after(result).items()):
-            found = caveats.marks(each, cut_short=cut_short and series == "tuned", tie=tie and series == "tuned")
-            spent = quantities.cost(each)
-            text = sheet.marked(marks.cost_text(spent.value, timed), found) if spent else marks.failure(each)
-            bars.append(marks.Bar(place, spent, looks[series], text))
-            sheet.key_bar(series, looks[series])
-        groups.append((style.label(f"#{result.kernel.index} {result.kernel.name}"), bars))
-    if rest:
-        totals = {looks[series]: _total(rest, series) for series in (DEFAULT, "tuned")}
-        bars = [
-            marks.Bar(place, total, look, marks.cost_text(total.value, timed) if total else "not all measured")
-            for place, (look, total) in enumerate(totals.items())
-        ]
-        groups.append((f"the other {len(rest)}", bars))
-    marks.draw_costs(axes, style, groups, timed)
-    sums = [_total(workload.kernels, series) for series in (DEFAULT, "tuned")]
-    before, after = (marks.cost_text(total.value, timed) if total else "unknown" for total in sums)
-    gap = "\n" if style.narrow else " "
-    axes.set_title(f"{style.label(workload.name, 0.4)}:{gap}{before} → {after}, summed")
+def _alike(workload: WorkloadResult) -> list[Alike]:
+    """The costliest first, after those that have no winner."""
+    groups: dict[int, list[tuple[KernelResult, list[KernelResult]]]] = {}
+    for step in workload.plan:
+        groups.setdefault(step[0].kernel.same_as, []).append(step)
+    found = [
+        Alike(own[0][0], len(own), _total([r.tuned for r, _ in own]), _total([k.default for _, ks in own for k in ks]))
+        for own in groups.values()
+    ]
+    return sorted(found, key=lambda each: -each.tuned.value if each.tuned else -float("inf"))
 
 
-def _shown(workload: WorkloadResult) -> list[KernelResult]:
-    return [result for _, result in heaviest([(workload, result) for result in workload.kernels], MOST_KERNELS)[0]]
+def _rows(sheet: Sheet, workload: WorkloadResult, timed: bool) -> list[tuple[str, marks.Bar]]:
+    """Each with its label. They add up to the time of the whole."""
+    style, alike, whole = sheet.style, _alike(workload), quantities.cost(workload.timing.tuned)
+    total, unit = sum(each.tuned.value for each in alike if each.tuned), "us" if timed else "instructions"
+
+    def text(cost: float) -> str:
+        return f"{marks.cost_text(cost, timed)}, {cost / (whole.value if whole else total):.0%}"
+
+    rows: list[tuple[str, marks.Bar]] = []
+    for first, runs, tuned, default in alike:
+        kernel, row = first.kernel, first.tuned
+        named = workload.name, kernel.index, kernel.name, kernel.source, runs, row.config if row else None
+        sheet.rows.append((*named, unit, *ends(tuned), ends(default)[0], " ".join(row.flags) if row else ""))
+        if len(rows) < MOST_ROWS:
+            told = text(tuned.value) if tuned else marks.failure(first.default)
+            told += f" (default {marks.cost_text(default.value, timed)})" if default and not style.narrow else ""
+            label = f"{runs} × " * (runs > 1) + node_label(workload, kernel, int(0.98 * style.characters))
+            found = caveats.marks(row, gaining=workload.was_gaining(first))
+            rows.append((label, marks.Bar(0, tuned, TUNED, sheet.marked(told, found))))
+    if rest := alike[MOST_ROWS:]:
+        cost = sum(each.tuned.value for each in rest if each.tuned)
+        label = f"{sum(each.runs for each in rest)} more, of {len(rest)} kinds"
+        rows.append((label, marks.Bar(0, Interval(cost, None, None), COLD, text(cost))))
+    if timed and whole:
+        gap = whole.value - total
+        sheet.rows.append((workload.name, None, TOGETHER, *[None] * 3, unit, gap, *[None] * 4))
+        told = f"{'−' if gap < 0 else '+'}{marks.cost_text(abs(gap), timed)}"
+        rows.append((TOGETHER, marks.Bar(0, Interval(gap, None, None) if gap > 0 else None, COLD, told)))
+    return rows
+
+
+def _draw_panel(style: Style, axes: Axes, rows: Sequence[tuple[str, marks.Bar]], timed: bool) -> None:
+    """A label stands above its bar, since a node's name needs the whole width."""
+    marks.draw_costs(
+        axes,
+        style,
+        [("", [marks.Bar(0, None, None, label), bar._replace(place=0.95)]) for label, bar in rows],
+        timed,
+        gap=0.2,
+    )
+    axes.set_yticks([])
 
 
 def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     models = [each for each in device.workloads if len(each.kernels) > 1 and any(k.tuned for k in each.kernels)]
-    unit = "us" if device.probe.unit == "time" else "instructions"
-    for name, page in pages(f"kernels_{device.slug}", models, 2):
-        sheet = Sheet(name, f"Each kernel before and after tuning. {device.title}", style, COLUMNS)
-        sheet.notes.append(marks.INTERVALS * (unit == "us"))
-        heights = [sum(len(before_and_after(result)) + 0.5 for result in _shown(each)) * 0.85 + 2 for each in page]
-        for axes, workload in zip(sheet.stack(heights), page, strict=True):
-            _draw_panel(sheet, axes, device, workload)
-            sheet.rows += [
-                (
-                    *(workload.name, result.kernel.index, result.kernel.name, series, each.config, each.status),
-                    *(unit, *ends(quantities.cost(each)), " ".join(each.flags)),
-                )
-                for result in workload.kernels
-                for series, each in before_and_after(result).items()
-                if each
-            ]
+    timed = device.probe.unit == "time"
+    for name, page in pages(f"kernels_{device.slug}", models, 1 if style.narrow else 2):
+        sheet = Sheet(name, f"Where the tuned time goes. {device.title}", style, COLUMNS)
+        sheet.notes += [NOTE, marks.INTERVALS] * timed
+        contents = [_rows(sheet, workload, timed) for workload in page]
+        for axes, workload, rows in zip(sheet.stack([2 * len(each) for each in contents]), page, contents, strict=True):
+            _draw_panel(style, axes, rows, timed)
+            costs = (quantities.cost(each) for each in (workload.default, workload.timing.tuned))
+            before, after = (marks.cost_text(cost.value, timed) if cost else "unknown" for cost in costs)
+            axes.set_title(f"{style.label(workload.name, 0.35)}: {after} (default {before})")
         yield sheet

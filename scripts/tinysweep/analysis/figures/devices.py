@@ -27,7 +27,9 @@ def _draw_panel(sheet: Sheet, axes: Axes, runs: Runs) -> None:
             cut_short = bool(offset and workload.cut_short())
             text = marks.failure(each)
             if time:
-                text = sheet.marked(digits.duration(time.value), caveats.marks(each, cut_short=cut_short))
+                text = sheet.marked(
+                    digits.duration(time.value), caveats.marks(each, gaining=bool(offset) and workload.was_gaining())
+                )
             bars.append(marks.Bar(offset, time, look, text))
             sheet.key_bar(name, look)
             if each:

@@ -113,7 +113,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, grid: Grid, timed: bool, share: float)
     title = (
         f"{style.label(marks.kernel_label(workload, result), 0.45 * share)}, {style.label(grid.strategy, 0.3 * share)}"
     )
-    axes.set_title(sheet.marked(title, caveats.marks(cut_short=grid.strategy in workload.cut_short(result.kernel))))
+    axes.set_title(sheet.marked(title, caveats.marks(gaining=grid.strategy in workload.gaining(result.kernel))))
     axes.set(ylabel=shorten(grid.names[0], 24), xlabel=shorten(grid.names[1], 24))
 
 

@@ -34,7 +34,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, places: Mapping[
             named = (device.slug, device.probe.hardware, name, each.label, baseline.config if baseline else None)
             sheet.rows.append((*named, status, *ends(speed), " ".join(flags), each.cut_short))
             if quantities.cost(baseline):
-                found = caveats.marks(each.measurement, baseline, cut_short=each.cut_short)
+                found = caveats.marks(each.measurement, baseline, gaining=each.gaining)
                 text = sheet.marked(digits.times(speed.value), found) if speed else marks.failure(each.measurement)
                 bars.append(marks.Bar(middle + place - (len(series) - 1) / 2, speed, each.look, text))
                 sheet.key_bar(each.label, each.look)

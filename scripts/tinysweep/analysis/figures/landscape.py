@@ -102,9 +102,9 @@ def draw(device: DeviceResult, style: Style, candidates: Attempts) -> Iterator[S
         _draw_counts(panels[-1], style, counts, statuses)
         labels = []
         for label, kernels in page:
-            cut_short = any(workload.cut_short(result.kernel) for (workload, result), _ in kernels)
+            gaining = any(workload.was_gaining(result) for (workload, result), _ in kernels)
             shortened = style.label(label, 0.36 if style.narrow else 0.24)
-            labels.append(sheet.marked(shortened, caveats.marks(cut_short=cut_short)))
+            labels.append(sheet.marked(shortened, caveats.marks(gaining=gaining)))
         for axes in panels:
             named = style.narrow or axes is panels[0]
             marks.label_rows(axes, range(len(page) * named), labels * named, -0.5, len(page) - 0.5)

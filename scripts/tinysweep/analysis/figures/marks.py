@@ -1,9 +1,8 @@
 """What the figures are drawn from: bars and points with their intervals, and axes with plain numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import log10
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -18,8 +17,7 @@ BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}  # for text th
 INTERVALS = "Whiskers are 95% intervals."
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(NamedTuple):
     place: float  # down the page, in lines of text
     length: Interval | None  # None leaves only the text: what was not measured is never drawn as zero
     look: Look | None
@@ -89,7 +87,9 @@ def draw_bars(axes: Axes, style: Style, bars: Sequence[Bar], reach: float = 0.0,
     axes.grid(axis="x")
 
 
-def draw_costs(axes: Axes, style: Style, groups: Sequence[tuple[str, Sequence[Bar]]], timed: bool) -> None:
+def draw_costs(
+    axes: Axes, style: Style, groups: Sequence[tuple[str, Sequence[Bar]]], timed: bool, gap: float = 0.5
+) -> None:
     """Labelled groups of bars, each placed within its group, in the unit that suits the longest."""
     longest = max((bar.length.value for _, group in groups for bar in group if bar.length), default=1.0)
     unit, scale = digits.time_unit(longest) if timed else ("", 1.0)
@@ -99,20 +99,25 @@ def draw_costs(axes: Axes, style: Style, groups: Sequence[tuple[str, Sequence[Ba
         for bar in group:
             length = bar.length and Interval(bar.length.value / scale, *(end and end / scale for end in bar.length[1:]))
             bars.append(Bar(place + bar.place, length, bar.look, bar.text))
-        place += len(group) + 0.5
+        place += len(group) + gap
     draw_bars(axes, style, bars)
-    label_rows(axes, places, [label for label, _ in groups], -0.8, place - 0.7)
+    label_rows(axes, places, [label for label, _ in groups], -0.8, place - gap - 0.2)
     axes.set_xlabel(f"Time ({unit})" if timed else "Instructions")
 
 
 def draw_points(
-    axes: Axes, look: Look, points: Sequence[tuple[float, Interval]], along: Literal["x", "y"], size: float = 4.2
+    axes: Axes,
+    look: Look,
+    points: Sequence[tuple[float, Interval]],
+    along: Literal["x", "y"],
+    size: float = 4.2,
+    zorder: int = 4,
 ) -> None:
     """Estimates along one axis, each at a place on the other."""
     places, values = [place for place, _ in points], [estimate.value for _, estimate in points]
     lows, highs = [each.low or each.value for _, each in points], [each.high or each.value for _, each in points]
     (axes.hlines if along == "x" else axes.vlines)(places, lows, highs, color=INK, linewidth=0.6, zorder=3)
-    (line,) = axes.plot(*((values, places) if along == "x" else (places, values)), zorder=4, **look.point)
+    (line,) = axes.plot(*((values, places) if along == "x" else (places, values)), zorder=zorder, **look.point)
     line.set(markersize=size * (1.6 if look.marker == "*" else 1), markeredgewidth=0.6 if look.hollow else 0.3)
 
 

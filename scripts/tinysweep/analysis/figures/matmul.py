@@ -18,12 +18,15 @@ COLUMNS = "workload strategy config status gflops ci_low ci_high arithmetic flag
 
 def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, workload: WorkloadResult, rungs: list[Rung]) -> None:
     style, result = sheet.style, workload.kernels[0]
+    unfinished = {rung.strategy for rung in rungs if workload.is_unfinished_beam(rung.strategy)}
+    sheet.notes += [f"{name} did not finish on {workload.name}, and is left out." for name in sorted(unfinished)]
+    rungs = [rung for rung in rungs if rung.strategy not in unfinished]
     rungs = sorted(rungs, key=lambda rung: (quantities.giga_rate(1, rung.measurement) or (0.0,))[0])  # failures first
     bars = []
     for place, rung in enumerate(rungs):
         row, cut_short = rung.measurement, rung.strategy in workload.cut_short()
         rate = quantities.giga_rate(workload.flops, row)
-        found = caveats.marks(row, cut_short=cut_short)
+        found = caveats.marks(row, gaining=rung.strategy in workload.gaining(result.kernel))
         text = sheet.marked(digits.significant(rate.value) if rate else marks.failure(row), found)
         bars.append(marks.Bar(place, rate, style.look(rung.strategy), text))
         sheet.key_bar(rung.strategy, style.look(rung.strategy))

@@ -39,8 +39,8 @@ def _draw_panel(sheet: Sheet, axes: Axes, kernel: Placed, tried: Sequence[Attemp
         seconds, costs = [step[0] for step in steps], [step[1].value for step in steps]
         axes.plot([*seconds, end], [*costs, costs[-1]], drawstyle="steps-post", color=look.colour)
         marks.draw_points(axes, look, [step[:2] for step in steps], "y", size=3.2)
-        if strategy in workload.cut_short(result.kernel):
-            mark = sheet.marked("", caveats.CUT_SHORT)
+        if strategy in workload.gaining(result.kernel):
+            mark = sheet.marked("", caveats.GAINING)
             label = axes.annotate(mark, (end, costs[-1]), (3, 0), textcoords="offset points", va="center")
             label.set(color=look.colour, in_layout=False)  # in black, it would pass for a whisker
         sheet.key_point(strategy, look)

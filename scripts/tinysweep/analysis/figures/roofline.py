@@ -10,10 +10,11 @@ from matplotlib.typing import LineStyleType
 
 from tinysweep.analysis import caveats, quantities
 from tinysweep.analysis.figures import marks
+from tinysweep.analysis.figures.naming import node_label
 from tinysweep.analysis.figures.selection import COLD_KEY, Placed, before_and_after, distinct_kernels, heaviest
 from tinysweep.analysis.figures.sheet import Sheet, ends
 from tinysweep.analysis.figures.style import COLD, FAINT, INK, TUNED, Style
-from tinysweep.analysis.results import DeviceResult, KernelResult
+from tinysweep.analysis.results import DeviceResult, KernelResult, WorkloadResult
 from tinysweep.core import digits
 from tinysweep.core.records import DEFAULT, Probe
 from tinysweep.core.stats import Interval
@@ -71,7 +72,7 @@ def _room(place: complex, side: complex, taken: Sequence[complex], lines: Sequen
 def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence[Spot], lines: Sequence[Spot]) -> None:
     """Writes each spot's number at the nearest free place, with a line to the spot if that is not right beside it."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    width, height = 72 * style.width * (0.8 if style.narrow else 0.62), 72 * style.line * 17  # in points, roughly
+    width, height = 72 * style.width * (0.8 if style.narrow else 0.52), 72 * style.line * 17  # in points, roughly
 
     def on_paper(spot: Spot) -> complex:
         return complex(width * log10(spot[0]) / log10(right / left), height * log10(spot[1]) / log10(top / bottom))
@@ -101,6 +102,19 @@ def _draw_kernels(sheet: Sheet, axes: Axes, shown: Sequence[Placed]) -> None:
             axes.annotate("", (x, after.value), (x, before.value), arrowprops=arrow, zorder=2).set_in_layout(False)
 
 
+def _label(style: Style, workload: WorkloadResult, result: KernelResult, among_others: bool) -> str:
+    """It has no number of its own, since the point has one."""
+    if workload.schedule.total_kernels == 1:
+        return style.label(workload.name, 0.7 if style.narrow else 0.36)
+    runs = sum(each.same_as == result.kernel.same_as for each in workload.schedule.kernels)
+    start, end = (
+        f"{style.label(workload.name, 0.3 if style.narrow else 0.15)}: " * among_others,
+        f" (×{runs})" * (runs > 1),
+    )
+    room = int(style.characters * (0.82 if style.narrow else 0.4)) - len(start + end)
+    return start + node_label(workload, result.kernel, max(room, 8)) + end
+
+
 def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     probe = device.probe
     kernels = [
@@ -122,7 +136,7 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
     dtypes = {"float32", *(result.kernel.dtype for _, result in shown)}
     probed = {dtype: peak for dtype, peak in probe.peak_gflops.items() if peak}
     peaks = {dtype: peak for dtype, peak in probed.items() if dtype in dtypes} or probed
-    axes, key = sheet.stack([17, 0.9 * len(shown)], 2) if style.narrow else sheet.beside(21, [2.3, 1])
+    axes, key = sheet.stack([17, 0.9 * len(shown)], 2) if style.narrow else sheet.beside(21, [1.4, 1])
     ridge = [max(peaks.values()) / probe.bandwidth_gbps] if probe.bandwidth_gbps else []
     intensities = [*(_intensity(result) for _, result in shown), *ridge]
     marks.log_axis(axes, "x", [min(intensities) / 1.5, max(intensities) * 1.5], most=4 if style.narrow else 7)
@@ -138,10 +152,10 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
 
     lines = []
     for number, (workload, result) in enumerate(shown, 1):
-        found = caveats.marks(result.tuned, cut_short=bool(workload.cut_short(result.kernel)), tie=bool(result.ties))
-        label = style.label(marks.kernel_label(workload, result), 0.7 if style.narrow else 0.22)
+        found = caveats.marks(result.tuned, gaining=workload.was_gaining(result), tie=bool(result.ties))
+        label = _label(style, workload, result, len({each.name for each, _ in shown}) > 1)
         lines.append(sheet.marked(f"{number}  {label}", found))
     key.set_axis_off()
     key.text(0, 1, "\n".join(lines), va="top", size=style.small, in_layout=False)
-    sheet.notes += ["Arrows lead from default to tuned.", marks.INTERVALS, left_out]
+    sheet.notes += ["Each kernel is timed alone. Arrows lead from default to tuned.", marks.INTERVALS, left_out]
     yield sheet

@@ -18,6 +18,7 @@ class Contender:
     look: Look
     measurement: Measurement | None
     cut_short: bool = False
+    gaining: bool = False
 
 
 def contenders(workload: WorkloadResult, style: Style) -> list[Contender]:
@@ -25,8 +26,8 @@ def contenders(workload: WorkloadResult, style: Style) -> list[Contender]:
     timing, cut_short = workload.timing, workload.cut_short()
     found = [Contender(DEFAULT, style.look(DEFAULT), workload.default)]
     if beam := quantities.best_beam(workload):
-        found.append(Contender(beam[0], style.look(beam[0]), beam[1], beam[0] in cut_short))
-    found.append(Contender("tuned", TUNED, timing.tuned, bool(cut_short)))
+        found.append(Contender(beam[0], style.look(beam[0]), beam[1]))
+    found.append(Contender("tuned", TUNED, timing.tuned, bool(cut_short), workload.was_gaining()))
     if timing.relaxed:
         found.append(Contender("tuned, relaxed", RELAXED, timing.relaxed, bool(cut_short)))
     return found

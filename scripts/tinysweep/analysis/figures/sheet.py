@@ -1,4 +1,4 @@
-"""A figure's frame: its panels, title, legend and footnote, and the files that it is saved as."""
+"""A figure's frame: its panels, legend and caption, and the files that it is saved as."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +19,12 @@ from matplotlib.typing import LineStyleType
 from PIL import Image
 
 from tinysweep.analysis import caveats
-from tinysweep.analysis.figures.style import FAINT, INK, Look, Style
+from tinysweep.analysis.captions import CAPTION
+from tinysweep.analysis.figures.style import INK, Look, Style
 from tinysweep.analysis.results import JOIN
 from tinysweep.analysis.spreadsheet import Cell, write_csv
 from tinysweep.core.stats import Interval
+from tinysweep.core.text import one_line
 
 T = TypeVar("T")
 DPI = 200
@@ -88,39 +90,37 @@ class Sheet:
         self.keys.setdefault(label, Line2D([], [], color=colour, linewidth=0.8, linestyle=linestyle))
 
     def marked(self, text: str, marks: str) -> str:
-        """The text with its marks, which the footnote will then explain."""
+        """The text with its marks, which the caption will then explain."""
         self.marks.update(marks)
         return f"{text} {marks}".strip()
 
+    @property
+    def caption(self) -> str:
+        """A paper sets its own, so none of this is in the picture."""
+        explained = caveats.explain(self.marks)
+        return one_line(" ".join([f"{self.title}.", *dict.fromkeys(self.notes), f"{explained}." * bool(explained)]))
+
     def arrange(self) -> None:
-        """Sizes the figure so that title, legend and footnote take nothing from the panels."""
+        """Sizes the figure so that the legend takes nothing from the panels."""
         style, figure = self.style, self.figure
         keys = {name: self.keys[name] for name in style.looks if name in self.keys} | self.keys  # strategies first
-        title = style.wrap(self.title, 0.88)
-        explained = caveats.explain(self.marks)
-        note = style.wrap(" ".join([*dict.fromkeys(self.notes), f"{explained}." * bool(explained)]), 1.2)
         labels = [style.label(label, 0.9 if style.narrow else 0.5) for label in keys]
         fits_one_line = sum(len(label) + 6 for label in labels) <= style.characters * 1.15
         across = len(labels) if fits_one_line else max(1, int(style.characters * 1.15 / (max(map(len, labels)) + 6)))
-        title_height = (title.count("\n") + 1.4) * style.line
-        top = title_height + (ceil(len(labels) / across) + 0.2 if labels else 0) * style.line
-        bottom = (note.count("\n") + 1.2) * style.line * 0.85 if note else 0
-        height, margin = top + self._body + bottom, 0.04
+        height, margin = self._body + (ceil(len(labels) / across) + 0.5 if labels else 0) * style.line, 0.04
         figure.set_size_inches(style.width, height)
-        left = margin / style.width
-        figure.text(left, 1 - margin / height, title, va="top", weight="bold")
-        figure.text(left, margin / height, note, va="bottom", size=style.small, color=FAINT)
         if labels:
-            anchor = (left, 1 - title_height / height)
+            anchor = (margin / style.width, 1 - margin / height)
             legend = figure.legend(keys.values(), labels, loc="upper left", bbox_to_anchor=anchor, ncols=across)
             legend.borderaxespad = legend.borderpad = 0
             legend.set_in_layout(False)
         # Laid out once, and not again for each format.
         FigureCanvasAgg(figure)
-        ConstrainedLayoutEngine(rect=(0, bottom / height, 1, self._body / height)).execute(figure)
+        ConstrainedLayoutEngine(rect=(0, 0, 1, self._body / height)).execute(figure)
 
     def save(self, folder: Path) -> None:
         write_csv(folder / f"{self.name}.csv", self.columns.split(), self.rows)
+        (folder / f"{self.name}{CAPTION}").write_text(f"{self.caption}\n", "utf-8", "replace")
         with self.style.applied(), patch("fontTools.subset.load_font", _load_glyphs):
             self.arrange()
             for suffix in self.style.settings.formats:

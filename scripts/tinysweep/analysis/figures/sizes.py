@@ -39,7 +39,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, members: Sequence[WorkloadResult], uni
                 failures.append(f"{sheet.style.label(each.label)} {marks.failure(each.measurement)}")
                 continue
             lines[each.label, each.look].append((size, rate))
-            if found := sheet.marked("", caveats.marks(each.measurement, cut_short=each.cut_short)):
+            if found := sheet.marked("", caveats.marks(each.measurement, gaining=each.gaining)):
                 axes.annotate(found, (size, rate.value), (3, 2), textcoords="offset points", size=sheet.style.small)
         if failures:
             text = axes.text(size, 0.03, "\n".join(failures), rotation=90, ha="center", va="bottom", color=FAINT)

@@ -18,11 +18,11 @@ PEER_KEY = "the peer"  # no strategy's name has a space
 COLUMNS = "workload kernel strategy config status speedup_vs_default ci_low ci_high flags cut_short"
 
 
-def _contenders(result: KernelResult) -> dict[str, Measurement]:
+def _contenders(workload: WorkloadResult, result: KernelResult) -> dict[str, Measurement]:
     """Each strategy's best plain finalist, or a failed one where it has no other, and the peer."""
     finalists = defaultdict(list)
     for entry in result.timing.entries:
-        if entry.measurement.arithmetic == "plain":
+        if entry.measurement.arithmetic == "plain" and not workload.is_unfinished_beam(entry.strategy, result.kernel):
             finalists[entry.strategy].append(entry.measurement)
     best = {strategy: quantities.cheapest(each) or each[0] for strategy, each in finalists.items()}
     return best | ({PEER_KEY: result.timing.peer} if result.timing.peer else {})
@@ -32,8 +32,7 @@ def _verdict(sheet: Sheet, workload: WorkloadResult, result: KernelResult) -> st
     gain = quantities.speedup(result.default, result.tuned)
     if gain is None:
         return f"default {marks.failure(result.default)}"
-    cut_short = bool(workload.cut_short(result.kernel))
-    found = caveats.marks(result.tuned, result.default, cut_short=cut_short, tie=bool(result.ties))
+    found = caveats.marks(result.tuned, result.default, gaining=workload.was_gaining(result), tie=bool(result.ties))
     return sheet.marked(digits.times(gain.value), found)
 
 
@@ -43,15 +42,15 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
         return
     sheet = Sheet(f"speedup_{device.slug}", f"Speed-up of each kernel. {device.title}", style, COLUMNS)
     for workload, result in kernels:
-        for name, each in _contenders(result).items():
+        for name, each in _contenders(workload, result).items():
             gain, cut_short = quantities.speedup(result.default, each), name in workload.cut_short(result.kernel)
             named = (workload.name, result.kernel.index, name, each.config)
             sheet.rows.append((*named, each.status, *ends(gain), " ".join(each.flags), cut_short))
 
     shown, left_out = heaviest(kernels, MOST_KERNELS)
     series: dict[str, list[tuple[int, Interval]]] = defaultdict(list)
-    for row, (_, result) in enumerate(shown):
-        for name, each in _contenders(result).items():
+    for row, (workload, result) in enumerate(shown):
+        for name, each in _contenders(workload, result).items():
             if name != DEFAULT and (gain := quantities.speedup(result.default, each)):
                 series[name].append((row, gain))
     (axes,) = sheet.stack([max(1.7 * len(shown), 3)])
@@ -71,4 +70,7 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
         axes.text(1.02, height, text, transform=axes.get_yaxis_transform(), va=align, size=style.small)
     axes.set_xlabel("Speed-up over the default" if device.probe.unit == "time" else "Default's instructions ÷ own")
     sheet.notes += [marks.INTERVALS * (device.probe.unit == "time"), left_out]
+    sheet.notes += ["BEAM is shown only where it finished."] * any(
+        each.is_unfinished_beam(name) for each in device.workloads for name in each.strategies
+    )
     yield sheet
