@@ -1,4 +1,4 @@
-# tinysweep: probe → build → schedule → regions → sweep, peers → time → plan → tables → figures, report; winners, export.
+# tinysweep: probe → build → schedule → regions → sweep, peers → time → plan → tables → figures, report; winners, export, ablation.
 #
 # Everything up to `plan` is per device. `tinysweep` turns the config into each rule's inputs and params.
 
@@ -40,6 +40,7 @@ include: "rules/prepare.smk"
 include: "rules/measure.smk"
 include: "rules/analyse.smk"
 include: "rules/deploy.smk"
+include: "rules/ablate.smk"
 
 
 onstart:

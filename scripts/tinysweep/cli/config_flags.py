@@ -9,7 +9,7 @@ from pathlib import Path
 from tinysweep.core.errors import UserError
 
 FILE_FLAGS, SETTING_FLAGS = ("--configfile", "--configfiles"), ("--config", "-C")
-TARGETS = ("all", "tables", "figures", "winners", "export", "paper")
+TARGETS = ("all", "tables", "figures", "winners", "export", "ablation", "paper")
 TARGET = re.compile("|".join([*TARGETS, r"sweep_[\w.-]+"]))
 
 

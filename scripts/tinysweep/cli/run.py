@@ -51,9 +51,10 @@ Finds, verifies and times the fastest version of each model. If it is interrupte
   -k                      go on with the other workloads when one fails
   -F                      measure again
 
-  TARGET                  without one, everything but `export` and `paper`
+  TARGET                  without one, everything but `export`, `ablation` and `paper`
     winners               the file that tinysweep.tuned applies
     export                each model as a C library
+    ablation              each model's time with each technique added in turn
     sweep_DEVICE          one device's measurements
     tables, figures       from what is stored, with no measuring
     paper                 the figures of the published results

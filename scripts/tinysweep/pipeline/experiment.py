@@ -11,7 +11,19 @@ from tinysweep.config.workloads import ConvDef, GgufDef, MatmulDef, OnnxDef, Tor
 from tinysweep.core.errors import UserError, installing
 from tinysweep.core.paths import Paths
 from tinysweep.core.plan import Plan
-from tinysweep.core.records import DEFAULT, Peers, Probe, Record, Regions, Rounds, Run, Schedule, Sweep, Timing
+from tinysweep.core.records import (
+    DEFAULT,
+    Ablation,
+    Peers,
+    Probe,
+    Record,
+    Regions,
+    Rounds,
+    Run,
+    Schedule,
+    Sweep,
+    Timing,
+)
 from tinysweep.devices.target import Identity
 from tinysweep.kernels.family import specialise
 from tinysweep.pipeline import memory
@@ -176,7 +188,7 @@ class Experiment:
 
     def timing(self, job: str) -> str:
         return self.settings.timing.model_dump_json(
-            include={"timeout_s", "cache", *["final_seconds"] * (job in ("time", "plan"))}
+            include={"timeout_s", "cache", *["final_seconds"] * (job in ("time", "plan", "ablate"))}
         )
 
     def key(self, job: str, device: str, workload: str = "", strategy: str = "") -> str:
@@ -212,7 +224,7 @@ class Experiment:
         else:
             parts += [self.timing(job), code_digest("peers"), json.dumps(versions(PEER_PACKAGES))]
             parts += self.sweeps[device][workload] if job == "time" else ()
-            parts += [code_digest("deploy", "pipeline/planner.py")] if job == "plan" else ()
+            parts += [code_digest("deploy", "pipeline/planner.py")] if job in ("plan", "ablate") else ()
         return digest(*parts)
 
     def records(self, device: str, paths: Paths) -> Iterator[tuple[type[Record], Path, str]]:
@@ -224,6 +236,7 @@ class Experiment:
             yield Rounds, paths.rounds(device, workload), self.key("time", device, workload)
             yield Timing, paths.timing(device, workload), self.key("plan", device, workload)
             yield Plan, paths.plan(device, workload), self.key("plan", device, workload)
+            yield Ablation, paths.ablation_record(device, workload), self.key("ablate", device, workload)
             if self.fusing(device, workload):
                 yield Regions, paths.regions(device, workload), self.key("regions", device, workload)
             for name in strategies:

@@ -43,7 +43,7 @@ class Handlers:
         from tinysweep.analysis.console import summary_text
         from tinysweep.deploy.plans import is_part
 
-        places = (self._paths.report, self._paths.tables, self._paths.figures)
+        places = (self._paths.report, self._paths.tables, self._paths.figures, self._paths.ablation)
         print(summary_text(self._paths.out), "", *(f"See {p}" for p in places if p.exists()), sep="\n", flush=True)
         run, out = self._workflow.run, str(self._paths.out)
         # Stored results may be of workloads and devices that the config does not have.

@@ -216,6 +216,10 @@ class Workflow:
                 found += [paths.sweep(device, workload, strategy) for strategy in strategies]
         return found
 
+    def ablations(self, wildcards: Wildcards) -> list[Path]:
+        timed = (device for device in self.run.sweeps if self.settings.device_defs[device].unit == "time")
+        return [self.paths.ablation_record(device, name) for device in timed for name in self.run.sweeps[device]]
+
     def published_records(self, wildcards: Wildcards) -> list[Path]:
         with plain_errors():
             self._writes()

@@ -19,9 +19,9 @@ from tinysweep.core.errors import NO_ROOM, NO_ROOM_MESSAGE, UserError, check_roo
 from tinysweep.measure.workers.server import BUILDER, LOWERING, REHEARSAL, RUNNER, start_server
 from tinysweep.pipeline import interruption, locks
 
-TIMED = ("probe", "peers", "sweep", "time", "plan")
+TIMED = ("probe", "peers", "sweep", "time", "plan", "ablate")
 ON_A_DEVICE = (*TIMED, "build", "schedule", "regions")
-DRAWING = ("tables", "figures", "report", "winners", "export", "paper")
+DRAWING = ("tables", "figures", "report", "winners", "export", "ablation", "paper")
 SEARCHES = re.compile(r'"kind": ?"(opts|rules|beam|search|local_sizes)"')
 log = logging.getLogger("tinysweep")
 

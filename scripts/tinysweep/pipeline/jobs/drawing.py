@@ -51,6 +51,14 @@ def export(plans: list[Plan], weights: list[Path], folder: Path) -> None:
     export(chosen(plan, relaxed=False), weights[0], folder)
 
 
+def ablation(run: Path, style: FigureSettings, folder: Path) -> None:
+    from tinysweep.analysis.ablation import write_ablation
+    from tinysweep.analysis.results import load_results
+
+    folder.mkdir(parents=True, exist_ok=True)
+    write_ablation(load_results(run.parent).devices, folder, style)
+
+
 def paper(published: Path, style: FigureSettings, paper: Path) -> None:
     from tinysweep.analysis.paper import write_paper
 
