@@ -13,7 +13,7 @@ from tinysweep.analysis.tables import write_tables
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
 from tinysweep.core.plan import Plan
-from tinysweep.core.records import Measurement, Peers, Probe, Regions, Rounds, Run, Schedule, Sweep, Timing
+from tinysweep.core.records import Ablation, Measurement, Peers, Probe, Regions, Rounds, Run, Schedule, Sweep, Timing
 from tinysweep.core.winners import Winners
 from tinysweep.graph.model import ModelFile
 from tinysweep.measure.journal import Journal
@@ -36,6 +36,7 @@ LATER = {
     Timing: V2.timing("cpu", "w"),
     Plan: V2.plan("cpu", "w"),
     Winners: V2.winners,
+    Ablation: SAMPLES / "ablation_v1.json",
 }
 
 

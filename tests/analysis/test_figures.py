@@ -25,6 +25,8 @@ from tinysweep.analysis.figures import sheets, write_figures
 from tinysweep.analysis.figures.style import strategy_looks
 from tinysweep.analysis.results import load_results
 from tinysweep.config.figures import FigureSettings
+from tinysweep.core.paths import Paths
+from tinysweep.core.records import Schedule
 
 
 def drawn(folder, check=lambda sheet: None, **settings):
@@ -49,11 +51,39 @@ def test_a_full_run_has_every_kind_of_figure(figures):
 
 
 def test_the_headline_sets_default_beam_and_tuned_against_the_peer(figures):
-    rows, texts = figures["headline"]
-    speeds = {row["series"]: row["speed"] for row in rows if row["workload"] == "model"}
+    rows, _ = figures["headline"]
+    speeds = {row["series"]: row["speed"] for row in rows if row["workload"] == "mm_256"}
     assert list(speeds) == ["default", "beam2", "tuned"]
     assert (speeds["default"], speeds["beam2"]) == pytest.approx((0.09, 0.225))
-    assert any(text.endswith("× †") for text in texts)
+    assert [row["series"] for row in rows if row["workload"] == "model"] == ["default", "tuned"]  # BEAM was cut short
+
+
+def test_identical_kernels_are_one_row_named_by_their_nodes_and_the_rows_add_up_to_the_whole(tmp_path):
+    kernels = [simple(tuned_us=10), simple(tuned_us=15), simple(same_as=0), simple(same_as=0)]
+    paths = Paths(write_results(tmp_path, Workload("w", kernels, timing={"tuned": timed("tuned", 50)})))
+    schedule = Schedule.load(path := paths.schedule("cpu", "w"))
+    nodes = ("/net/layer.0/MatMul; /net/layer.0/Add", "/net/Softmax", "/net/layer.1/MatMul", "/net/layer.2/MatMul")
+    named = [kernel.model_copy(update={"source": node}) for kernel, node in zip(schedule.kernels, nodes, strict=True)]
+    schedule.model_copy(update={"kernels": tuple(named)}).save(path)
+    rows, texts = drawn(tmp_path)["kernels_cpu"]
+    assert [(row["count"], row["cost"]) for row in rows] == [(3, 30), (1, 15), (None, 5)]
+    assert {"3 × layer.0/MatMul + Add", "Softmax"} < set(texts)
+
+
+def test_a_models_speed_is_drawn_against_position_and_against_length(tmp_path):
+    positions = {"by_position": {0: timed("at 0", 100), 63: timed("at 63", 125)}}
+    short = {"series": "bert", "definition": {"stretch": [1, 16]}}
+    write_results(
+        tmp_path,
+        Workload("llama", [simple()], "gguf", timing=positions),
+        Workload("bert", [simple(tuned_us=30)], "onnx", schedule={"definition": {"ranged": ["sequence", 1, 64]}}),
+        Workload("bert.16", [simple(tuned_us=9)], "onnx", schedule=short),
+    )
+    figures = drawn(tmp_path)
+    assert [(row["position"], row["tokens_per_s"]) for row in figures["positions_cpu"][0]] == [(0, 1e4), (63, 8e3)]
+    tuned = [(row["length"], row["time_us"]) for row in figures["lengths_cpu"][0] if row["series"] == "tuned"]
+    assert tuned == [(16, 9), (64, 30)]
+    assert [row["workload"] for row in figures["models"][0]] == ["llama", "bert"]
 
 
 def test_a_timeout_is_shown_as_such_and_never_as_a_number(figures):
@@ -141,7 +171,7 @@ def saved(tmp_path_factory):
 
 def test_figures_without_data_are_left_out_and_their_old_files_removed(saved):
     stems = ("headline", "speedup_cpu", "landscape_cpu", "search_cpu")
-    expected = {f"{stem}.{suffix}" for stem in stems for suffix in ("csv", "pdf", "png")}
+    expected = {f"{stem}.{suffix}" for stem in stems for suffix in ("csv", "caption.txt", "pdf", "png")}
     assert {path.name for path in saved.iterdir()} == expected | {"notes.txt"}
     assert [row["speedup_vs_default"] for row in read_rows(saved / "speedup_cpu.csv")] == ["1", "4", "5"]
 
@@ -172,8 +202,10 @@ def test_a_figure_has_its_printed_width(saved):
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler")
-def test_a_pdf_embeds_truetype_fonts_and_names_the_hardware_as_text(saved):
+def test_a_pdf_embeds_truetype_fonts_and_leaves_the_title_to_its_caption(saved):
     pdf = saved / "speedup_cpu.pdf"
     assert b"/FontFile2" in pdf.read_bytes()
     assert b"/Type3" not in pdf.read_bytes()
-    assert "$x^$" in subprocess.run(["pdftotext", pdf, "-"], capture_output=True, text=True, check=True).stdout
+    text = subprocess.run(["pdftotext", pdf, "-"], capture_output=True, text=True, check=True).stdout
+    assert ("Speed-up over the default" in text, "Chip" in text) == (True, False)
+    assert "Chip $x^$ 9" in (saved / "speedup_cpu.caption.txt").read_text()

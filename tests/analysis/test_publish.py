@@ -1,4 +1,5 @@
 import gzip
+import re
 import shutil
 from pathlib import Path
 
@@ -145,23 +146,38 @@ def test_the_readme_changes_only_between_its_markers(tmp_path, published):
     assert ("stale" in text, "| 10.0 ± 0.2 |" in text) == (False, True)
 
 
-def test_the_readmes_figure_has_the_chosen_workloads_of_every_machine(published):
-    write_results(published / "desk", Workload("w", [simple()]), Workload("other", [simple()]))
-    draw_headline(published, ["w"])
-    drawn = {(row["device"], row["workload"]) for row in read_rows(published / "headline.csv")}
-    assert drawn == {(f"{machine}+cpu", "w") for machine in ("desk", "laptop", "server")}
-    assert {path.name for path in published.glob("*.*")} == {"headline.csv", "headline.png"}
-    with pytest.raises(UserError, match=r"no published run has the workload 'othre'.*'other'"):
-        draw_headline(published, ["othre"])
+def test_whole_models_lead_the_readme_once_they_are_published_with_losses_as_plain_as_wins(published):
+    draw_headline(published)
+    assert {row["workload"] for row in read_rows(published / "headline.csv")} == {"w"}
+    times = {"wins": 10, "ties": 20, "loses": 40}
+    models = [Workload(name, [simple(tuned_us=time)], "onnx") for name, time in times.items()]
+    write_results(published / "desk", *models, Workload("w", [simple()]))
+    draw_headline(published)
+    assert [(row["workload"], row["speed"], row["outcome"]) for row in read_rows(published / "headline.csv")] == [
+        ("wins", "2", "faster"),
+        ("ties", "1", "level"),
+        ("loses", "0.5", "slower"),
+    ]
+    assert {path.name for path in published.glob("*.*")} == {"headline.csv", "headline.png", "headline.caption.txt"}
+    whole, kernels = with_headline(BEGIN + END, published).split("**desk/cpu")
+    assert "1 faster, 1 level, 1 slower" in whole
+    assert re.search(r"\| loses \| desk \|.*\| 0\.50.*\| slower \| OpenBLAS \|", whole)
+    assert ("| w |" in whole, "| w |" in kernels, "loses" in kernels) == (False, True, False)
 
 
 def test_our_readme_and_its_figure_are_those_of_the_published_records(tmp_path):
     ours, readme = ROOT / "results/published", (ROOT / "README.md").read_text()
     assert with_headline(readme, ours) == readme
-    copy = shutil.copytree(ours, tmp_path / "published", ignore=shutil.ignore_patterns("headline.*"))
-    drawn = read_rows(ours / "headline.csv")
-    draw_headline(copy, {row["workload"] for row in drawn})
-    assert read_rows(copy / "headline.csv") == drawn
+    copy = shutil.copytree(ours, tmp_path / "published", ignore=shutil.ignore_patterns("headline.*", "figures"))
+    draw_headline(copy)
+    for name in ("headline.csv", "headline.caption.txt"):
+        assert (copy / name).read_text() == (ours / name).read_text()
+
+
+def test_our_readme_has_no_measurement_that_was_typed_in():
+    typed = re.sub(f"(?s){BEGIN}.*{END}", "", (ROOT / "README.md").read_text())
+    units = r"[×%]|(x|times|[nµum]?s|seconds?|minutes?|hours?|[kMGT]i?B|[GT]FLOPS?|tokens|[mµ]?J|W)\b"
+    assert [found[0] for found in re.finditer(rf"\b\d[\d,.]*\s?({units})", typed)] == []
 
 
 def test_missing_markers_or_publications_are_errors(tmp_path, published):

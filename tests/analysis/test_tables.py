@@ -15,6 +15,7 @@ from analysis.factories import (
     failed,
     probe,
     read_rows,
+    sampled,
     simple,
     timed,
     write_results,
@@ -139,13 +140,43 @@ def test_peers_have_their_own_table_with_the_chosen_one_marked(tmp_path):
 def test_printed_tables_show_means_caveats_cold_times_and_quoted_figures(tmp_path):
     noisy = {"search": timed("UPCAST 0 4", 50, flags=("noisy",))}
     first = simple(retimed=noisy, timing={"cold": timed("a", 300, cache="cold"), "ties": (0,)})
+    first.rows["search"][:0] = [timed("early", 90), timed("later", 80)]
     quoted = Workload("a", [first], cut_short={"search": (0,)}, schedule={"quoted_gflops": {"Adreno 640": 260}})
     tables_of(tmp_path, quoted, Workload("b", [simple(800, 100)]))
     summary, best = ((tmp_path / "tables" / name).read_text() for name in ("summary.md", "best.md"))
     assert "| 4.00 ± " in next(line for line in summary.splitlines() if "Geometric mean" in line)
     assert summary.index("Reference figures from other hardware") < summary.index("Adreno 640")
     assert r"| 50.0 ± 0.8 †\*= | 300 ± 4 |" in best
-    assert "† search cut short by its budget" in best
+    assert "† its search was still gaining" in best
+
+
+@pytest.mark.parametrize(
+    ("times", "cut_short", "gaining"),
+    [((90, 80, 50), (0,), True), ((90, 50, 49), (0,), False), ((90, 80, 50), (), False)],
+)
+def test_only_a_search_that_was_still_gaining_is_marked(tmp_path, times, cut_short, gaining):
+    tried = Tried({"default": [timed("default", 100)], "search": [timed(str(time), time) for time in times]})
+    tables = tables_of(tmp_path, Workload("w", [tried], cut_short={"search": cut_short}))
+    assert tables["best"][0]["gaining"] == tables["summary"][0]["gaining"] == str(gaining)
+    assert ("†" in (tmp_path / "tables/summary.md").read_text()) == ("†" in summary_text(tmp_path)) == gaining
+
+
+def test_beam_is_published_only_where_it_finished_and_with_its_search_time(tmp_path):
+    tried = Tried({"default": [timed("default", 100)], "beam2": [timed("found", 40, elapsed_s=12.0)]})
+    workloads = Workload("done", [tried] * 2), Workload("cut", [tried] * 2, cut_short={"beam2": (1,)})
+    rows = tables_of(tmp_path, *workloads)["summary"]
+    assert [(row["beam_us"], row["beam_search_s"]) for row in rows] == [("80", "24"), ("", "")]
+    assert "| 24 s |" in (tmp_path / "tables/summary.md").read_text()
+
+
+def test_energy_is_shown_where_it_was_measured_and_a_wide_interval_by_its_ends(tmp_path):
+    ours = sampled("tuned", (250, 280, 290, 300, 310, 1700, 1800), energy_uj=90_000.0, idle_w=70.0)
+    metered = Workload("a", [simple()], timing={"tuned": ours, "peer": timed("cuBLAS", 400, energy_uj=120_000.0)})
+    rows = tables_of(tmp_path, metered, Workload("b", [simple()]))["summary"]
+    found = [(row["energy_uj"], row["peer_energy_uj"], row["idle_w"]) for row in rows]
+    assert found == [("90000", "120000", "70"), ("", "", "")]
+    text = (tmp_path / "tables/summary.md").read_text()
+    assert ("| 90.0 / 120 | 70.0 |" in text, "| 300 (250–1,800) |" in text) == (True, True)
 
 
 def test_a_peer_that_took_other_types_is_marked_wherever_its_name_is_left_out(tmp_path):

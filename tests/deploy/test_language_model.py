@@ -12,6 +12,7 @@ from gguf_files import TINY, save_tiny
 from harness import CPU, CUDA, Lab
 from tinysweep.cli import main
 from tinysweep.core.errors import UserError
+from tinysweep.core.records import Timing
 from tinysweep.deploy.language_model import sampled
 from tinysweep.gguf_models.file import GgufFile
 from tinysweep.gguf_models.llama import Reference
@@ -55,6 +56,8 @@ def tables_count_tokens(lab):
     assert float(row["tokens_per_s"]) == pytest.approx(1e6 / float(row["time_us"]), rel=1e-2)
     assert float(row["prompt_tokens_per_s"]) > 0 < float(row["bandwidth_fraction"])
     assert not row["symbolic"]
+    positions = Timing.load(lab.paths.timing(row["device"], "tiny")).by_position
+    assert [position for position, each in positions.items() if each.time_us] == [0, 8, 16, 32, 47, 63]
 
 
 def logits_agree_with_float64(lab, model):

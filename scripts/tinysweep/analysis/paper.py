@@ -1,16 +1,15 @@
 """Tables, figures and the README's numbers from every published run. Nothing here opens a device."""
 
-import os
 import re
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from urllib.parse import quote
 
-from tinysweep.analysis import printed, quantities
+from tinysweep.analysis import printed
 from tinysweep.analysis.ablation import write_ablation
-from tinysweep.analysis.figures import draw_figures, models
-from tinysweep.analysis.figures.style import Style
+from tinysweep.analysis.figures import draw_figures, sheets
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.tables import write_winner_tables
 from tinysweep.analysis.templating import render
@@ -38,37 +37,27 @@ def write_paper(published: Path, into: Path, settings: FigureSettings) -> None:
 
 
 def draw_headline(published: Path) -> None:
-    """Writes published/models.png, with its CSV and its caption, if any run has a whole model."""
-    with (style := Style(FigureSettings(formats=("png",)), {})).applied():
-        drawn = list(models.draw(_published_devices(published), style))
-    for stale in filter(Path.is_file, published.glob("models[.+]*")):
-        stale.unlink()
-    for sheet in drawn:
-        sheet.save(published)
+    """Writes published/headline.png, with its CSV and its caption: the whole models, or without any the workloads."""
+    with closing(sheets(_published_devices(published), FigureSettings(formats=("png",)))) as drawn:
+        for sheet in islice(drawn, 1):
+            replace(sheet, name="headline").save(published)
 
 
-def _headline(devices: Sequence[DeviceResult], folder: str) -> str:
-    whole = printed.models_table(devices)
-    has_figure = any(quantities.outcome(d.probe, each) for d in devices for each in d.workloads if each.is_model)
-    figure = f"![Whole models' speed relative to their peers]({quote(folder)}/models.png)\n\n" * has_figure
-    tables = [table for table in (whole, *map(printed.kernels_table, devices)) if table.rows]
-    return figure + render("tables.md", tables=tables)
-
-
-def with_headline(readme: str, published: Path, folder: str = "results/published") -> str:
-    """The README with the published numbers between its two markers. `folder` is how it reaches `published`."""
+def with_headline(readme: str, published: Path) -> str:
+    """The README with the published numbers between its two markers."""
     between = re.search(f"{BEGIN}(.*?){END}", readme, re.DOTALL)
     if between is None:
         raise UserError(f"the README needs the lines {BEGIN} and {END}, in that order, round its headline numbers")
-    headline = _headline(_published_devices(published), folder)
-    return f"{readme[: between.start(1)]}\n\n{headline}\n{readme[between.end(1) :]}"
+    devices = _published_devices(published)
+    tables = [table for table in (printed.models_table(devices), *map(printed.kernels_table, devices)) if table.rows]
+    return f"{readme[: between.start(1)]}\n\n{render('tables.md', tables=tables)}\n{readme[between.end(1) :]}"
 
 
 def update_readme(readme: Path, published: Path) -> bool:
     """Whether it had to change."""
     with trying_to(f"read {readme}"):
         old = readme.read_text(encoding="utf-8")
-    new = with_headline(old, published, os.path.relpath(published, readme.parent))
+    new = with_headline(old, published)
     if new != old:
         write_atomically(readme, new.encode())
     return new != old

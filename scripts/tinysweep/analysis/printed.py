@@ -62,7 +62,8 @@ FINISHED = "BEAM is shown only where it finished."
 SOURCE_PEER = "The peer is the fastest runtime that was tried on the source model."
 ABLATION = (
     "Stock is tinygrad's default kernels on the same schedule. Until native replay is added, tinysweep makes each "
-    "launch from Python; tinygrad's JIT is not used. Until packed weights are added, a kernel that needs them packs them in every run."
+    "launch from Python; tinygrad's JIT is not used. Until packed weights are added, a kernel that needs them packs "
+    "them in every run."
 )
 
 
