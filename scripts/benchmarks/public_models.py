@@ -1,4 +1,4 @@
-"""Public transformers, each as one forward pass with no cache.
+"""Public models, each as one forward pass with no cache.
 
 `NAME` has its pretrained weights from Hugging Face. `seeded_NAME` needs no network, and has random ones.
 """
@@ -31,33 +31,29 @@ def _pretrained(name: str, inputs: Callable[[], Inputs]) -> Example:
     return FirstOutput(transformers.AutoModel.from_pretrained(name, use_kernels=False)), inputs()  # PyTorch's layers
 
 
-def _seeded(kind: str, sizes: dict[str, int], inputs: Callable[[], Inputs]) -> Example:
+def _seeded(kind: str, sizes: dict[str, Any], inputs: Callable[[], Inputs]) -> Example:
     model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes))
     for vector in (each for each in model.parameters() if each.ndim == 1):  # exporters drop a bias of zeros
         vector.data += torch.randn_like(vector) / 20
     return FirstOutput(model), inputs()
 
 
-def _both(name: str, kind: str, inputs: Callable[[], Inputs], **sizes: int) -> tuple[Callable[[], Example], ...]:
+def _both(name: str, kind: str, inputs: Callable[[], Inputs], **sizes: Any) -> tuple[Callable[[], Example], ...]:
     """`sizes` are those in which the model differs from its kind's defaults."""
     return partial(_pretrained, name, inputs), partial(_seeded, kind, sizes, inputs)
 
 
-whisper_tiny, seeded_whisper_tiny = _both(
-    "openai/whisper-tiny",
-    "whisper",
-    lambda: {"input_features": torch.randn(1, 80, 3000) / 2, "decoder_input_ids": _tokens(32)},
+wav2vec2, seeded_wav2vec2 = _both(
+    "facebook/wav2vec2-base-960h", "wav2vec2", lambda: {"input_values": torch.randn(1, 2 * 16000)}
 )
-dinov2_small, seeded_dinov2_small = _both(
-    "facebook/dinov2-small",
-    "dinov2",
-    lambda: {"pixel_values": torch.randn(1, 3, 224, 224)},
-    hidden_size=384,
-    num_attention_heads=6,
-    image_size=518,
-    patch_size=14,
+detr, seeded_detr = _both("facebook/detr-resnet-50", "detr", lambda: {"pixel_values": torch.randn(1, 3, 320, 320)})
+flan_t5_small, seeded_flan_t5_small = _both(
+    "google/flan-t5-small",
+    "t5",
+    lambda: {"input_ids": _tokens(128), "decoder_input_ids": _tokens(32)},
+    d_ff=1024,
+    num_layers=8,
+    num_heads=6,
+    feed_forward_proj="gated-gelu",
 )
-t5_small, seeded_t5_small = _both(
-    "google-t5/t5-small", "t5", lambda: {"input_ids": _tokens(128), "decoder_input_ids": _tokens(32)}
-)
-distilgpt2, seeded_distilgpt2 = _both("distilbert/distilgpt2", "gpt2", lambda: {"input_ids": _tokens(128)}, n_layer=6)
+mpnet, seeded_mpnet = _both("sentence-transformers/all-mpnet-base-v2", "mpnet", lambda: {"input_ids": _tokens(128)})
