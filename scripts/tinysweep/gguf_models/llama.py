@@ -82,6 +82,12 @@ class Llama:
         factors = file.values(name)[0] if (name := f"{ROPE_FACTORS}.weight") in file.tensors else 1
         return np.outer(positions, rates / factors)
 
+    def seeded_state(self, context: int, count: int) -> tuple[list[Array], Array]:
+        """The caches and the tokens with which a step is checked and timed."""
+        rng, shape = np.random.default_rng(0), (self.kv_heads, context, self.head_size)
+        caches = [rng.standard_normal(shape, np.float32).astype(np.float16) for _ in range(2 * self.layers)]
+        return caches, rng.integers(0, self.vocabulary, count, np.int32)
+
 
 def output_name(file: GgufFile) -> str:
     return OUTPUT if f"{OUTPUT}.weight" in file.tensors else EMBEDDING

@@ -6,9 +6,9 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from tinysweep.config.workloads import AttentionDef, TorchDef
+from tinysweep.config.workloads import AttentionDef, GgufDef, TorchDef
 from tinysweep.core.records import ABSENT
-from tinysweep.devices.launcher import Launcher
+from tinysweep.devices.launcher import Batch, Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.library import Peer
 from tinysweep.peers.tail import Unsuited
@@ -18,6 +18,7 @@ ATTENTION_BACK_ENDS = {
     "PyTorch cuDNN attention": "CUDNN_ATTENTION",
     "PyTorch efficient attention": "EFFICIENT_ATTENTION",
 }
+IS_COMPILED = {"PyTorch eager": False, "torch.compile": True}
 
 
 @dataclass(frozen=True)
@@ -54,18 +55,24 @@ def _onnx_runtime_cuda(launcher: Launcher, source: SourceModel) -> Peer:
     return cuda_peer(launcher, source.onnx(), source.inputs)
 
 
-def _pytorch(launcher: Launcher, source: SourceModel, compiled: bool = False, backend: str = "") -> Peer:
+def _torch_on(launcher: Launcher) -> tuple[str, Callable[[Callable[[], object]], Batch]]:
+    """PyTorch's name for the device, and what captures a call there."""
     _need("torch")
     from tinysweep.devices.cuda.launcher import CudaLauncher
     from tinysweep.peers.pytorch import PyTorch
-    from tinysweep.peers.torch_attention import attention_peer
-    from tinysweep.peers.torch_module import module_peer
 
     if not PyTorch.works():
         raise Unsuited(f"{ABSENT}: this build of PyTorch cannot use the GPU")
     assert isinstance(launcher, CudaLauncher)
+    return f"cuda:{launcher.index}", PyTorch(launcher).batch
+
+
+def _pytorch(launcher: Launcher, source: SourceModel, compiled: bool = False, backend: str = "") -> Peer:
+    where = _torch_on(launcher)
+    from tinysweep.peers.torch_attention import attention_peer
+    from tinysweep.peers.torch_module import module_peer
+
     assert source.torch is not None
-    where = f"cuda:{launcher.index}", PyTorch(launcher).batch
     if isinstance(source.torch, AttentionDef):
         return attention_peer(source.torch, source.inputs, *where, backend)
     return module_peer(source.torch, source.inputs, *where, compiled)
@@ -80,7 +87,22 @@ def runtimes(launcher: Launcher, source: SourceModel) -> dict[str, Callable[[], 
         if isinstance(source.torch, AttentionDef):
             builders = {name: partial(_pytorch, backend=backend) for name, backend in ATTENTION_BACK_ENDS.items()}
         elif source.torch:
-            builders["PyTorch eager"] = partial(_pytorch, compiled=False)
-            builders["torch.compile"] = partial(_pytorch, compiled=True)
+            builders = {name: partial(_pytorch, compiled=compiled) for name, compiled in IS_COMPILED.items()}
         builders["ONNX Runtime CUDA"] = _onnx_runtime_cuda
     return {name: partial(build, launcher, source) for name, build in builders.items()}
+
+
+def _decoder(launcher: Launcher, path: Callable[[], Path], definition: GgufDef, context: int, compiled: bool) -> Peer:
+    device, batch_of = _torch_on(launcher)
+    from tinysweep.peers.torch_llama import llama_peer
+
+    return llama_peer(path(), definition, context, device, batch_of, compiled)
+
+
+def language_runtimes(
+    launcher: Launcher, path: Callable[[], Path], definition: GgufDef, context: int
+) -> dict[str, Callable[[], Peer]]:
+    """Likewise for a GGUF file."""
+    if launcher.limits.language != "cuda" or definition.is_prompt:
+        return {}
+    return {name: partial(_decoder, launcher, path, definition, context, way) for name, way in IS_COMPILED.items()}

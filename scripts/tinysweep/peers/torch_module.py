@@ -33,12 +33,15 @@ def module_peer(
     ]
     detail = f"PyTorch {torch.__version__}, TF32 off"
     if compiled:
-        from torch._inductor import config
-
-        config.freezing = True  # Dynamo reads it too, so it cannot be an option of `compile`
-        model.module.model = torch.compile(model.module.model, mode=MODE, dynamic=False)
-        detail += f", freezing, {MODE}"
+        model.module.model, detail = with_compiler(model.module.model, detail)
     return warmed_peer(lambda: model.module(*tensors), batch_of, detail)
+
+
+def with_compiler(module: Any, detail: str) -> tuple[Any, str]:
+    from torch._inductor import config
+
+    config.freezing = True  # Dynamo reads it too, so it cannot be an option of `compile`
+    return torch.compile(module, mode=MODE, dynamic=False), f"{detail}, freezing, {MODE}"
 
 
 def warmed_peer(

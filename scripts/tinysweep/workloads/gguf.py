@@ -4,6 +4,7 @@ Each `contiguous` ends a kernel, so that every product and every attention stand
 """
 
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 from tinygrad import Tensor, UOp, Variable
@@ -14,7 +15,7 @@ from tinysweep.bridge.tracing import Trace
 from tinysweep.config.workloads import GgufDef
 from tinysweep.core.linear import QUANTISED
 from tinysweep.core.plan import STOPS, TOKENIZER
-from tinysweep.gguf_models.file import GgufFile
+from tinysweep.gguf_models.file import GgufFile, Stored
 from tinysweep.gguf_models.llama import EMBEDDING, OUTPUT_NORM, Llama, Reference, output_name
 from tinysweep.gguf_models.seeded import path_of
 from tinysweep.gguf_models.tokenizer import stop_tokens, tokenizer_of
@@ -30,20 +31,33 @@ class Decoder:
         angles = self._llama.angles(file, np.arange(caches[0].shape[1]))[:, None, :, None]
         arrays = {"cosines": np.cos(angles) * [1, 1], "sines": np.sin(angles) * [-1, 1]}
         self.tensors = {name: Tensor(values.astype(np.float32)).realize() for name, values in arrays.items()}
-        self.tensors |= {f"cache {number}": Tensor(cache).realize() for number, cache in enumerate(caches)}
-        for name, stored in file.tensors.items():
-            dtype = FLOAT_DTYPES.get(stored.type, "uint8")
-            self.tensors[name] = Tensor(file.data(name).tobytes(), dtype=dtype).realize()
+        for layer in range(self._llama.layers):  # its keys' heads, and then its values'
+            self.tensors[f"cache {layer}"] = Tensor(np.vstack(caches[2 * layer : 2 * layer + 2])).realize()
+        every = [name.removesuffix(".weight") for name in file.tensors]
+        joined = [names for layer in range(self._llama.layers) for names in self._projections(layer)]
+        for names in [*joined, *([name] for name in every if not any(name in each for each in joined))]:
+            data = b"".join(file.data(f"{name}.weight").tobytes() for name in names)
+            dtype = FLOAT_DTYPES.get(self._stored(names[0]).type, "uint8")
+            self.tensors[" ".join(names)] = Tensor(data, dtype=dtype).realize()
 
-    def _weights(self, name: str, rows: Tensor | None = None) -> Tensor:
-        (shape, kind, _), data = self._file.tensors[f"{name}.weight"], self.tensors[f"{name}.weight"]
+    def _stored(self, name: str) -> Stored:
+        return self._file.tensors[f"{name}.weight"]
+
+    def _projections(self, layer: int) -> list[list[str]]:
+        """Q, K and V are one product, as far as they are of one type."""
+        every = (f"blk.{layer}.attn_{name}" for name in "qkv")
+        return [list(names) for _, names in groupby(every, lambda name: self._stored(name).type)]
+
+    def _weights(self, *names: str, rows: Tensor | None = None) -> Tensor:
+        shapes, kind = [self._stored(name).shape for name in names], self._stored(names[0]).type
+        shape, data = (sum(each[0] for each in shapes), *shapes[0][1:]), self.tensors[" ".join(names)]
         if rows is not None:
             shape, data = (len(rows), shape[1]), data.reshape(shape[0], -1)[rows]
         return unpacked(data, kind, *shape) if kind in QUANTISED else data.reshape(shape).float()
 
-    def _linear(self, x: Tensor, name: str) -> Tensor:
-        with in_node(name):
-            return x @ self._weights(name).T
+    def _linear(self, x: Tensor, *names: str) -> Tensor:
+        with in_node(" ".join(names)):
+            return x @ self._weights(*names).T
 
     def _norm(self, x: Tensor, name: str) -> Tensor:
         with in_node(name):
@@ -58,11 +72,14 @@ class Decoder:
 
     def _attention(self, x: Tensor, layer: int, start: UOp) -> Tensor:
         count, end, size = len(x), start + len(x), self._llama.head_size
-        q, k, v = (self._linear(x, f"blk.{layer}.attn_{name}").contiguous().reshape(count, -1, size) for name in "qkv")
-        keys, values = (self.tensors[f"cache {2 * layer + number}"] for number in range(2))
+        parts: list[Tensor] = []
+        for names in self._projections(layer):
+            parts += self._linear(x, *names).contiguous().split([self._stored(name).shape[0] for name in names], 1)
+        q, k, v = (part.reshape(count, -1, size) for part in parts)
+        cache = self.tensors[f"cache {layer}"]
         with in_node(f"blk.{layer}.cache"):
-            keys[:, start:end].assign(self._rotated(k, start).transpose(0, 1).half())
-            values[:, start:end].assign(v.transpose(0, 1).half())
+            cache[:, start:end].assign(self._rotated(k, start).cat(v, dim=1).transpose(0, 1).half())
+        keys, values = cache.chunk(2)
         with in_node(f"blk.{layer}.attention"):
             queries = self._rotated(q, start).contiguous().reshape(count, len(keys), -1, size).permute(1, 2, 0, 3)
             places = Tensor.arange(keys.shape[1])[:end] - Tensor.arange(count)[:, None]
@@ -72,7 +89,7 @@ class Decoder:
 
     def hidden(self, tokens: Tensor, start: UOp) -> Tensor:
         with in_node(EMBEDDING):
-            x = self._weights(EMBEDDING, tokens).contiguous()
+            x = self._weights(EMBEDDING, rows=tokens).contiguous()
         for layer in range(self._llama.layers):
             self.trace.schedule([x])  # all at once, the time would grow with the square of the layers
             attended = self._attention(self._norm(x, f"blk.{layer}.attn_norm"), layer, start)
@@ -96,12 +113,8 @@ def _text(file: GgufFile) -> dict[str, Tensor]:
 
 def build(definition: GgufDef) -> Built:
     llama = Llama.of(file := GgufFile(path_of(definition)))
-    context, rng = min(definition.context, llama.context), np.random.default_rng(0)
-    count, position = definition.step(context)
-    drawn = (
-        rng.standard_normal((llama.kv_heads, context, llama.head_size), np.float32) for _ in range(2 * llama.layers)
-    )
-    caches, ids = [each.astype(np.float16) for each in drawn], rng.integers(0, llama.vocabulary, count, np.int32)
+    count, position = definition.step(context := min(definition.context, llama.context))
+    caches, ids = llama.seeded_state(context, count)
     decoder, tokens, reference = Decoder(file, caches), Tensor(ids).realize(), Reference(file, caches)
     start = Variable("position", 0, context - count).bind(position)
     origin = f"{file.identity} {context}"
@@ -123,5 +136,5 @@ def build(definition: GgufDef) -> Built:
         return [cache[:, position : position + count] for cache in caches[-2:]]
 
     decoder.hidden(tokens, start)
-    written = (decoder.tensors[f"cache {number}"][:, start : start + count] for number in range(len(caches))[-2:])
+    written = decoder.tensors[f"cache {llama.layers - 1}"][:, start : start + count].chunk(2)
     return built([each.float() for each in written], last_caches, names=["keys", "values"], shared=decoder.tensors)

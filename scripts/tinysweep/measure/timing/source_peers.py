@@ -1,7 +1,7 @@
 """A whole model's peers: other runtimes on the model that it came from, each checked against its reference."""
 
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from math import prod
 from pathlib import Path
@@ -10,7 +10,7 @@ from tinysweep.config.workloads import AttentionDef, GgufDef, TorchDef
 from tinysweep.core.records import Cache, Measurement
 from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
-from tinysweep.graph.model import Model, ModelFile, OnnxSource
+from tinysweep.graph.model import ModelFile, OnnxSource
 from tinysweep.graph.planning import signature_of
 from tinysweep.measure.timing.checked import Watched, rejection
 from tinysweep.measure.timing.peers import BuiltPeer
@@ -19,11 +19,13 @@ from tinysweep.measure.verify.comparison import Wrong
 from tinysweep.measure.verify.outputs import ModelOutputs
 from tinysweep.measure.workers.builder import brief
 from tinysweep.measure.workers.worker import announce, deadline
+from tinysweep.peers.library import Peer
 from tinysweep.peers.llama_cpp import WAYS, LlamaBench
-from tinysweep.peers.runtimes import SourceModel, runtimes
+from tinysweep.peers.runtimes import SourceModel, language_runtimes, runtimes
 from tinysweep.peers.tail import Unsuited
 
 UNHURRIED = 0  # a peer's compiling is no candidate's, so it has the housekeeping's limit, and not `timing.timeout_s`
+NARROWER_ERROR = 0.05
 
 
 def _onnx_path(file: ModelFile, source: OnnxSource) -> Path:
@@ -42,6 +44,45 @@ def _accuracy(got: Sequence[Array], outputs: ModelOutputs) -> Mapping[str, float
     return outputs.for_other_formulas().check(got)._asdict()
 
 
+def _closeness(got: Sequence[Array], outputs: ModelOutputs) -> Mapping[str, float]:
+    """Of a peer whose activations are float16 where ours are float32. Raises Wrong."""
+    if not (error := outputs.distance(got)) <= NARROWER_ERROR:
+        raise Wrong(f"it is {error:.2g} from the reference")
+    return {"error": error}
+
+
+def _checked(
+    builders: Mapping[str, Callable[[], Peer]],
+    check: Callable[[Sequence[Array]], Mapping[str, float]],
+    launcher: Launcher,
+    launches: int,
+    cache_state: Cache,
+    lost: Mapping[object, Measurement],
+    only: Collection[str] | None,
+) -> Iterator[BuiltPeer]:
+    for name, build in builders.items():
+        if only is not None and name not in only:
+            continue
+        if name in lost:
+            yield BuiltPeer(lost[name])
+            continue
+        announce(name)
+        launcher.settle()
+        try:
+            with deadline("compiling", UNHURRIED):
+                peer = build()
+            with deadline("running", launches):
+                results = peer.results()
+            accuracy = check(results)
+        except Unsuited as reason:
+            yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
+        except Wrong as wrong:
+            yield BuiltPeer(rejection(name, wrong))
+        else:
+            row = Measurement(config=name, status="ok", detail=peer.detail, code=name).model_copy(update=accuracy)
+            yield BuiltPeer(row, Sampler(Watched(peer.batch, launches), cache_state, wakes_slowly=True))
+
+
 def source_peers(
     launcher: Launcher,
     file: ModelFile,
@@ -57,35 +98,29 @@ def source_peers(
     kind = AttentionDef if source.torch.get("kind") == "attention" else TorchDef
     definition = kind(**source.torch) if source.torch else None
     model = SourceModel(cache(partial(_onnx_path, file, source)), inputs, definition)
-    for name, build in runtimes(launcher, model).items():
-        if only is not None and name not in only:
-            continue
-        if name in lost:
-            yield BuiltPeer(lost[name])
-            continue
-        announce(name)
-        launcher.settle()
-        try:
-            with deadline("compiling", UNHURRIED):
-                peer = build()
-            with deadline("running", len(file.model.calls)):
-                results = peer.results()
-            accuracy = _accuracy([results[place] for place in source.outputs], outputs)
-        except Unsuited as reason:
-            yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
-        except Wrong as wrong:
-            yield BuiltPeer(rejection(name, wrong))
-        else:
-            row = Measurement(config=name, status="ok", detail=peer.detail, code=name).model_copy(update=accuracy)
-            yield BuiltPeer(row, Sampler(Watched(peer.batch, len(file.model.calls)), cache_state, wakes_slowly=True))
+
+    def check(results: Sequence[Array]) -> Mapping[str, float]:
+        return _accuracy([results[place] for place in source.outputs], outputs)
+
+    return _checked(runtimes(launcher, model), check, launcher, len(file.model.calls), cache_state, lost, only)
 
 
-def language_peers(launcher: Launcher, model: Model, only: Collection[str] | None) -> Iterator[BuiltPeer]:
-    """llama.cpp's ways, or those with these codes. The model must have a `gguf`."""
+def language_peers(
+    launcher: Launcher,
+    file: ModelFile,
+    outputs: ModelOutputs,
+    cache_state: Cache,
+    lost: Mapping[object, Measurement],
+    only: Collection[str] | None,
+) -> Iterator[BuiltPeer]:
+    """Likewise for a model that has a `gguf`."""
     from tinysweep.gguf_models.seeded import path_of
 
+    model = file.model
     definition, (tokens, position) = GgufDef(**model.gguf), signature_of(model).inputs
     context, path = max(position.ends or (0,)) + prod(tokens.shape or ()), cache(partial(path_of, definition))
+    builders, check = language_runtimes(launcher, path, definition, context), partial(_closeness, outputs=outputs)
+    yield from _checked(builders, check, launcher, len(model.calls), cache_state, lost, only)
     for way, name in WAYS.items():
         if launcher.limits.language != "c" or (only is not None and way not in only):
             continue

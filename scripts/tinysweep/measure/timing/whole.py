@@ -50,7 +50,7 @@ def whole_peers(
     if isinstance(loaded_model, Connected) and loaded_model.file.model.onnx:
         return source_peers(loaded_model.launcher, loaded_model.file, loaded_model.outputs, cache, lost, only)
     if isinstance(loaded_model, Connected) and loaded_model.file.model.gguf:
-        return language_peers(loaded_model.launcher, loaded_model.file.model, only)
+        return language_peers(loaded_model.launcher, loaded_model.file, loaded_model.outputs, cache, lost, only)
     if not libraries or not all(kernel.problem for kernel in kernels) or not (job := loaded_model.job()):
         return []
     known = [{row.config: cost(row) for row in tried.kernels[kernel.same_as]} for kernel in kernels]

@@ -1,0 +1,23 @@
+"""PyTorch's decoder computes the file's model. Its graph is captured only on a GPU, so here it is just called."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from gguf_files import TINY, save_tiny
+from tinysweep.config.workloads import GgufDef
+from tinysweep.gguf_models.file import GgufFile
+from tinysweep.gguf_models.llama import Reference
+from tinysweep.measure.verify.comparison import relative_error
+
+
+def test_its_logits_are_the_references(tmp_path):
+    pytest.importorskip("torch")
+    from tinysweep.peers.torch_llama import llama_peer
+
+    definition = GgufDef(kind="gguf", path=save_tiny(tmp_path / "tiny.gguf"))
+    peer = llama_peer(definition.path, definition, TINY.context, "cpu", lambda run: SimpleNamespace(time=run), False)
+    count, position = definition.step(TINY.context)
+    caches, tokens = TINY.seeded_state(TINY.context, count)
+    expected = Reference(GgufFile(definition.path), caches).logits(tokens, position)
+    assert relative_error(peer.results()[0].ravel(), expected.ravel()) < 5e-3
