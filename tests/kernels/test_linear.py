@@ -21,6 +21,7 @@ from tinysweep.measure.verify.buffers import NAN_BYTES, KernelBuffers, load
 from tinysweep.measure.verify.cases import REAL, save_case
 from tinysweep.measure.verify.comparison import Wrong
 
+KINDS = ("INT8", "K_LANES", "COLUMNS", "STAGED")
 SCALES_AT = {"Q6_K": [208]} | {name: [0, 2] for name, blocks in QUANTISED.items() if blocks.has_minimum}
 
 
@@ -47,15 +48,13 @@ def scheduled(build):
 
 
 def check(build, folder, spoil=lambda source: source, device="cpu", **limits):
-    """The first candidate of each arithmetic, or of each `K_LANES`. Gives the problem and the programs."""
+    """The first candidate of each arithmetic, or of each shape on a GPU. Gives the problem and the programs."""
     (ast, real), (builder, launcher) = scheduled(build), target(device)
     maths, limits = Wiring.of(maths_of(ast)), launcher.limits.model_copy(update=limits)
     problem = match_kernel(maths.outline, range(1, len(real))).fused
     save_case(folder, ast, maths, real, maths.evaluate(real), rounded=problem.rounded)
     held, programs = KernelBuffers(launcher, folder), []
-    for family, params in {
-        p.get("INT8", p.get("K_LANES")): (f, p) for f, p in reversed(offers(problem, limits)[0])
-    }.values():
+    for family, params in {tuple(map(p.get, KINDS)): (f, p) for f, p in reversed(offers(problem, limits)[0])}.values():
         program = family.build(problem, limits, params, len(real))
         programs.append(program := program.model_copy(update={"source": spoil(program.source)}))
         loaded = load(launcher, program, builder.compile(program, limits))

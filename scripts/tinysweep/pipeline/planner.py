@@ -9,10 +9,12 @@ from tinysweep.core.plan import Plan, best_cover
 from tinysweep.core.records import DEFAULT, Entry, KernelTiming, Probe, Region, Schedule
 from tinysweep.graph.model import Model, View
 from tinysweep.graph.planning import Placed, make_plan, shares_memory, signature_of
+from tinysweep.kernels.cuda.overlap import overlapped
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.timing.whole import TUNED, LineUp
 
 UNFUSED, UNFROZEN, RELAXED, BY_STRATEGY = "unfused", "unfrozen", "relaxed", "with "
+OVERLAPPED = "_overlapped"
 Pick = Callable[[KernelTiming], int | None]
 
 
@@ -37,7 +39,9 @@ class Planner:
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        return {entry.measurement.code: entry for timing in self.timed.values() for entry in timing.entries}
+        own = {entry.measurement.code: entry for timing in self.timed.values() for entry in timing.entries}
+        twins = ((code, entry, overlapped(entry.program, self.probe.limits)) for code, entry in own.items())
+        return own | {code + OVERLAPPED: entry.model_copy(update={"program": p}) for code, entry, p in twins if p}
 
     @cached_property
     def unfit(self) -> str:
@@ -73,13 +77,19 @@ class Planner:
             choices.append(Placed((region or kernel).index, timing.entries[place].measurement.code, views))
         return tuple(choices)
 
+    def _overlapping(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
+        if not (line_up := self._line_up(pick, fused)) or len(line_up) == 1:
+            return line_up
+        twins = (each._replace(code=each.code + OVERLAPPED) for each in line_up)
+        return tuple(twin if twin.code in self.entries else each for each, twin in zip(line_up, twins, strict=True))
+
     def line_ups(self, strategies: Sequence[str], fused: Sequence[Region]) -> dict[str, LineUp]:
         """The tuned one's variants are there only where they differ from it."""
-        tuned = self._line_up(lambda timing: timing.winner, fused)
+        tuned = self._overlapping(lambda timing: timing.winner, fused)
         variants = {
-            UNFUSED: self._line_up(lambda timing: timing.winner),
-            UNFROZEN: self._line_up(lambda timing: timing.unfrozen_winner, fused),
-            RELAXED: self._line_up(lambda timing: timing.relaxed_winner, fused),
+            UNFUSED: self._overlapping(lambda timing: timing.winner),
+            UNFROZEN: self._overlapping(lambda timing: timing.unfrozen_winner, fused),
+            RELAXED: self._overlapping(lambda timing: timing.relaxed_winner, fused),
         }
         found = {
             TUNED: tuned,

@@ -8,7 +8,7 @@ from tinysweep.core.dtypes import DTYPES, ROUNDINGS
 from tinysweep.core.fused import Attention
 from tinysweep.core.problem import Operand
 from tinysweep.core.program import Limits, Program
-from tinysweep.kernels.cuda import access
+from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.family import Declined, Defines, Family, Params, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
@@ -72,7 +72,8 @@ def source_of(entry: str, problem: Attention, params: Params, shared_bytes: int,
 def program_of(
     entry: str, problem: Attention, params: Params, threads: int, shared_bytes: int, own: Defines
 ) -> Program:
-    launch = access.launch(entry, attention_buffers(problem), blocks_of(problem, params), threads, shared_bytes, True)
+    blocks = blocks_of(problem, params) * params.get("SPLIT", 1)
+    launch = access.launch(entry, attention_buffers(problem), blocks, threads, shared_bytes, True)
     return Program(source=source_of(entry, problem, params, shared_bytes, own), launches=(launch,))
 
 
@@ -114,13 +115,17 @@ def decode_space(problem: Attention, limits: Limits) -> list[Params]:
     loads = ceil_div(max(problem.depth, problem.width), _vector(problem))
     team = min(1 << (loads - 1).bit_length(), WARP)
     sizes = (512, 256, 128) if prod(problem.batch) * problem.queries <= limits.units else (128, 256, 64)
-    unrolls = (4, 2) if loads <= team else (1,)
-    return [{"THREADS": threads, "TEAM": team, "UNROLL": unroll} for unroll, threads in product(unrolls, sizes)]
+    unrolls = (5, 3) if loads <= team else (1,)
+    shapes = [(threads, 1) for threads in sizes]
+    if card.has_clusters(limits) and prod(problem.batch) * problem.queries * 4 <= limits.units:
+        shapes = [(128, 4), (256, 4), (512, 1)]
+    pairs = product(unrolls, shapes)
+    return [{"THREADS": threads, "SPLIT": split, "TEAM": team, "UNROLL": unroll} for unroll, (threads, split) in pairs]
 
 
 def decode_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
     threads, params = params["THREADS"], {**params, "BM": 1, "BN": 1}
-    shared_bytes = 4 * threads // WARP * (problem.width + 2)
+    shared_bytes = 4 * threads // WARP * params["SPLIT"] * (problem.width + 2)
     return program_of("attention_decode", problem, params, threads, shared_bytes, {"VECTOR": _vector(problem)})
 
 

@@ -29,6 +29,7 @@ INLINE constexpr int even_part(int n) { return n & -n; }
 
 // `index < SIZE`, where the index comes from tiles of TILE. It costs nothing when the tiles fit exactly.
 template <int SIZE, int TILE> INLINE bool within(int index) { return SIZE % TILE == 0 || index < SIZE; }
+template <int SIZE, int TILE> INLINE int clamped(int index) { return within<SIZE, TILE>(index) ? index : SIZE - 1; }
 
 INLINE unsigned shared_address(const void* pointer) { return (unsigned)__cvta_generic_to_shared(pointer); }
 

@@ -23,6 +23,7 @@ struct Place {
   f32 name##_values[COUNT];                                                   \
   _Pragma("unroll") for (int i = 0; i < COUNT; i += least(name##_width, COUNT)) \
     unpack(name##_values + i, load<least(name##_width, COUNT)>(name##_data + start + place_of(i).offset(__VA_ARGS__)));
+#define EXTRA_AHEAD(name, type, start, ...) asm volatile("prefetch.global.L1 [%0];" ::"l"(name##_data + start + place.offset(__VA_ARGS__)));
 
 // A kernel that stores results starts its parameters with OUTPUT_PARAMETERS, and builds `Output{OUTPUT_ARGUMENTS}`.
 #define OUTPUT_PARAMETERS OUT_TYPE* __restrict__ out EXTRAS(EXTRA_PARAMETER)
@@ -31,6 +32,8 @@ struct Place {
 struct Output {
   OUT_TYPE* out;
   EXTRAS(EXTRA_MEMBER)
+
+  INLINE void fetch_ahead(Place place) const { EXTRAS(EXTRA_AHEAD) }
 
   // The epilogue of COUNT neighbouring sums, a power of two, from a multiple of COUNT on.
   template <int COUNT, class PlaceOf> INLINE void finish(f32* results, const f32* sums, PlaceOf place_of) const {

@@ -1,5 +1,6 @@
 """Launches that start early: what they fetch meanwhile, and where their blocks go."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from math import prod
@@ -13,6 +14,9 @@ from tinysweep.kernels.family import Family, Params
 
 PREFETCHED_BYTES = 16 << 20  # of one operand: more would push the rest out of L2
 FEWEST_USES = 16
+# tinygrad's kernels have no `const` pointers, whose loads the compiler could move above the wait.
+GENERATED = re.compile(r"__global__ void __launch_bounds__\(\d+\) kernel_\((\w+( \w+)*\* data\w+(, )?)+\) \{\n")
+WAIT = '  asm volatile("griddepcontrol.wait;\\ngriddepcontrol.launch_dependents;" ::: "memory");\n'
 
 
 def prefetches(operands: Mapping[str, tuple[Operand, Sequence[int]]], blocks: int, limits: Limits) -> str:
@@ -30,6 +34,17 @@ def prefetches(operands: Mapping[str, tuple[Operand, Sequence[int]]], blocks: in
         if is_weight and 0 < end - start <= PREFETCHED_BYTES:
             calls.append(f"prefetch<{end - start}, {min(blocks, limits.units)}>((const char*){name} + {start});")
     return " ".join(calls)
+
+
+def overlapped(program: Program, limits: Limits) -> Program | None:
+    """A kernel that tinygrad wrote, so that it starts early and lets the next do so. It is no faster alone."""
+    if limits.language != "cuda" or generation(limits) < 90 or "const" in program.source:
+        return None
+    if len(program.launches) > 1 or not (found := GENERATED.search(program.source)):
+        return None
+    source = program.source[: found.end()] + WAIT + program.source[found.end() :]
+    launches = tuple(launch.model_copy(update={"overlaps": True}) for launch in program.launches)
+    return program.model_copy(update={"source": source, "launches": launches})
 
 
 def _one_block_each(launch: Launch, limits: Limits) -> Launch:

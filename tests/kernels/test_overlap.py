@@ -1,0 +1,35 @@
+"""tinygrad's own CUDA kernels, as launches that start early."""
+
+import pytest
+
+from kernels.fusing import normal
+from kernels.test_cuda import CARDS, needs_nvrtc
+from kernels.test_linear import scheduled
+from tinysweep.bridge.lowering import Lowerer
+from tinysweep.config.devices import DeviceDef
+from tinysweep.core.candidate import Tiling
+from tinysweep.devices.cuda.compiler import compile_cuda
+from tinysweep.kernels.cuda.overlap import overlapped
+
+pytestmark = needs_nvrtc
+
+
+def generated(arch, dtype="float32"):
+    ast, _ = scheduled(lambda: (normal(8, 64, dtype=dtype) * normal(64, dtype=dtype)).sum(1))
+    return Lowerer(DeviceDef(target="CUDA", compile_only=True, arch=arch), CARDS[arch]).lower(ast, Tiling(None))[0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_it_waits_before_it_touches_memory(dtype):
+    program = overlapped(generated("sm_90", dtype), CARDS["sm_90"])
+    assert [launch.overlaps for launch in program.launches] == [True]
+    assert "griddepcontrol.wait" in program.source.partition("kernel_(")[2].splitlines()[1]
+    assert b"kernel_" in compile_cuda(program.source, "sm_90")
+
+
+def test_older_cards_and_pointers_whose_loads_could_pass_the_wait_are_left_alone():
+    assert overlapped(generated("sm_80"), CARDS["sm_80"]) is None
+    program = generated("sm_90")
+    promising = program.model_copy(update={"source": program.source.replace("float* data1", "const float* data1")})
+    assert promising != program
+    assert overlapped(promising, CARDS["sm_90"]) is None
