@@ -9,8 +9,8 @@ from harness import PRELUDE, use_tinygrad_here
 from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.tracing import Trace
 from tinysweep.bridge.uops import import_ast
+from tinysweep.graph import bounded, forks, pieces, sums
 from tinysweep.graph import evaluate as evaluation
-from tinysweep.graph import sums
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.drift import Drifting
 from tinysweep.graph.match import match
@@ -47,7 +47,7 @@ def asts_of(text):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_reference_computes_what_tinygrad_does_even_in_small_blocks(name, monkeypatch):
     monkeypatch.setattr(evaluation, "BLOCK", 2000)
-    monkeypatch.setattr(evaluation, "PIECE", 7)
+    monkeypatch.setattr(pieces, "PIECE", 7)
     trace, output = asts_of(MODELS[name])
     model, data = trace.model([output], {}), dict(trace.arrays())
     storages = [data.get(f"storage/{n}", np.zeros(size, np.uint8)).copy() for n, size in enumerate(model.storages)]
@@ -57,6 +57,33 @@ def test_the_reference_computes_what_tinygrad_does_even_in_small_blocks(name, mo
             buffers[slot][:] = result.expected
     got = model.outputs[0].of(storages[model.outputs[0].storage])
     np.testing.assert_allclose(got, tensor_of(MODELS[name]).numpy().ravel(), rtol=1e-4, atol=1e-4)
+
+
+def test_rounding_to_float16_gives_numpy_s_bits_at_every_value_and_tie():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        every = np.concatenate([np.sort(halves[np.isfinite(halves)]).astype(np.float64), [65536, 1e300]])
+        ties = (every[1:] + every[:-1]) / 2
+        values = np.concatenate([every, ties, -ties, ties * (1 + 1e-15), ties * (1 - 1e-15), [-np.inf, -1e-300]])
+        (got, bits), wanted = bounded.nearest(values, "float16"), values.astype(np.float16)
+        assert np.isnan(bounded.nearest(np.array([np.nan]), "float16")[0]).all()
+    assert got.tobytes() == wanted.astype(np.float64).tobytes()
+    assert not ((bits ^ wanted.view(np.uint16)) & 1)[np.isfinite(wanted)].any()
+
+
+def test_blocks_in_forks_and_products_on_threads_change_no_value_and_no_bound(monkeypatch):
+    monkeypatch.setattr(evaluation, "BLOCK", 300)
+    monkeypatch.setattr(forks, "WORTH_A_FORK", 1)
+    monkeypatch.setattr(sums, "THREAD_PRODUCTS", 1)
+    trace, output = asts_of("(normal(60, 9) @ normal(9, 50)).exp()")
+    [ast], rng = trace.model([output], {}).asts, np.random.default_rng(0)
+    buffers = [rng.random(buffer.size, np.float32) for buffer in ast.buffers]
+    alone = evaluation.evaluate(ast, buffers)[0]
+    with forks.sharing(4, 8e9):
+        shared = evaluation.evaluate(ast, buffers)[0]
+    assert shared.written.all()
+    assert not shared.expected.flags.owndata
+    np.testing.assert_allclose([shared.expected, shared.error], [alone.expected, alone.error], rtol=1e-12)
 
 
 @pytest.mark.parametrize("kind", [evaluation.Evaluation, partial(Drifting, lean=1)])

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ INVALID = "invalid"  # the constant that marks a masked index
 STRUCTURE = frozenset({"SINK", "END", "STORE", "INDEX", "PARAM", "RANGE", "CONST", "VARIABLE", "CAST", "BITCAST"})
 
 
+@cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
     # ml_dtypes takes longer to import than all the rest of a worker.
     scalar = getattr(import_module("ml_dtypes"), ML_TYPES[name]) if name in ML_TYPES else WEAK_TYPES.get(name, name)
@@ -25,6 +26,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return dtype
 
 
+@cache
 def float_info(name: str) -> Any:
     return import_module("ml_dtypes" if name in ML_TYPES else "numpy").finfo(numpy_dtype(name))
 
@@ -125,6 +127,25 @@ class Ast(Frozen):
             closed = frozenset[int]().union(*(free[s] for s in node.src[1:] if node.op in ("REDUCE", "END")))
             free.append(frozenset({place}) if node.op == "RANGE" else inherited - closed)
         return free
+
+    @cached_property
+    def strides(self) -> dict[int, tuple[int, dict[int, int]]]:
+        """For each index that is a sum of multiples of RANGEs: its offset, and each RANGE's factor."""
+        found: dict[int, tuple[int, dict[int, int]]] = {}
+        for place, node in enumerate(self.nodes):
+            if node.op == "RANGE":
+                found[place] = 0, {place: 1}
+            elif node.dtype != "weakint" or not all(source in found for source in node.src):
+                continue
+            elif isinstance(value := self.constant(place), int):
+                found[place] = value, {}
+            elif node.op == "ADD":
+                (one, a), (other, b) = (found[source] for source in node.src)
+                found[place] = one + other, {loop: a.get(loop, 0) + b.get(loop, 0) for loop in a | b}
+            elif node.op == "MUL" and not (right := found[node.src[1]])[1]:
+                offset, factors = found[node.src[0]]
+                found[place] = offset * right[0], {loop: factor * right[0] for loop, factor in factors.items()}
+        return found
 
     @cached_property
     def loads(self) -> list[int]:

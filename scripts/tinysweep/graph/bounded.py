@@ -15,6 +15,8 @@ from tinysweep.graph.ast import float_info, is_float, numpy_dtype
 Array = NDArray[Any]
 # In units of the last place. OpenCL allows 3 for exp2, log2 and sqrt, and tinygrad's polynomials need a few more.
 ULPS = {"RECIPROCAL": 3, "FDIV": 3, "SQRT": 4, "EXP2": 8, "LOG2": 8, "SIN": 8, "POW": 8}
+EXPONENT, SIGN = np.int64(0x7FF << 52), np.int64(-(2**63))  # of a float64's bits
+HALF_EXPONENTS = np.int64(1023 - 14 << 52), np.int64(1023 + 15 << 52)
 
 
 class Bounded(NamedTuple):
@@ -31,9 +33,23 @@ def epsilon(dtype: str) -> float:
     return float(float_info(dtype).eps)
 
 
+def sized(value: Array) -> tuple[Array, float]:
+    """Its magnitudes, with 0 where it is not finite, and the largest of them."""
+    size = np.asarray(np.abs(value, dtype=np.float64))
+    if not (top := np.maximum.reduce(size, None, initial=0)) < np.inf:
+        np.copyto(size, 0, where=~np.isfinite(size))
+        top = size.max()
+    return size, float(top)
+
+
 def magnitude(value: Array) -> Array:
-    size: Array = np.abs(value, dtype=np.float64)
-    return size if size.max(initial=0) < np.inf else np.where(np.isfinite(size), size, 0)
+    return sized(value)[0]
+
+
+def largest(value: Array) -> float:
+    """Of its finite magnitudes."""
+    top = max(float(value.max(initial=0)), -float(value.min(initial=0)))
+    return top if top < np.inf else sized(value)[1]
 
 
 def total(*errors: Array | None) -> Array | None:
@@ -48,29 +64,52 @@ def scaled(error: Array | None, factor: Array | None) -> Array | None:
     return np.where(np.isnan(product), 0, product) if np.isnan(product).any() else product
 
 
-def is_exact(value: Array, narrow: Array) -> Array:
+def nearest(value: Array, dtype: str) -> tuple[Array, Array]:
+    """Rounded to that type, but held as float64; and integers that end in the same bit as those do.
+
+    NumPy rounds to float16 an element at a time, and takes 70 ns for a subnormal. Adding 1.5 * 2**42 times the
+    value's own power of two drops the same bits.
+    """
+    if dtype != "float16" or not value.ndim:
+        narrow = value.astype(numpy_dtype(dtype))
+        return narrow.astype(np.float64), narrow.view(f"u{narrow.itemsize}")
+    spare = value.view(np.int64) & EXPONENT
+    spare.clip(*HALF_EXPONENTS, out=spare)
+    spare += 42 << 52 | 1 << 51
+    shifted = value + spare.view(np.float64)
+    result = shifted - spare.view(np.float64)
+    result *= 2.0**1008  # overflows just where float16 does
+    result *= 2.0**-1008
+    bits = result.view(np.int64)
+    bits |= np.bitwise_and(value.view(np.int64), SIGN, out=spare)  # for a zero
+    return result, shifted.view(np.int64)
+
+
+def is_exact(value: Array, narrow: Array, dtype: str) -> Array:
     """Whether rounding to `narrow` lost nothing. float64 cannot see its own rounding, so only whole numbers count."""
-    return np.asarray(narrow == value if narrow.itemsize < 8 else (np.rint(value) == value) & (np.abs(value) < 2.0**53))
+    return np.asarray(narrow == value if dtype != "float64" else (np.rint(value) == value) & (np.abs(value) < 2.0**53))
 
 
 def rounded(value: Array, error: Array | None, dtype: str, ulps: float = 1) -> Bounded:
-    info = float_info(dtype)
-    value = np.asarray(value, np.float64)
-    exact = np.asarray(ulps <= 1 and (error is None or error == 0))
-    if exact.any():
-        exact = exact & is_exact(value, value.astype(numpy_dtype(dtype)))
-    if exact.all():
-        return Bounded(value)
-    size = magnitude(value)
+    info, value, exact = float_info(dtype), np.asarray(value, np.float64), None
+    if ulps <= 1 and (error is None or (error == 0).any()):
+        exact = is_exact(value, nearest(value, dtype)[0], dtype)
+        exact = exact if error is None else exact & (error == 0)
+        if exact.all():
+            return Bounded(value)
+    bound, top = sized(value)
+    bound *= ulps * float(info.eps)
     # Subnormals may be flushed to zero, except in float16, where no device does so.
-    smallest = float(info.smallest_subnormal if dtype == "float16" else info.smallest_normal)
-    error = size * (ulps * float(info.eps)) + smallest + (0 if error is None else error)
-    error = np.where(exact, 0, error) if exact.any() else error
-    if not size.max() + error.max() <= float(info.max):
-        narrow = value.astype(numpy_dtype(dtype))
-        error = np.where(size - error > float(info.max), 0, np.where(size + error > float(info.max), np.inf, error))
-        value = np.where(np.isinf(narrow), narrow.astype(np.float64), value)
-    return Bounded(value, error)
+    bound += float(info.smallest_subnormal if dtype == "float16" else info.smallest_normal)
+    if error is not None:
+        bound = np.asarray(np.add(bound, error, out=bound if np.shape(error) == bound.shape else None))
+    if exact is not None and exact.any():
+        bound *= ~exact
+    if not top + np.maximum.reduce(bound, None) <= float(info.max):
+        size, narrow = magnitude(value), nearest(value, dtype)[0]
+        bound = np.where(size - bound > float(info.max), 0, np.where(size + bound > float(info.max), np.inf, bound))
+        value = np.where(np.isinf(narrow), narrow, value)
+    return Bounded(value, bound)
 
 
 def _through(function: Callable[[Array], Array], x: Bounded) -> tuple[Array, Array | None]:
@@ -142,14 +181,17 @@ def _multiply(a: Bounded, b: Bounded) -> tuple[Array, Array | None]:
     return a.value * b.value, total(from_a, from_b)
 
 
+def reaching(value: Array, error: Array, top: Array) -> Array:
+    """An operand's error counts only as far as it can reach above the maximum."""
+    gap = np.subtract(top, value, dtype=np.float64)
+    if np.isfinite(top).all() and not np.isnan(error).any():
+        return np.asarray(np.fmax(error - gap, 0))
+    return np.where(value == top, error, np.fmax(error - gap, 0))
+
+
 def _maximum(a: Bounded, b: Bounded) -> Bounded:
     value = np.maximum(a.value, b.value)
-    # An operand's error counts only as far as it can reach above the maximum.
-    reach = [
-        np.where(x.value == value, x.error, np.fmax(x.error - (value.astype(np.float64) - x.value), 0))
-        for x in (a, b)
-        if x.error is not None
-    ]
+    reach = [reaching(x.value, x.error, value) for x in (a, b) if x.error is not None]
     error = np.maximum(reach[0], reach[-1]) if reach else None
     if value.dtype == np.float64 and np.isnan(value).any():  # which operand a NaN yields to depends on the target
         error = total(error, np.where(np.isnan(value), np.inf, 0))

@@ -7,8 +7,9 @@ import numpy as np
 
 from tinysweep.graph import sums
 from tinysweep.graph.ast import Ast, float_info, is_float, numpy_dtype
-from tinysweep.graph.bounded import Array, Bounded, epsilon, is_exact
+from tinysweep.graph.bounded import Array, Bounded, epsilon, is_exact, nearest
 from tinysweep.graph.evaluate import Evaluation
+from tinysweep.graph.pieces import in_pieces
 
 WIDE_ULPS = 4  # float32 and float64 can afford to lean further, which finds the values that are close to a tie
 
@@ -28,14 +29,15 @@ class Drifting(Evaluation):
         value, largest = np.asarray(value, np.float64), float(float_info(dtype).max)
         if not self._lean and -largest <= value.min() and value.max() <= largest:
             return Bounded(value)
-        narrow = value.astype(numpy_dtype(dtype))
+        narrow, bits = nearest(value, dtype)
         if not self._lean:
-            return Bounded(np.where(np.isinf(narrow), narrow.astype(np.float64), value))
+            return Bounded(np.where(np.isinf(narrow), narrow, value))
         if share:
             factors = np.array([1 - self._lean * share, 1 + self._lean * share, 1, 1])
-            choice = (narrow.view(f"u{narrow.itemsize}") & 1).astype(np.uint8) + 2 * is_exact(value, narrow)
-            narrow = np.asarray(value * factors[choice]).astype(narrow.dtype)
-        return Bounded(narrow.astype(np.float64))
+            exact = is_exact(value, narrow, dtype).view(np.uint8)
+            choice = (bits.astype(np.uint8) & 1) + exact + exact
+            narrow = nearest(np.asarray(value * factors.take(choice, mode="wrap")), dtype)[0]
+        return Bounded(narrow)
 
     def _round(self, value: Array, error: Array | None, dtype: str, ulps: float) -> Bounded:
         ulps = 0 if ulps < 1 else WIDE_ULPS if numpy_dtype(dtype).itemsize >= 4 else 1  # casts round to nearest
@@ -51,4 +53,4 @@ class Drifting(Evaluation):
         if not is_float(dtype):
             return Bounded(sums.contract(a, b, product_dtype, dtype).value)
         share = max(sqrt(a.value.shape[2]) * epsilon(dtype), epsilon(product_dtype)) / 2
-        return self._moved(a.value @ b.value.swapaxes(1, 2), dtype, share)
+        return in_pieces(lambda x: self._moved(x.value, dtype, share), Bounded(sums.times(a.value, b.value)))

@@ -1,26 +1,26 @@
 """Runs an AST in NumPy: the reference that every candidate is held against. It shares nothing with a compiler."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from math import prod
+from types import MappingProxyType
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from tinysweep.graph import bounded, sums
+from tinysweep.graph import bounded, forks, sums
 from tinysweep.graph.ast import INVALID, Ast, is_float, numpy_dtype
 from tinysweep.graph.bounded import Array, Bounded
+from tinysweep.graph.pieces import in_pieces, is_large
 from tinysweep.graph.quantised import weights_at
 
 BLOCK = 1 << 22  # the most elements that an intermediate should have
-SIDE_BY_SIDE = min(6, -(-len(os.sched_getaffinity(0)) // 3))  # blocks; BLAS needs cores too, and each block memory
-PIECE = 1 << 17  # elements: with fewer, threads spend their time on the interpreter's lock
+FORKED_BLOCKS = 2  # the fewest that repay a process of their own
 LONG_CHAIN = 12  # nodes, from which a table pays
-THREADS = min(4, len(os.sched_getaffinity(0)))  # for the pieces of each block
+WIDENINGS = {("float16", "float32"), ("bfloat16", "float32")}  # they lose nothing
 MASKED = np.int64(-(2**62))
 
 
@@ -34,22 +34,41 @@ def _factors(ast: Ast, reduce: int) -> tuple[int | None, tuple[int, ...]]:
     return term, ast.nodes[term].src
 
 
+def _window(ast: Ast, index: int, data: Array, grid: Mapping[int, Array]) -> Array | None:
+    """The elements that an INDEX points at over a block, as a view, if they lie at even steps."""
+    if not grid or ast.nodes[index].arg or (address := ast.nodes[index].src[1]) not in ast.strides:
+        return None
+    offset, factors = ast.strides[address]
+    steps = [factors.get(loop, 0) for loop in grid]
+    shape = [points.size if step else 1 for step, points in zip(steps, grid.values(), strict=True)]
+    if not all(shape):
+        return None
+    first = offset + sum(step * int(points.flat[0]) for step, points in zip(steps, grid.values(), strict=True) if step)
+    spans = [step * (size - 1) for step, size in zip(steps, shape, strict=True)]
+    if first + sum(min(span, 0) for span in spans) < 0 or first + sum(max(span, 0) for span in spans) >= len(data):
+        return None
+    plain = data.view(f"u{data.itemsize}")[first:]  # `as_strided` knows only NumPy's own types
+    return as_strided(plain, shape, [step * data.strides[0] for step in steps]).view(data.dtype)
+
+
 class Evaluation:
     """Values of nodes, given an array for each RANGE. The arrays broadcast against one another."""
 
     rounding: bounded.Rounding = staticmethod(bounded.rounded)
     reduce_rows: Callable[[str, Bounded, str], Bounded] = staticmethod(sums.reduce_rows)
     contract: Callable[[Bounded, Bounded, str, str], Bounded] = staticmethod(sums.contract)
+    grid: Mapping[int, Array] = MappingProxyType({})  # the ranges, where they are a block with an axis for each
 
     def __init__(self, ast: Ast, buffers: Sequence[Array | Bounded], ranges: Mapping[int, Array]) -> None:
         self._ast, self._buffers = ast, buffers
         self._known = {place: Bounded(values) for place, values in ranges.items()}
+        self._literals: dict[tuple[int, str], Bounded] = {}
         self._rank = max((values.ndim for values in ranges.values()), default=0)
 
     def __call__(self, place: int) -> Bounded:
         """Reductions are computed whole. The elementwise work after them goes in pieces that stay in the cache."""
         order, given = self._needs(place)
-        if not order or prod(self._shape(*given.values())) <= 2 * PIECE:
+        if not order or given.keys() == {~place} or not is_large(self._shape(*given.values())):
             self._run(order)
         else:
             self._known[place] = self._from_table(place) or self._in_pieces(*self._needs(place))
@@ -63,8 +82,19 @@ class Evaluation:
                 needed.add(each)
                 if each not in self._known and self._ast.nodes[each].op == "REDUCE":
                     self._known[each] = self._reduce(each)
+                elif each not in self._known and self._ast.nodes[each].op == "INDEX":
+                    self._view(each)
                 pending += () if each in self._known else self._sources(each)
         return sorted(needed - self._known.keys()), {each: self._known[each] for each in needed & self._known.keys()}
+
+    def _view(self, place: int) -> None:
+        """A load at even steps needs no addresses. Its source is the data as it lies, which is known as `~place`."""
+        source = self._buffers[self._ast.slot(place)]
+        data, errors = source if isinstance(source, Bounded) else (source, None)
+        if (window := _window(self._ast, place, data, self.grid)) is not None:
+            self._known[~place] = Bounded(
+                window, None if errors is None else _window(self._ast, place, errors, self.grid)
+            )
 
     def _from_table(self, place: int) -> Bounded | None:
         """An activation of an exact 16-bit value has fewer possible arguments than a large kernel has results."""
@@ -76,64 +106,50 @@ class Evaluation:
         if place - argument < LONG_CHAIN or (x := self(argument)).error is not None:
             return None
         with np.errstate(all="ignore"):
-            narrow = x.value.astype(numpy_dtype(nodes[argument].dtype))
-            every = np.arange(1 << 16, dtype=np.uint16).view(narrow.dtype).astype(np.float64)
+            dtype, corner = numpy_dtype(nodes[argument].dtype), x.value.flat[:8]
+            if not np.array_equal(corner.astype(dtype), corner):
+                return None
+            narrow, every = x.value.astype(dtype), np.arange(1 << 16, dtype=np.uint16).view(dtype).astype(np.float64)
         if not np.array_equal(narrow, x.value):
             return None
         own = copy(self)
-        own._known = {argument: Bounded(every)}
+        own._known, own._rank = {argument: Bounded(every)}, 1
         (values, errors), bits = own(place), narrow.view(np.uint16)
         return Bounded(values.take(bits), None if errors is None else np.broadcast_to(errors, values.shape).take(bits))
 
     def _sources(self, place: int) -> tuple[int, ...]:
         node = self._ast.nodes[place]
-        return node.src[1:] if node.op == "INDEX" else node.src
+        return node.src if node.op != "INDEX" else (~place,) if ~place in self._known else node.src[1:]
 
-    def _run(self, order: Sequence[int], last_readers: Mapping[int, int] | None = None) -> None:
+    def _run(self, order: Sequence[int], spent: Mapping[int, Sequence[int]] | None = None) -> None:
         with np.errstate(all="ignore"):
             for place in order:
                 value, error = self._compute(place)
                 self._known[place] = Bounded(np.asarray(value), None if error is None else np.asarray(error))
-                for source in self._sources(place) if last_readers else ():
-                    if last_readers and last_readers[source] == place:
-                        self._known.pop(source, None)
+                for source in spent.get(place, ()) if spent else ():
+                    del self._known[source]
 
     def _in_pieces(self, order: Sequence[int], given: Mapping[int, Bounded]) -> Bounded:
-        last_readers = {source: place for place in order for source in self._sources(place)}
-        shape, steps, room = self._shape(*given.values()), list[int](), PIECE
-        for size in reversed(shape):
-            steps.insert(0, max(1, min(size, room)))
-            room //= size
-        pieces = list(
-            product(*([slice(s, s + step) for s in range(0, n, step)] for n, step in zip(shape, steps, strict=True)))
-        )
+        own, spent = copy(self), dict[int, list[int]]()
+        for source, last_reader in {source: place for place in order for source in self._sources(place)}.items():
+            spent.setdefault(last_reader, []).append(source)
 
-        def cut(array: Array, piece: Sequence[slice]) -> Array:
-            own = zip(array.shape, piece[len(piece) - array.ndim :], strict=True)
-            return np.asarray(array[tuple(part if size > 1 else slice(None) for size, part in own)])
-
-        def computed(piece: Sequence[slice]) -> Bounded:
-            own = copy(self)
-            own._known = {p: Bounded(cut(v, piece), e if e is None else cut(e, piece)) for p, (v, e) in given.items()}
-            own._run(order, last_readers)
+        def computed(*operands: Bounded) -> Bounded:
+            own._known = dict(zip(given, operands, strict=True))
+            own._run(order, spent)
             return own._known[order[-1]]
 
-        values, errors = np.empty(shape, computed(pieces[0]).value.dtype), np.zeros(shape)
-
-        def stored(piece: tuple[slice, ...]) -> bool:
-            values[piece], error = computed(piece)
-            if error is not None:
-                errors[piece] = error
-            return error is not None
-
-        with ThreadPoolExecutor(THREADS) as pool:
-            return Bounded(values, errors if sum(pool.map(stored, pieces)) else None)
+        return in_pieces(computed, *given.values())
 
     def _as(self, place: int, dtype: str) -> Bounded:
         """An operand. Literals take the type of what they meet."""
         node = self._ast.nodes[place]
         same = (node.dtype == dtype and node.op != "CONST") or node.arg == INVALID
-        return self._known[place] if same else bounded.convert(self._known[place], dtype, self.rounding)
+        if same:
+            return self._known[place]
+        if node.op == "CONST" and (place, dtype) not in self._literals:
+            self._literals[place, dtype] = bounded.convert(self._known[place], dtype, self.rounding)
+        return self._literals.get((place, dtype)) or bounded.convert(self._known[place], dtype, self.rounding)
 
     def _compute(self, place: int) -> Bounded:
         node = self._ast.nodes[place]
@@ -146,6 +162,8 @@ class Evaluation:
                 return Bounded(np.asarray(self._buffers[-1][0], numpy_dtype(node.dtype)).reshape(()))
             case "INDEX":
                 return self._load(place)
+            case "CAST" if (self._ast.nodes[node.src[0]].dtype, node.dtype) in WIDENINGS and self._ast.ranges[place]:
+                return self._known[node.src[0]]
             case "CAST":
                 return bounded.convert(self._known[node.src[0]], node.dtype, self.rounding)
             case "BITCAST":
@@ -162,6 +180,9 @@ class Evaluation:
         return bounded.apply(node.op, node.dtype, [self._as(source, dtype) for source in node.src], self.rounding)
 
     def _load(self, place: int) -> Bounded:
+        if view := self._known.get(~place):
+            floats = is_float(self._ast.nodes[place].dtype)
+            return Bounded(view.value.astype(np.float64, copy=False), view.error) if floats else view
         source, (index, unsure) = self._buffers[self._ast.slot(place)], self._known[self._ast.nodes[place].src[1]]
         data, errors = source if isinstance(source, Bounded) else (source, None)
         index = index.astype(np.int64, copy=False)
@@ -186,7 +207,9 @@ class Evaluation:
             dtype = node.dtype if term is None else self._ast.nodes[term].dtype
             operands = [self._as(source, dtype) for source in factors]
             if len(operands) == 3:
-                operands[1:] = [bounded.apply("MUL", dtype, operands[1:], self.rounding)]
+                operands[1:] = [
+                    in_pieces(lambda *x: bounded.apply("MUL", dtype, list(x), self.rounding), *operands[1:])
+                ]
             return self._reduced(place, operands, dtype)
 
     def _reduced(self, place: int, operands: Sequence[Bounded], term_dtype: str) -> Bounded:
@@ -213,6 +236,8 @@ class Evaluation:
             a, b = operands
             batch = [axis for axis in kept(a) if axis in kept(b)]
             rows, columns = ([axis for axis in kept(x) if axis not in batch] for x in operands)
+            if rows[-1:] > columns[-1:]:  # the result then lies as the block does
+                a, b, rows, columns = b, a, columns, rows
             order = batch + rows + columns
             left, right = arrange(a, batch, rows, summed), arrange(b, batch, columns, summed)
             result = self.contract(left, right, term_dtype, node.dtype)
@@ -236,7 +261,8 @@ class Output:
 
 def _blocks(ast: Ast, store: int, extents: Mapping[int, int]) -> Iterator[dict[int, Array]]:
     """Cuts the output's ranges until no intermediate is much larger than BLOCK."""
-    ranges, outer = ast.find("RANGE"), ast.ranges[store]
+    outer, (_, factors) = ast.ranges[store], ast.strides.get(ast.nodes[ast.nodes[store].src[0]].src[1], (0, {}))
+    ranges = sorted(ast.find("RANGE"), key=lambda place: (place not in outer, -factors.get(place, 0)))  # as in memory
     step = {place: max(1, extents[place]) for place in ranges}
     fused = set[int]()  # products that are never formed
     for place in ast.find("REDUCE"):
@@ -255,30 +281,43 @@ def evaluate(
     ast: Ast, buffers: Sequence[Array | Bounded], kind: Callable[..., Evaluation] = Evaluation
 ) -> dict[int, Output]:
     """`buffers` are flat, by slot, and hold what the kernel finds when it starts. An input may have an error."""
-    outputs = {}
-    for slot in ast.outputs:
-        size, dtype = ast.buffers[slot]
-        start = buffers[slot]
-        assert not isinstance(start, Bounded)
-        expected = start.astype(np.float64 if is_float(dtype) else numpy_dtype(dtype))
-        outputs[slot] = Output(expected, np.zeros(size), np.zeros(size, bool))
-
-    def block(store: int, ranges: Mapping[int, Array]) -> Sequence[Array]:
-        target, source = ast.nodes[store].src
-        values, dtype = kind(ast, buffers, ranges), ast.nodes[target].dtype
-        result = values(source)
-        if ast.nodes[source].dtype != dtype or ast.nodes[source].op == "CONST":
-            with np.errstate(all="ignore"):
-                result = bounded.convert(result, dtype, values.rounding)
-        error = np.zeros(()) if result.error is None else result.error
-        index, value, error = np.broadcast_arrays(values(ast.nodes[target].src[1]).value, result.value, error)
-        return (index[index >= 0], value[index >= 0], error[index >= 0]) if index.min() < 0 else (index, value, error)
-
-    sizes = Evaluation(ast, buffers, {})
+    sizes, stores = Evaluation(ast, buffers, {}), ast.find("STORE")
     extents = {place: int(sizes(ast.nodes[place].src[0]).value) for place in ast.find("RANGE")}
-    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
-        for store in ast.find("STORE"):
-            output, blocks = outputs[ast.slot(ast.nodes[store].src[0])], list(_blocks(ast, store, extents))
-            for index, value, error in (pool.map if len(blocks) > 1 else map)(partial(block, store), blocks):
-                output.expected[index], output.error[index], output.written[index] = value, error, True
+    blocks = {store: list(_blocks(ast, store, extents)) for store in stores}
+    shares = min(forks.cores(), min(map(len, blocks.values()), default=0) // FORKED_BLOCKS) if forks.may_fork() else 1
+    zeros, outputs = forks.shared_zeros if shares > 1 else np.zeros, {}
+    for slot in ast.outputs:
+        (size, dtype), start = ast.buffers[slot], buffers[slot]
+        assert not isinstance(start, Bounded)
+        expected = zeros(size, np.float64 if is_float(dtype) else numpy_dtype(dtype))
+        if not ast.fills(slot):
+            expected[:] = start
+        outputs[slot] = Output(expected, zeros(size, np.float64), zeros(size, bool))
+
+    def run(store: int, share: Sequence[Mapping[int, Array]]) -> None:
+        target, source = ast.nodes[store].src
+        output, dtype = outputs[ast.slot(target)], ast.nodes[target].dtype
+        for grid in share:
+            values = kind(ast, buffers, grid)
+            values.grid = grid
+            value, error = values(source)
+            if ast.nodes[source].dtype != dtype or ast.nodes[source].op == "CONST":
+                with np.errstate(all="ignore"):
+                    value, error = bounded.convert(Bounded(value, error), dtype, values.rounding)
+            parts = [(output.expected, value), (output.written, np.True_)]
+            parts += [(output.error, np.zeros(()) if error is None else error)] * (error is not None or len(stores) > 1)
+            for whole, part in parts:
+                window = _window(ast, target, whole, grid)
+                if window is not None and window.shape == np.broadcast_shapes(window.shape, part.shape):
+                    window[...] = part
+                else:
+                    index, part = np.broadcast_arrays(values(ast.nodes[target].src[1]).value, part)
+                    index, part = (index[index >= 0], part[index >= 0]) if index.min() < 0 else (index, part)
+                    whole[index] = part
+
+    for store, every in blocks.items():
+        others = [forks.aside(partial(run, store, every[n::shares]), BLOCK, held=0) for n in range(1, shares)]
+        run(store, every[:: max(1, shares)])
+        for wait in others:
+            wait()
     return outputs

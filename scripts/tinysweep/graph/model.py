@@ -4,6 +4,7 @@ The file is a zip of `model.json` and NumPy arrays. It holds no pickles. `tinysw
 keep these files: a change that old ones cannot meet needs a new VERSION.
 """
 
+import os
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -190,7 +191,7 @@ class ModelFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         with self._reading():
-            self._archive = zipfile.ZipFile(path)
+            self._archive, self._reader = zipfile.ZipFile(path), os.getpid()
             self.model = Model.loads(self._archive.read("model.json"), path)
         self._names = dict.fromkeys(name[:-4] for name in self._archive.namelist() if name.endswith(".npy"))
 
@@ -202,6 +203,8 @@ class ModelFile:
             raise UserError(f"{self._path} is damaged, or is not a tinysweep model: {error}") from None
 
     def array(self, name: str) -> Array:
+        if self._reader != os.getpid():  # a forked process shares its parent's position in the file
+            self._archive, self._reader = zipfile.ZipFile(self._path), os.getpid()
         with self._reading(), self._archive.open(f"{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 

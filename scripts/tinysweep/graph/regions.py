@@ -57,6 +57,11 @@ class Wiring(Frozen):
                 touched[slots[ast.slot(index)]] += ast.points(ast.ranges[index])
         return sum(each._replace(size=min(touched[slot], each.size)).bytes for slot, each in enumerate(self.buffers))
 
+    @property
+    def elements(self) -> int:
+        """Those that its reference holds."""
+        return sum(buffer.size for buffer in (*self.buffers, *self.internals.values()))
+
     @cached_property
     def outline(self) -> Ast:
         """An AST with the same buffers, inputs and outputs. A region of one is its own."""

@@ -1,7 +1,9 @@
 """A kernel's data sets, each with what must come out. They are made once, and workers map them from disk."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +11,16 @@ import numpy as np
 from tinysweep.core.dtypes import BYTES
 from tinysweep.core.program import Frozen
 from tinysweep.graph.ast import Ast, is_float, numpy_dtype
-from tinysweep.graph.bounded import Array, epsilon, magnitude
+from tinysweep.graph.bounded import Array, epsilon, largest, magnitude
 from tinysweep.graph.evaluate import Output
+from tinysweep.graph.forks import aside
 from tinysweep.graph.regions import Wiring
 from tinysweep.graph.variables import checked_values
 
 REAL, ROUNDED = "real", ", rounded"
 # Algebra that a compiler may do, such as x / (1 + x) to 1 - 1 / (1 + x), keeps only absolute accuracy.
 FLOOR_ULPS = 2
+POOL = 1 << 16  # values, from which a large buffer's are picked at random: that is ten times as fast as a draw
 POSITIONAL = ("FLOORDIV", "FLOORMOD", "CDIV", "CMOD", "SHL", "SHR", "POW")
 
 
@@ -70,6 +74,11 @@ def _extreme(rng: np.random.Generator, like: Array) -> Array:
 
 
 def _draw(name: str, rng: np.random.Generator, size: int, dtype: str) -> Array:
+    if size > POOL and name != "uniform":
+        pool, picked = _draw(name, rng, POOL, dtype), np.empty(size, numpy_dtype(dtype))
+        for part in np.split(picked, range(POOL, size, POOL)):
+            pool.take(rng.bit_generator.random_raw(POOL // 4).view(np.uint16)[: len(part)], out=part, mode="wrap")
+        return picked
     if name == "uniform":
         values = rng.random(size, np.float32)
     elif name == "signs":
@@ -99,16 +108,20 @@ def _variations(maths: Wiring, real: Sequence[Array], rtol: float | None) -> Ite
 
 
 def _out_of_domain(outputs: dict[int, Output]) -> int:
-    return sum(int((~np.isfinite(out.expected) | ~np.isfinite(out.error)).sum()) for out in outputs.values())
+    finite = (np.isfinite(out.expected) & np.isfinite(out.error) for out in outputs.values())
+    return sum(each.size - np.count_nonzero(each) for each in finite)
 
 
 def tolerance_of(output: Output, dtype: str, rtol: float | None) -> Array:
     if not is_float(dtype):
         return output.error
-    size = magnitude(output.expected)
     kept = epsilon("float64" if dtype == "float64" else "float32")  # the precision that the reference is stored in
-    tolerance = np.where(output.written, output.error + FLOOR_ULPS * kept * size[output.written].max(initial=0), 0)
-    return tolerance if rtol is None else np.minimum(tolerance, rtol * size)
+    if output.written.all():
+        tolerance = output.error + FLOOR_ULPS * kept * largest(output.expected)
+    else:
+        floor = FLOOR_ULPS * kept * largest(output.expected[output.written])
+        tolerance = np.where(output.written, output.error + floor, 0)
+    return tolerance if rtol is None else np.minimum(tolerance, rtol * magnitude(output.expected))
 
 
 def expected_of(output: Output, dtype: str, rtol: float | None = None) -> Expected:
@@ -123,8 +136,8 @@ def save_data_set(
     folder: Path, ast: Ast, buffers: Sequence[Array], outputs: dict[int, Output], rtol: float | None
 ) -> None:
     folder.mkdir(parents=True)
-    partial = [slot for slot, output in outputs.items() if not output.written.all()]
-    for slot in {*ast.inputs, *partial} if buffers else ():
+    in_part = [slot for slot, output in outputs.items() if not output.written.all()]
+    for slot in {*ast.inputs, *in_part} if buffers else ():
         np.save(folder / f"start{slot}.npy", buffers[slot].view(np.uint8))
     for slot, output in outputs.items():
         expected = expected_of(output, ast.buffers[slot].dtype, rtol)
@@ -142,24 +155,27 @@ def save_case(
     ast: Ast,
     maths: Wiring,
     real: Sequence[Array],
-    outputs: dict[int, Output],
+    outputs: dict[int, Output] | None = None,
     rtol: float | None = None,
     rounded: int | None = None,
 ) -> None:
-    """`maths` is the form of `ast` that is evaluated, and `outputs` is its result on the real inputs."""
-    names = []
+    """`maths` is the form of `ast` that is evaluated, and `outputs` is its result on the real inputs, if known."""
 
-    def save(name: str, buffers: Sequence[Array], results: dict[int, Output]) -> None:
+    def save(name: str, buffers: Sequence[Array], known: dict[int, Output] | None = None) -> int:
+        results = known or maths.evaluate(buffers)
         save_data_set(folder / name, maths.outline, buffers, results, rtol if name == "uniform" else None)
         if rounded is not None:
             save_data_set(folder / (name + ROUNDED), maths.outline, (), maths.evaluate(buffers, rounded), None)
-        names.append(name)
+        return _out_of_domain(results)
 
-    save(REAL, real, outputs)
-    for name, buffers in _variations(maths, real, rtol):
-        varied = maths.evaluate(buffers)
-        if _out_of_domain(varied) <= _out_of_domain(outputs):
-            save(name, buffers, varied)
+    varied = {name: aside(partial(save, name, data), maths.elements) for name, data in _variations(maths, real, rtol)}
+    names, allowed = [REAL], save(REAL, real, outputs)
+    for name, out_of_domain in varied.items():
+        if out_of_domain() <= allowed:
+            names.append(name)
+        else:
+            for each in (name, name + ROUNDED):
+                shutil.rmtree(folder / each, ignore_errors=True)
     case = Case(ast=ast, data_sets=tuple(names), maths=maths, rounded=rounded)
     (folder / "case.json").write_text(case.model_dump_json())
 

@@ -3,20 +3,19 @@
 Beside the float64 reference go two runs in the model's own precision, which lean opposite ways at every rounding.
 """
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tinysweep.core.errors import UserError
-from tinysweep.devices import host
 from tinysweep.graph.ast import Ast, is_float
 from tinysweep.graph.bounded import Array, magnitude
 from tinysweep.graph.drift import Drifting
-from tinysweep.graph.evaluate import Output, evaluate
-from tinysweep.graph.model import ModelFile, View
+from tinysweep.graph.evaluate import Evaluation, Output, evaluate
+from tinysweep.graph.forks import aside
+from tinysweep.graph.model import Model, ModelFile, View
 from tinysweep.graph.regions import Found, Wiring
 from tinysweep.measure.verify.cases import Expected, save_case, tolerance_of
 from tinysweep.measure.verify.comparison import Wrong
@@ -24,7 +23,6 @@ from tinysweep.measure.verify.outputs import ModelOutputs, stray_count
 
 MARGIN = 4  # times the drift that was seen
 CANCELLING = 1e-3  # beyond this share of its values, a kernel's error is that of a difference near zero
-SIDE_BY_SIDE = 8  # regions' references; NumPy lets go of the interpreter's lock
 SAMPLED = 4096  # elements that give a median
 
 
@@ -56,106 +54,125 @@ def _pushed(output: Output, lean: int) -> Array:
     return np.asarray(values + step if lean > 0 else values - step)
 
 
-class _Walk:
-    def __init__(self, file: ModelFile, maths: Sequence[Ast]) -> None:
-        self._file, self._maths, model = file, maths, file.model
-        # By lean, then by storage. One kernel's own bound is already the model's.
-        self._runs: dict[int, dict[int, Array]] = {lean: {} for lean in ((0, 1, -1) if len(model.calls) > 1 else (0,))}
-        self._own: dict[View, Array] = {}  # for each output, the tolerance of the kernel that wrote it
-        self._loosest = 0.0  # the largest share of its values by which any one kernel may typically be off
-        self.jumps = any(map(_jumps, maths))
+def _steps(file: ModelFile, storages: dict[int, Array]) -> Iterator[tuple[int, list[Array]]]:
+    """Each call's place and buffers. `storages` has only those that are still needed."""
+    calls = file.model.calls
+    last_use = {view.storage: place for place, call in enumerate(calls) for view in call.views}
+    last_use |= {view.storage: len(calls) for view in file.model.outputs}
+    for place, call in enumerate(calls):
+        yield place, [_buffer(file, storages, view) for view in call.views]
+        for view in call.views:
+            if last_use[view.storage] == place:
+                storages.pop(view.storage, None)
 
-    def _buffer(self, view: View, lean: int = 0) -> Array:
-        if view.storage not in self._runs[0]:
-            data = self._file.storage(view.storage)
-            for each, storages in self._runs.items():
-                storages[view.storage] = data.copy() if each and view.storage in self._file.model.written else data
-        return view.of(self._runs[lean][view.storage])
 
-    def drop(self, storage: int) -> None:
-        for storages in self._runs.values():
-            storages.pop(storage, None)
+def _buffer(file: ModelFile, storages: dict[int, Array], view: View) -> Array:
+    if view.storage not in storages:
+        storages[view.storage] = file.storage(view.storage)
+    return view.of(storages[view.storage])
 
-    def step(self, place: int, case: Path | None, rtol: float | None, rounded: int | None) -> None:
-        model = self._file.model
-        call = model.calls[place]
-        ast, is_last = self._maths[call.ast], not set(call.views).isdisjoint(model.outputs)
-        for lean in self._runs:
-            buffers = [self._buffer(view, lean) for view in call.views]
-            bounded = _jumps(ast) if lean else case is not None or is_last
-            outputs = evaluate(ast, buffers) if bounded else evaluate(ast, buffers, partial(Drifting, lean=lean))
-            if case and not lean:
-                save_case(case, model.asts[call.ast], Wiring.of(ast), buffers, outputs, rtol, rounded)
-            for slot, output in outputs.items():
-                view, floats = call.views[slot], is_float(ast.buffers[slot].dtype)
-                if not lean and view in model.outputs:
-                    self._own[view] = tolerance_of(output, view.buffer.dtype, None) + self._own.get(view, 0)
-                if not lean and floats and len(self._runs) > 1:
-                    share = _typical(output.error) / (_typical(output.expected) or np.inf)
-                    self._loosest = max(self._loosest, share * (share <= CANCELLING))
-                with np.errstate(all="ignore"):
-                    buffers[slot][:] = _pushed(output, lean) if lean and bounded else output.expected
 
-    def expected(self, view: View) -> tuple[Expected, int]:
-        """Also gives how many of its elements may stray."""
-        values, dtype = self._buffer(view), view.buffer.dtype
-        kept = np.float32 if is_float(dtype) and dtype != "float64" else np.float64
-        values = values.astype(kept, copy=False) if is_float(dtype) else values
-        tolerance, strays = self._own.get(view, np.zeros(len(values))), stray_count(values) if self.jumps else 0
-        with np.errstate(all="ignore"):
-            if others := [self._buffer(view, lean).astype(np.float64) for lean in self._runs if lean]:
-                same = [(other == values) | (np.isnan(other) & np.isnan(values)) for other in others]
-                drift = np.where(same, 0, np.abs(np.array(others) - values)).max(axis=0)
-                spread = np.partition(magnitude(drift), -1 - strays)[-1 - strays]
-                floor = self._loosest * (magnitude(values) + _typical(values)) if is_float(dtype) else 0
-                tolerance = np.where(np.isfinite(drift), tolerance + MARGIN * spread + floor, np.inf)
-            return Expected(values, tolerance.astype(kept), None), strays
+def _store(buffer: Array, values: Array) -> None:
+    with np.errstate(all="ignore"):
+        buffer[:] = values
+
+
+def _leaning(file: ModelFile, maths: Sequence[Ast], lean: int) -> list[Array]:
+    """The model's outputs, in its own precision."""
+    model, storages, jumps = file.model, dict[int, Array](), [_jumps(ast) for ast in maths]
+    for place, buffers in _steps(file, storages):
+        number = model.calls[place].ast
+        kind = Evaluation if jumps[number] else partial(Drifting, lean=lean)
+        for slot, output in evaluate(maths[number], buffers, kind).items():
+            with np.errstate(all="ignore"):
+                buffers[slot][:] = _pushed(output, lean) if jumps[number] else output.expected
+    return [_buffer(file, storages, view) for view in model.outputs]
+
+
+def _expected(values: Array, dtype: str, own: Array, leaning: Sequence[Array], loosest: float, strays: int) -> Expected:
+    """`own` is the tolerance of the kernel that wrote it."""
+    kept = np.float32 if is_float(dtype) and dtype != "float64" else np.float64
+    values, tolerance = values.astype(kept, copy=False) if is_float(dtype) else values, own
+    with np.errstate(all="ignore"):
+        if others := [each.astype(np.float64) for each in leaning]:
+            same = [(other == values) | (np.isnan(other) & np.isnan(values)) for other in others]
+            drift = np.where(same, 0, np.abs(np.array(others) - values)).max(axis=0)
+            spread = np.partition(magnitude(drift), -1 - strays)[-1 - strays]
+            floor = loosest * (magnitude(values) + _typical(values)) if is_float(dtype) else 0
+            tolerance = np.where(np.isfinite(drift), own + MARGIN * spread + floor, np.inf)
+        return Expected(values, tolerance.astype(kept), None)
 
 
 def walk(file: ModelFile, maths: list[Ast], swept: Mapping[int, int | None], folder: Path, rtol: float | None) -> None:
     """Saves the model's outputs, and a case for each swept kernel, which comes with its `Case.rounded`."""
-    model, steps = file.model, _Walk(file, maths)
-    last_use = {view.storage: place for place, call in enumerate(model.calls) for view in call.views}
-    last_use |= {view.storage: len(model.calls) for view in model.outputs}
-    for place, call in enumerate(model.calls):
-        steps.step(place, folder / str(place) if place in swept else None, rtol, swept.get(place))
-        for view in (view for view in call.views if last_use[view.storage] == place):
-            steps.drop(view.storage)
-    pairs = [steps.expected(view) for view in model.outputs]
-    outputs = ModelOutputs([each for each, _ in pairs], [strays for _, strays in pairs], steps.jumps)
-    outside = [array for number in range(len(pairs)) if (array := file.outside(number)) is not None]
+    model, storages, jumps = file.model, dict[int, Array](), any(map(_jumps, maths))
+    sizes = [Wiring.of(model.asts[call.ast]).elements for call in model.calls]
+    leans = (1, -1) if len(model.calls) > 1 else ()  # one kernel's own bound is already the model's
+    leaning = [aside(partial(_leaning, file, maths, lean), sum(sizes), max(sizes)) for lean in leans]
+    own: dict[View, Array] = {}
+    loosest = 0.0  # the largest share of its values by which any one kernel may typically be off
+    saving: list[Callable[[], None]] = []
+    for place, buffers in _steps(file, storages):
+        call = model.calls[place]
+        ast, bounded = maths[call.ast], place in swept or not set(call.views).isdisjoint(model.outputs)
+        results = evaluate(ast, buffers, Evaluation if bounded else partial(Drifting, lean=0))
+        if place in swept:
+            case = folder / str(place), model.asts[call.ast], Wiring.of(ast), buffers, results, rtol, swept[place]
+            saving.append(aside(partial(save_case, *case), sizes[place]))
+        for slot, result in results.items():
+            if (view := call.views[slot]) in model.outputs:
+                own[view] = tolerance_of(result, view.buffer.dtype, None) + own.get(view, 0)
+            if leans and bounded and is_float(view.buffer.dtype):
+                share = _typical(result.error) / (_typical(result.expected) or np.inf)
+                loosest = max(loosest, share * (share <= CANCELLING))
+            _store(buffers[slot], result.expected)
+    for wait in saving:
+        wait()
+    values = [_buffer(file, storages, view) for view in model.outputs]
+    strays = [stray_count(each) if jumps else 0 for each in values]
+    expected = [
+        _expected(each, view.buffer.dtype, own.get(view, np.zeros(len(each))), others, loosest, count)
+        for view, each, count, *others in zip(model.outputs, values, strays, *(run() for run in leaning), strict=True)
+    ]
+    outputs = ModelOutputs(expected, strays, jumps)
+    outside = [array for number in range(len(values)) if (array := file.outside(number)) is not None]
     try:
-        if outside and len(outside) == len(pairs):
+        if outside and len(outside) == len(values):
             outputs.for_other_formulas().check(outside)
     except Wrong as wrong:
         raise UserError(f"its reference is not what tinygrad schedules: {wrong}") from None
     outputs.save(folder)
 
 
+def _feeding(model: Model, regions: Sequence[Found]) -> set[int]:
+    """The places of the calls on whose results the regions' inputs depend."""
+    places, read = set[int](), set[int]()
+    for place, call in reversed(list(enumerate(model.calls))):
+        later = (found for found in regions if place < found.places[-1] and place not in found.places)
+        wanted = read | {view.storage for found in later for view in found.views}
+        if any(call.views[slot].storage in wanted for slot in model.asts[call.ast].outputs):
+            places.add(place)
+            read |= {view.storage for view in call.views}
+    return places
+
+
 def save_regions(file: ModelFile, maths: Sequence[Ast], regions: Mapping[Path, Found]) -> None:
     """Saves a case for each region, on the inputs that it really gets."""
-    model, storages = file.model, dict[int, Array]()
-    calls = model.calls[: max((found.places[-1] + 1 for found in regions.values()), default=0)]
-    last_use = {view.storage: place for place, call in enumerate(calls) for view in call.views}
+    model, storages, saving = file.model, dict[int, Array](), list[Callable[[], None]]()
+    feeding, last_use = _feeding(model, list(regions.values())), dict[int, int]()
+    for place in feeding:
+        last_use |= {view.storage: max(place, last_use.get(view.storage, 0)) for view in model.calls[place].views}
     for found in regions.values():
-        last_use |= {view.storage: max(last_use[view.storage], found.places[-1]) for view in found.views}
-    with ThreadPoolExecutor(min(SIDE_BY_SIDE, host.all_threads())) as pool:
-
-        def save(folder: Path, found: Found, real: Sequence[Array]) -> None:
-            wiring = found.wiring.model_copy(update={"asts": tuple(maths[calls[p].ast] for p in found.places)})
-            save_case(folder, found.wiring.outline, wiring, real, wiring.evaluate(real))
-
-        saving = []
-        for place, call in enumerate(calls):
-            storages |= {
-                view.storage: file.storage(view.storage) for view in call.views if view.storage not in storages
-            }
-            buffers = [view.of(storages[view.storage]) for view in call.views]
+        last_use |= {view.storage: max(found.places[-1], last_use.get(view.storage, 0)) for view in found.views}
+    for place, call in enumerate(model.calls):
+        if place in feeding:
+            buffers = [_buffer(file, storages, view) for view in call.views]
             for slot, output in evaluate(maths[call.ast], buffers, partial(Drifting, lean=0)).items():
-                with np.errstate(all="ignore"):
-                    buffers[slot][:] = output.expected
-            for folder, found in (each for each in regions.items() if each[1].places[-1] == place):
-                saving.append(pool.submit(save, folder, found, [v.of(storages[v.storage]).copy() for v in found.views]))
-            storages = {storage: data for storage, data in storages.items() if last_use[storage] > place}
-        for each in saving:
-            each.result()
+                _store(buffers[slot], output.expected)
+        for folder, found in (each for each in regions.items() if each[1].places[-1] == place):
+            wiring = found.wiring.model_copy(update={"asts": tuple(maths[model.calls[p].ast] for p in found.places)})
+            real = [_buffer(file, storages, view) for view in found.views]
+            saving.append(aside(partial(save_case, folder, found.wiring.outline, wiring, real), wiring.elements))
+        storages = {storage: data for storage, data in storages.items() if last_use[storage] > place}
+    for wait in saving:
+        wait()

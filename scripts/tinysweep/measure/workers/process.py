@@ -78,7 +78,8 @@ class Worker:
         self.connection, theirs = Pipe()
         self._output = tempfile.NamedTemporaryFile()  # noqa: SIM115
         with theirs:
-            self._process = start_process(worker.main, theirs, dict(self._terms.environment), self._output.name)
+            given = dict(self._terms.environment), self._output.name, self._terms.memory_bytes
+            self._process = start_process(worker.main, theirs, *given)
         self._pid, self.calls, self._inherited = self._process.pid or 0, 0, 0
         self._inherited = self.taken_bytes(busy=False)
         self._terms.alive.append(self)

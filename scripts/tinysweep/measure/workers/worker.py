@@ -10,7 +10,8 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from math import inf
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from tinysweep.core.errors import NO_ROOM, NO_ROOM_MESSAGE, UserError
 
 _parent: Connection | None = None
 _subject: object = None
+_memory_bytes = inf  # the job's
+FORKS_SHARE = 0.8  # of that, since what they will take is an estimate
 
 
 def announce(subject: object) -> None:
@@ -38,6 +41,14 @@ def deadline(doing: str, timeouts: int = 1) -> Iterator[None]:
     _report(doing, timeouts)
     yield
     _report("checking its results", 0)
+
+
+def spare_cores() -> AbstractContextManager[None]:
+    """Within it, references are computed side by side."""
+    from tinysweep.devices import host
+    from tinysweep.graph.forks import sharing
+
+    return sharing(host.all_threads(), FORKS_SHARE * _memory_bytes) if _parent else nullcontext()
 
 
 def use_environment(environment: Mapping[str, str]) -> None:
@@ -82,7 +93,9 @@ def _serve(connection: Connection) -> None:
                 connection.send(("error", f"{type(error).__name__}: {error}"))
 
 
-def main(connection: Connection, environment: Mapping[str, str], output: str) -> None:
+def main(connection: Connection, environment: Mapping[str, str], output: str, memory_bytes: float) -> None:
+    global _memory_bytes
+    _memory_bytes = memory_bytes
     os.setsid()  # so that one signal reaches every compiler that it starts
     try:
         gc.freeze()  # or the collector would copy every page that it shares with the server

@@ -19,6 +19,7 @@ from tinysweep.graph.regions import REACH, Found, Scheduled, find_regions
 from tinysweep.graph.variables import fixed_at
 from tinysweep.kernels import families, offers
 from tinysweep.measure.verify.walk import save_regions
+from tinysweep.measure.workers.worker import spare_cores
 from tinysweep.pipeline.freshness import spec_of
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
 
@@ -112,7 +113,8 @@ def _regions(
     fixed = [fixed_at(maths[call.ast], file.value_for(call)) for call in file.model.calls]
     regions = [_describe(f, p, n, firsts.setdefault(f.wiring.key, n), kernels, fixed) for n, (f, p) in numbered.items()]
     if regions:
-        save_regions(file, maths, {cases / str(index): numbered[index][0] for index in firsts.values()})
+        with spare_cores():
+            save_regions(file, maths, {cases / str(index): numbered[index][0] for index in firsts.values()})
     return regions
 
 

@@ -22,6 +22,7 @@ from tinysweep.graph.model import ModelFile
 from tinysweep.graph.variables import fixed_at
 from tinysweep.measure.verify.replayed import schedule_replayed
 from tinysweep.measure.verify.walk import walk
+from tinysweep.measure.workers.worker import spare_cores
 from tinysweep.pipeline.jobs.device import device_of, in_clean_process
 from tinysweep.pipeline.memory import check_fit
 
@@ -79,7 +80,8 @@ def _from_asts(
             firsts[number] = kernel.model_copy(update={"symbolic": number in model.symbolic})
     rounds = probe.limits.language == "c"  # only the CPU has `int8_activations`
     swept = {k.index: k.fused.rounded if rounds and isinstance(k.fused, Linear) else None for k in firsts.values()}
-    walk(file, maths, swept, cases, rtol)
+    with spare_cores():
+        walk(file, maths, swept, cases, rtol)
     return firsts
 
 
