@@ -1,5 +1,7 @@
 """tinygrad's own CUDA kernels, as launches that start early."""
 
+from unittest.mock import patch
+
 import pytest
 
 from kernels.fusing import normal
@@ -16,7 +18,9 @@ pytestmark = needs_nvrtc
 
 def generated(arch, dtype="float32"):
     ast, _ = scheduled(lambda: (normal(8, 64, dtype=dtype) * normal(64, dtype=dtype)).sum(1))
-    return Lowerer(DeviceDef(target="CUDA", compile_only=True, arch=arch), CARDS[arch]).lower(ast, Tiling(None))[0]
+    with patch("tinygrad.runtime.support.compiler_cuda.NVRTCCompiler"):  # only a worker tells tinygrad where NVRTC is
+        lowerer = Lowerer(DeviceDef(target="CUDA", compile_only=True, arch=arch), CARDS[arch])
+    return lowerer.lower(ast, Tiling(None)).program
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

@@ -2,19 +2,18 @@
 
 import re
 from argparse import ArgumentParser
-from collections.abc import Collection
 from contextlib import closing
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
 
 from tinysweep.analysis import printed
+from tinysweep.analysis.ablation import write_ablation
 from tinysweep.analysis.figures import draw_figures, sheets
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.tables import write_winner_tables
 from tinysweep.analysis.templating import render
 from tinysweep.config.figures import FigureSettings
-from tinysweep.config.section import nearest
 from tinysweep.core.errors import UserError, trying_to
 from tinysweep.core.paths import Paths
 from tinysweep.core.records import write_atomically
@@ -30,22 +29,18 @@ def _published_devices(published: Path) -> list[DeviceResult]:
 
 
 def write_paper(published: Path, into: Path, settings: FigureSettings) -> None:
-    """Writes into/tables/ and into/figures/. Each machine's measurements.csv stays in its own folder."""
+    """Each machine's measurements.csv stays in its own folder."""
     devices, paths = _published_devices(published), Paths(into)
     write_winner_tables(devices, paths.tables)
     draw_figures(devices, paths.figures, settings)
+    write_ablation(devices, paths.ablation, settings)
 
 
-def draw_headline(published: Path, workloads: Collection[str]) -> None:
-    """Writes published/headline.png and its CSV, of these workloads or else of all."""
-    devices = _published_devices(published)
-    known = sorted({workload.name for device in devices for workload in device.workloads})
-    if unknown := [name for name in workloads if name not in known]:
-        raise UserError(f"no published run has the workload {unknown[0]!r}: {nearest(unknown[0], known)}")
-    chosen = [replace(d, workloads=tuple(w for w in d.workloads if w.name in (workloads or known))) for d in devices]
-    with closing(sheets(chosen, FigureSettings(formats=("png",)))) as drawn:
-        for sheet in takewhile(lambda sheet: sheet.name.startswith("headline"), drawn):
-            sheet.save(published)
+def draw_headline(published: Path) -> None:
+    """Writes published/headline.png, with its CSV and its caption: the whole models, or without any the workloads."""
+    with closing(sheets(_published_devices(published), FigureSettings(formats=("png",)))) as drawn:
+        for sheet in islice(drawn, 1):
+            replace(sheet, name="headline").save(published)
 
 
 def with_headline(readme: str, published: Path) -> str:
@@ -53,7 +48,8 @@ def with_headline(readme: str, published: Path) -> str:
     between = re.search(f"{BEGIN}(.*?){END}", readme, re.DOTALL)
     if between is None:
         raise UserError(f"the README needs the lines {BEGIN} and {END}, in that order, round its headline numbers")
-    tables = [table for table in map(printed.headline_table, _published_devices(published)) if table.rows]
+    devices = _published_devices(published)
+    tables = [table for table in (printed.models_table(devices), *map(printed.kernels_table, devices)) if table.rows]
     return f"{readme[: between.start(1)]}\n\n{render('tables.md', tables=tables)}\n{readme[between.end(1) :]}"
 
 
@@ -71,10 +67,9 @@ if __name__ == "__main__":
     parser = ArgumentParser(description="Writes the published numbers into a README, and draws its headline figure.")
     parser.add_argument("readme", type=Path)
     parser.add_argument("published", type=Path)
-    parser.add_argument("workloads", nargs="*", help="those in the figure (default: all)")
     arguments = parser.parse_args()
     try:
         update_readme(arguments.readme, arguments.published)
-        draw_headline(arguments.published, arguments.workloads)
+        draw_headline(arguments.published)
     except UserError as error:
         parser.exit(2, f"{error}\n")

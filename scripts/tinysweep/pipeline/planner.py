@@ -18,7 +18,7 @@ OVERLAPPED = "_overlapped"
 Pick = Callable[[KernelTiming], int | None]
 
 
-def _best_of(*strategies: str) -> Pick:
+def best_of(*strategies: str) -> Pick:
     """The fastest plain entry of the first of them that has one."""
 
     def pick(timing: KernelTiming) -> int | None:
@@ -63,7 +63,7 @@ class Planner:
         }
         return tuple(views[slot] for slot in sorted(views) if slot >= 0)
 
-    def _line_up(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
+    def line_up(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
         """None if a kernel has no program that works. A fused region runs where its last kernel stood."""
         gaining = (region for region in fused if (timing := self.timed[region.same_as]).gain_us(pick(timing)))
         homes, choices = {place: region for region in gaining for place in region.kernels}, []
@@ -78,7 +78,7 @@ class Planner:
         return tuple(choices)
 
     def _overlapping(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
-        if not (line_up := self._line_up(pick, fused)) or len(line_up) == 1:
+        if not (line_up := self.line_up(pick, fused)) or len(line_up) == 1:
             return line_up
         twins = (each._replace(code=each.code + OVERLAPPED) for each in line_up)
         return tuple(twin if twin.code in self.entries else each for each, twin in zip(line_up, twins, strict=True))
@@ -94,8 +94,8 @@ class Planner:
         found = {
             TUNED: tuned,
             **{name: line_up for name, line_up in variants.items() if line_up != tuned},
-            DEFAULT: self._line_up(_best_of(DEFAULT)),
-            **{BY_STRATEGY + name: self._line_up(_best_of(name, DEFAULT)) for name in strategies if name != DEFAULT},
+            DEFAULT: self.line_up(best_of(DEFAULT)),
+            **{BY_STRATEGY + name: self.line_up(best_of(name, DEFAULT)) for name in strategies if name != DEFAULT},
         }
         return {name: line_up for name, line_up in found.items() if line_up}
 
