@@ -10,6 +10,8 @@ from tinysweep.core.program import Launch, Program
 from tinysweep.core.records import Entry, KernelTiming, Measurement
 from tinysweep.pipeline.jobs.ablate import _packing_each_run
 
+ON_SOME_DEVICES = ("threads", "overlap")
+
 
 @pytest.mark.parametrize("device", [CPU, CUDA])
 def test_each_step_is_checked_and_timed_or_says_why_not(lab, device):
@@ -19,9 +21,9 @@ def test_each_step_is_checked_and_timed_or_says_why_not(lab, device):
     lab.run("ablation")
     rows = {row["step"]: row for row in read_rows(lab.paths.ablation / "ablation.csv")}
     steps = ["stock", "Opts", "library", "packed weights", "fused regions", "layouts", "native replay"]
-    assert [step for step in rows if step != "threads"] == steps
+    assert [step for step in rows if step not in ON_SOME_DEVICES] == steps
     assert (rows["Opts"]["status"], rows["Opts"]["time_us"]) == ("changes no kernel", "")
-    timed = {step: row["launches"] for step, row in rows.items() if row["time_us"] and step != "threads"}
+    timed = {step: row["launches"] for step, row in rows.items() if row["time_us"] and step not in ON_SOME_DEVICES}
     fused = {"fused regions": "3", "native replay": "3"} if device == CPU else {"native replay": "5"}
     assert timed == {"stock": "5", **fused}
     assert all(float(rows[step]["error"]) <= float(rows[step]["bound"]) for step in timed)

@@ -77,7 +77,7 @@ class Planner:
             choices.append(Placed((region or kernel).index, timing.entries[place].measurement.code, views))
         return tuple(choices)
 
-    def _overlapping(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
+    def overlapping(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
         if not (line_up := self.line_up(pick, fused)) or len(line_up) == 1:
             return line_up
         twins = (each._replace(code=each.code + OVERLAPPED) for each in line_up)
@@ -85,11 +85,11 @@ class Planner:
 
     def line_ups(self, strategies: Sequence[str], fused: Sequence[Region]) -> dict[str, LineUp]:
         """The tuned one's variants are there only where they differ from it."""
-        tuned = self._overlapping(lambda timing: timing.winner, fused)
+        tuned = self.overlapping(lambda timing: timing.winner, fused)
         variants = {
-            UNFUSED: self._overlapping(lambda timing: timing.winner),
-            UNFROZEN: self._overlapping(lambda timing: timing.unfrozen_winner, fused),
-            RELAXED: self._overlapping(lambda timing: timing.relaxed_winner, fused),
+            UNFUSED: self.overlapping(lambda timing: timing.winner),
+            UNFROZEN: self.overlapping(lambda timing: timing.unfrozen_winner, fused),
+            RELAXED: self.overlapping(lambda timing: timing.relaxed_winner, fused),
         }
         found = {
             TUNED: tuned,

@@ -35,12 +35,13 @@ def _draw_panel(sheet: Sheet, axes: Axes, workload: WorkloadResult) -> None:
             axes.text(1.03, row, sheet.marked(text, caveats.marks(step.measurement)), transform=across, va="center")
         else:
             text = step.absent or marks.failure(step.measurement)
-            axes.text(0.98, row, text, transform=across, ha="right", va="center", color=FAINT, in_layout=False)
+            words = axes.text(0.98, row, text, transform=across, ha="right", va="center", color=FAINT, in_layout=False)
+            words.set_bbox(marks.BACKING)
         axes.texts[-1].set_fontsize(style.small)
         sheet.notes += [f"{workload.name}, {step.name}: {step.note}."] * bool(step.note)
     marks.shade_rows(axes, len(steps))
     reach = [time.value for pair in times for time in pair if time] or [1.0]
-    marks.log_axis(axes, "x", reach, marks.short_duration, 3 if style.narrow else 8)
+    marks.log_axis(axes, "x", reach, marks.short_duration, 4 if style.narrow else 8)
     labels = [f"{'+ ' * bool(row)}{step.name}" for row, (step, _) in enumerate(steps)]
     marks.label_rows(axes, range(len(steps)), labels, -0.5, len(steps) - 0.5)
     axes.set_title(style.label(workload.name, 0.6))

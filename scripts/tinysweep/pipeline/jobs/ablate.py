@@ -34,7 +34,7 @@ from tinysweep.pipeline.jobs.plan import binaries_of
 from tinysweep.pipeline.planner import Planner, best_of
 
 THREADS, OPTS, LIBRARY, PACKED, FUSED = "threads", "Opts", "library", "packed weights", "fused regions"
-LAYOUTS, REPLAY = "layouts", "native replay"
+OVERLAP, LAYOUTS, REPLAY = "overlap", "layouts", "native replay"
 WRITTEN = ("library", "source")  # the kinds of strategy whose kernels tinygrad does not generate
 
 
@@ -62,13 +62,16 @@ def _line_ups(planner: Planner, record: Timing, sweeps: Sequence[Sweep]) -> dict
         best = judge([timing.entries[place] for place in places], planner.probe.resolution).unfrozen_winner
         return None if best is None else places[best]
 
-    return {
+    fused = [region for region in record.regions if region.index in record.fused]
+    found = {
         DEFAULT: planner.line_up(best_of(DEFAULT)),
         OPTS: planner.line_up(generated),
         LIBRARY: planner.line_up(lambda timing: timing.unfrozen_winner),
         PACKED: planner.line_up(lambda timing: timing.winner),
-        FUSED: planner.line_up(lambda timing: timing.winner, [r for r in record.regions if r.index in record.fused]),
+        FUSED: planner.line_up(lambda timing: timing.winner, fused),
     }
+    tuned = planner.overlapping(lambda timing: timing.winner, fused)
+    return found if tuned == found[FUSED] else found | {OVERLAP: tuned}
 
 
 def _notes(schedule: Schedule, sweeps: Sequence[Sweep]) -> dict[str, str]:
