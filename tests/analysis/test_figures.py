@@ -70,6 +70,16 @@ def test_identical_kernels_are_one_row_named_by_their_nodes_and_the_rows_add_up_
     assert {"3 × layer.0/MatMul + Add", "Softmax"} < set(texts)
 
 
+@pytest.mark.parametrize("width", ["single", "double"])
+def test_the_text_of_a_models_longest_bar_stays_on_the_page(tmp_path, width):
+    write_results(tmp_path, Workload("w", [simple(retimed={"search": timed("a", 25, flags=("noisy",))}), simple()]))
+    for sheet in sheets(load_results(tmp_path).devices, FigureSettings(width=width)):
+        if sheet.name == "kernels_cpu":
+            sheet.arrange()
+            right = max(text.get_window_extent().x1 for text in sheet.figure.axes[0].texts) / sheet.figure.bbox.x1
+    assert right < 1
+
+
 def test_a_models_speed_is_drawn_against_position_and_against_length(tmp_path):
     positions = {"by_position": {0: timed("at 0", 100), 63: timed("at 63", 125)}}
     short = {"series": "bert", "definition": {"stretch": [1, 16]}}

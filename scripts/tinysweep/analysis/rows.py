@@ -51,9 +51,8 @@ SUMMARY = (
     *_names("status default_status samples cache flags default_flags peer_flags cut_short detail peer_detail hardware"),
     *_names("image_launches bridge_us symbolic absent_peers declined"),
     *_names("regions launches call_us unfused_us unfrozen_us setup_us setup_bytes"),
-    *_names(
-        "tokens_per_s prompt_tokens_per_s bandwidth_fraction energy_uj peer_energy_uj idle_w beam_search_s gaining"
-    ),
+    *_names("tokens_per_s prompt_tokens_per_s bandwidth_fraction energy_uj peer_energy_uj idle_w"),
+    *_names("beam_search_s gaining"),
     *_interval_columns("time_us default_us stock_us peer_us relaxed_us beam_us call_us unfused_us unfrozen_us"),
     *_interval_columns("speedup_vs_default speedup_vs_peer speedup_vs_peer_relaxed"),
 )

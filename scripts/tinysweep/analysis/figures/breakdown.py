@@ -84,14 +84,9 @@ def _rows(sheet: Sheet, workload: WorkloadResult, timed: bool) -> list[tuple[str
 
 def _draw_panel(style: Style, axes: Axes, rows: Sequence[tuple[str, marks.Bar]], timed: bool) -> None:
     """A label stands above its bar, since a node's name needs the whole width."""
-    marks.draw_costs(
-        axes,
-        style,
-        [("", [marks.Bar(0, None, None, label), bar._replace(place=0.95)]) for label, bar in rows],
-        timed,
-        gap=0.2,
-    )
-    axes.set_yticks([])
+    groups = [("", [marks.Bar(0, None, None, label), bar._replace(place=0.95)]) for label, bar in rows]
+    marks.draw_costs(axes, style, groups, timed, gap=0.2)
+    axes.set(yticks=[], xlim=(0, axes.get_xlim()[1] * (1.1 if style.narrow else 1.3)))  # these texts are long
 
 
 def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:

@@ -71,7 +71,7 @@ def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
     for name, ((group, names),) in pages("headline", contents, 1):
         sheet = Sheet(name, "Speed of each workload; longer is faster", style, COLUMNS)
         if any(device.probe.unit == "time" for device in group):
-            sheet.notes += ["The peer is the fastest vendor library that was tried.", marks.INTERVALS]
+            sheet.notes += ["The peer is the fastest vendor library or runtime that was tried.", marks.INTERVALS]
         places, height = _rows(group, names, style)
         titles = [style.wrap(device.title, (0.62 if style.narrow else 0.74) / len(group)) for device in group]
         overhead = 4.5 + max(title.count("\n") for title in titles)

@@ -38,7 +38,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, models: Sequence
     axes.axvline(1, color=INK, linewidth=0.8)
     marks.shade_rows(axes, len(models))
     marks.label_rows(axes, range(len(models)), [style.label(each.name) for each in models], -0.5, len(models) - 0.5)
-    axes.set_title(style.label(f"{device.slug}: {device.probe.hardware}", 0.6))
+    axes.set_title(style.label(device.slug + f": {device.probe.hardware}" * (not style.narrow), 0.6))
 
 
 def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
@@ -60,5 +60,6 @@ def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
             ticks = [tick for tick in (1.5, 2, 4, 10, 100) if tick <= reach][-1 if style.narrow else -2 :]
             places = sorted([1, *ticks, *(1 / tick for tick in ticks)])
             axes.set_xticks(places, [f"{float(f'{place:.2g}'):g}×" for place in places])
+        sheet.keys = {outcome: sheet.keys[outcome] for outcome in LOOKS if outcome in sheet.keys}
         stacked[-1].set_xlabel("Speed ÷ the peer's")
         yield sheet
