@@ -77,6 +77,7 @@ PRODUCTS = {
     "depthwise sums": conv(19, 19, (10, 13), (3, 3), "ssc", "int32", groups=19, batch=2, stride=2, padding=1),
     "wide depthwise": conv(16, 16, (9, 9), (5, 3), "us", "float32", groups=16, dilation=(1, 2)),
     "channels first depthwise": conv(6, 6, (5, 5), (3, 3), groups=6, layout="nchw", padding=1),
+    "many squares": conv(130, 75, (15, 15), (1, 1), "uuc", "int32"),
     "vector": matmul((1, 131), (131, 37), "uu", "uint8"),
     "batches": matmul((2, 3, 7, 21), (3, 21, 10), "su", constant=False),
     "residual": residual,

@@ -76,6 +76,14 @@ def test_sums_of_whole_bytes_are_corrected_for_the_zero_points(name, tmp_path):
     check(only(name), tmp_path, count=1, prefix=BYTE_DOT % "pair")
 
 
+@pytest.mark.parametrize("name", ["pointwise sums", "window sums", "dilated groups", "vector", "many squares"])
+def test_amx_s_candidates_are_right_with_or_without_it(name, tmp_path):
+    kernel, limits = only(name), {**CPUS[1], "has_byte_tiles": True}
+    offered = offers(kernel.problem, machine("cpu")[1].limits.model_copy(update=limits))[0]
+    tiled = [params for _, params in offered if params.get("TILES")]
+    check(kernel, tmp_path, count=0, changes=[tiled[0], tiled[-1] | {"BLOCK": 8}], **limits)
+
+
 @on_x86
 def test_extreme_bytes_catch_a_sum_that_saturates(tmp_path):
     def gentle():

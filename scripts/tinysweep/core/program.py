@@ -110,5 +110,6 @@ class Limits(Frozen):
     cache_bytes: tuple[int, ...] = ()  # data caches, the nearest first
     vector_bytes: int = 0  # CPUs: the widest vector register
     vector_registers: int = 0
+    has_byte_tiles: bool = False  # AMX
     local_threads: int = 0  # GPUs: the largest work-group
     local_bytes: int = 0  # GPUs: the most local memory that one work-group can have

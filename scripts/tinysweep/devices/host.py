@@ -124,4 +124,5 @@ def limits(threads: int) -> Limits:
         cache_bytes=_caches(threads),
         vector_bytes=width,
         vector_registers=32 if width == 64 or platform.machine() == "aarch64" else 16,
+        has_byte_tiles="amx_int8" in flags,
     )

@@ -11,22 +11,24 @@
 //
 //   sum (a - y)(b - z) = sum ab - z sum a - y sum (b - z)
 //
+//   TILES                          1 takes the sums from AMX where it can be had, for a square of register tiles at a time
 //   EVEN_PIXELS                    whether the outputs of all pixels are evenly spaced
 //   ROW_BYTES, WORKSPACE_BYTES     a staged row; and a block of them, with their sums
 //   PANEL_BYTES                    a panel. All three leave room for 16-bit entries.
 
 #include "byte_output.h"
-#include "byte_dot.h"
+#include "byte_tiles.h"
 #include "byte_biases.h"
 
 enum {
   NR = NV * LANES,
   DEPTH = WINDOW_Y * WINDOW_X * IN_CHANNELS,
-  STEPS = CEIL_DIV(DEPTH, LANE_ENTRIES),
+  ON_BYTES = sizeof(left) == 1,
+  WHOLE_STEPS = TILES && ON_BYTES ? TILE_SIDE : 1,
+  STEPS = CEIL_DIV(DEPTH, LANE_ENTRIES * WHOLE_STEPS) * WHOLE_STEPS,
   ROWS = BATCH * OUT_HEIGHT * OUT_WIDTH,
   ROW_TILES = CEIL_DIV(ROWS, MR),
   PANELS = CEIL_DIV(OUT_CHANNELS, NR),
-  ON_BYTES = sizeof(left) == 1,
   CHANNEL_AXIS = 2,
 };
 
@@ -107,6 +109,7 @@ typedef struct {
   const i32 *row_sums;
   long group, channel, pixel;
   mask start[NV];
+  int has_tiles;
 } tile;
 
 INLINE place place_of(const tile *t, int row, int vector) {
@@ -115,13 +118,15 @@ INLINE place place_of(const tile *t, int row, int vector) {
   return (place){{line / OUT_HEIGHT, t->group, channel, line % OUT_HEIGHT, pixel - line * OUT_WIDTH}};
 }
 
-INLINE void multiply_tile(output o, const tile *t, const int rows, const int columns) {
+INLINE void multiply_tile(output o, const tile *t, mask (*ready)[2], const int rows, const int columns) {
   const int vectors = CEIL_DIV(columns, LANES), spread = vectors == 3 ? 4 : vectors;
   mask acc[MR][NV];
   UNROLLED for (int r = 0; r < rows; r++)
     UNROLLED for (int v = 0; v < vectors; v++)
       acc[r][v] = ON_BYTES ? t->start[v] - t->weights->zeros[v] * t->row_sums[r] : t->start[v];
-  ROLLED for (long turn = 0; turn < STEPS; turn += TURN) {
+  if (TILES && t->has_tiles)
+    UNROLLED for (int i = 0; i < rows * vectors; i++) acc[i / vectors][i % vectors] += ready[i / vectors][i % vectors];
+  else ROLLED for (long turn = 0; turn < STEPS; turn += TURN) {
     if (FETCHED) __builtin_prefetch(t->coming + turn / TURN * FETCHED, 0, 2);
     if (FETCHED > LINE_BYTES) __builtin_prefetch(t->coming + turn / TURN * FETCHED + LINE_BYTES, 0, 2);
     UNROLLED for (long s = 0; s < TURN; s++) {
@@ -152,11 +157,14 @@ INLINE void multiply_panel(output o, tile t, long end, const void *bias, i32 zer
     t.start[v] = biases(bias, t.group, t.channel + v * LANES, 0, columns - v * LANES);
     if (ON_BYTES) t.start[v] -= t.weights->sums[v] * (zero + SHIFT(left, IMAGE_TYPE, zero));
   }
-  ROLLED for (; t.pixel + MR <= end; t.pixel += MR, t.rows += MR * ROW_BYTES, t.row_sums += MR) {
-    if (ROWS >= MR) multiply_tile(o, &t, MR, columns);
-    t.coming += CEIL_DIV(STEPS, TURN) * FETCHED;
+  mask square[SQUARE][2] __attribute__((aligned(LINE_BYTES)));
+  ROLLED for (unsigned long row = 0; t.pixel < end; row += MR, t.pixel += MR, t.rows += MR * ROW_BYTES, t.row_sums += MR) {
+    if (TILES && t.has_tiles && row % SQUARE == 0)
+      square_sums(square, t.rows, t.weights->steps[0], STEPS, t.pixel + TILE_SIDE < end, t.coming, SQUARE_FETCHED);
+    if (ROWS % MR && t.pixel + MR > end) multiply_tile(o, &t, square + row % SQUARE, ROWS % MR, columns);
+    else if (ROWS >= MR) multiply_tile(o, &t, square + row % SQUARE, MR, columns);
+    t.coming += TILES ? STEPS / TILE_SIDE * SQUARE_FETCHED * MR / SQUARE : CEIL_DIV(STEPS, TURN) * FETCHED;
   }
-  if (ROWS % MR && t.pixel < end) multiply_tile(o, &t, ROWS % MR, columns);
 }
 
 FULL_WIDTH void multiply(void *restrict out EXTRAS(AS_PARAMETER), IMAGE_PARAMETERS, const char *restrict packed,
@@ -165,6 +173,7 @@ FULL_WIDTH void multiply(void *restrict out EXTRAS(AS_PARAMETER), IMAGE_PARAMETE
   char *const rows = workspaces + (long)thread * WORKSPACE_BYTES;
   i32 *const row_sums = (i32 *)(rows + BLOCK * MR * ROW_BYTES);
   const i32 zero = IMAGE_ZERO;
+  const int has_tiles = take_tiles();
   ROLLED for (long task = share(TASKS, thread, threads); task < share(TASKS, thread + 1, threads); task++) {
     const long g = task / COLUMN_PARTS / ROW_PARTS, down = task / COLUMN_PARTS % ROW_PARTS, along = task % COLUMN_PARTS;
     const long bottom = MIN(share(ROW_TILES, down + 1, ROW_PARTS) * MR, ROWS);
@@ -173,10 +182,11 @@ FULL_WIDTH void multiply(void *restrict out EXTRAS(AS_PARAMETER), IMAGE_PARAMETE
       stage(rows, row_sums, (const IMAGE_TYPE *)image + IMAGE_OFFSET + g * IMAGE_G, top, end, zero);
       ROLLED for (long p = share(PANELS, along, COLUMN_PARTS); p < share(PANELS, along + 1, COLUMN_PARTS); p++) {
         const char *const weights = packed + (g * PANELS + p) * PANEL_BYTES;
-        const tile t = {(const panel *)weights, rows, weights + PANEL_BYTES, row_sums, g, p * NR, top};
+        const tile t = {(const panel *)weights, rows, weights + PANEL_BYTES, row_sums, g, p * NR, top, .has_tiles = has_tiles};
         if (OUT_CHANNELS % NR && p == PANELS - 1) multiply_panel(OUTPUT, t, end, bias, zero, OUT_CHANNELS % NR);
         else if (OUT_CHANNELS >= NR) multiply_panel(OUTPUT, t, end, bias, zero, NR);
       }
     }
   }
+  if (has_tiles) release_tiles();
 }
