@@ -8,7 +8,8 @@ from tinysweep.core.errors import UserError
 from tinysweep.pipeline import experiment, fingerprints
 from tinysweep.pipeline.memory import share_mb
 
-EVERYTHING = ["probe", "schedule", "peers", "rounds", "timing", "plan", "regions", "default", "mine", "library"]
+FINAL = ["rounds", "timing", "plan", "ablation"]
+EVERYTHING = ["probe", "schedule", "peers", *FINAL, "regions", "default", "mine", "library"]
 
 
 @pytest.fixture
@@ -43,9 +44,9 @@ def test_an_edit_makes_stale_just_what_depends_on_it(lab, changed):
     lab.configure(strategy_defs={"library": {"seconds": 1}})
     assert changed() == ["library"]
     lab.configure(timing={"final_seconds": 7})
-    assert changed() == ["rounds", "timing", "plan"]
+    assert changed() == FINAL
     lab.configure(timing={"cache": "cold"})
-    assert changed() == ["peers", "rounds", "timing", "plan", "default", "mine", "library"]
+    assert changed() == ["peers", *FINAL, "default", "mine", "library"]
     lab.write("layers.py", "SCALE = 3")
     assert changed() == ["schedule"]
     lab.configure(device_defs={"cpu": {"threads": 77}})
