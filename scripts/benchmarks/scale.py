@@ -1,13 +1,19 @@
-"""How long planning takes with ten times the default's workloads, and aggregation with a million rows."""
+"""How long planning takes with ten times the default's workloads, aggregation with a million rows, and a run with
+ten times the layers."""
 
 import argparse
+import ctypes
 import json
 import os
 import random
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from tinysweep.config.files import WORKFLOW, read_config
@@ -16,6 +22,24 @@ from tinysweep.core.records import DEFAULT, Measurement, Probe, Run, Schedule, S
 
 SAMPLE = Paths(WORKFLOW / "tests/samples/results_v1")
 WORKLOADS, SEARCHES, SAMPLES = 20, 4, 9
+PR_SET_CHILD_SUBREAPER = 36
+ENCODER = """
+import numpy as np
+from tinygrad import Tensor
+
+rng = np.random.default_rng(0)
+def normal(*shape): return Tensor(rng.standard_normal(shape, np.float32) / 16).realize()
+inputs = {"x": normal(64, 256)}
+weights = [[normal(256, 256) for _ in range(4)] + [normal(256, 1024), normal(1024, 256)] for _ in range(LAYERS)]
+
+def build():
+    x = inputs["x"]
+    for *qkv, out, up, down in weights:
+        q, k, v = ((x @ each).reshape(64, 4, 64).transpose(0, 1) for each in qkv)
+        x = (x + q.scaled_dot_product_attention(k, v).transpose(0, 1).reshape(64, 256) @ out).layernorm()
+        x = (x + (x @ up).relu() @ down).layernorm().contiguous()
+    return x
+"""
 
 
 def measure(label: str, folder: Path, *arguments: str, piped: bytes = b"") -> None:
@@ -39,6 +63,30 @@ def planning(folder: Path, times: int) -> None:
     copies = {f"{name}_{n}": defaults["workload_defs"][name] for name in defaults["workloads"] for n in range(times)}
     (folder / "many.json").write_text(json.dumps({"workloads": list(copies), "workload_defs": copies}))
     measure(f"planning {len(copies)} workloads", folder, "tinysweep", "run", "-n", "--configfile", "many.json")
+
+
+def deep_model(folder: Path, layers: int) -> None:
+    """A cold run with no budget. It needs a process of its own, which adopts the jobs' workers to count them."""
+    folder.mkdir()
+    (folder / "encoder.py").write_text(ENCODER.replace("LAYERS", str(layers)))
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    command = [sys.executable, "-m", "tinysweep", "run", "encoder.py", "--budget", "0", "--config", "devices=cpu"]
+    environment, lines = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache")}, [(time.perf_counter(), "")]
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        lines += [(time.perf_counter(), line) for line in process.stdout or ()]
+    if process.returncode:
+        sys.exit("".join(line for _, line in lines))
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+    usage, silence = resource.getrusage(resource.RUSAGE_CHILDREN), max(b[0] - a[0] for a, b in pairwise(lines))
+    print(
+        f"{layers} layers: {lines[-1][0] - lines[0][0]:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} CPU s, "
+        f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB in the largest process, silent for at most {silence:.1f} s",
+        flush=True,
+    )
 
 
 def made_up(place: int, slowest_us: float, rng: random.Random) -> Measurement:
@@ -87,9 +135,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--times", type=int, default=10, help="copies of the default's workloads; 0 skips planning")
     parser.add_argument("--rows", type=int, default=1_000_000, help="0 skips aggregation")
+    parser.add_argument("--layers", type=int, nargs="*", default=[4, 40], help="of an encoder; none skips its runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tinysweep-") as scratch:
         if options.times:
             planning(Path(scratch), options.times)
         if options.rows:
             aggregation(Path(scratch), options.rows)
+        for count in options.layers:
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(deep_model, Path(scratch) / f"{count}_layers", count).result()

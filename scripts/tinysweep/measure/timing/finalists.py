@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tinysweep.core.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement
+from tinysweep.core.stats import FEW_SAMPLES
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.measure.timing.checked import REJECTIONS, CheckedProgram, Conditions, Watched, rejection
 from tinysweep.measure.timing.peers import Job, build_peers, fastest, samplers_of, shortlist
@@ -90,7 +91,8 @@ class FinalRounds:
         checked = self._checked[winner]
         self._held.prepare((), REAL, NAN_BYTES)
         sampler = replace(checked.sampler, cache="cold", repeats=1, samples=[])
-        throttled = interleave(self._held.launcher, {winner: sampler}, replace(self._rule, sample_us=100, most=20))
+        rule = replace(self._rule, sample_us=100, fewest=FEW_SAMPLES, most=20)
+        throttled = interleave(self._held.launcher, {winner: sampler}, rule)
         return self._entries()[winner].measurement.model_copy(update=sampler.fields(throttled, 0))
 
     def _verify(self, place: int) -> None:

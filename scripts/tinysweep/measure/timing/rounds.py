@@ -43,7 +43,8 @@ def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: S
                 continue
             announce(name)
             launcher.settle()
-            if launch_us[name] < WARM_UP_BELOW_US:
+            # An eviction warms the device as well, and each launch from a cold cache costs one.
+            if launch_us[name] < WARM_UP_BELOW_US and (sampler.cache == "warm" or sampler.wakes_slowly):
                 samples = WARM_UP_SAMPLES if sampler.wakes_slowly else 1
                 for _ in range(ceil(samples * rule.sample_us / max(launch_us[name], rule.sample_us))):
                     sampler.once()

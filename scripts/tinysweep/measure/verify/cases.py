@@ -169,7 +169,8 @@ def save_case(
         return _out_of_domain(results)
 
     varied = {name: aside(partial(save, name, data), maths.elements) for name, data in _variations(maths, real, rtol)}
-    names, allowed = [REAL], save(REAL, real, outputs)
+    # A drawn mask hides about as much as a real one, and chance should not decide whether its data set is kept.
+    names, allowed = [REAL], 2 * save(REAL, real, outputs)
     for name, out_of_domain in varied.items():
         if out_of_domain() <= allowed:
             names.append(name)

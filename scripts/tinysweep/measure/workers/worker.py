@@ -99,6 +99,7 @@ def main(connection: Connection, environment: Mapping[str, str], output: str, me
     os.setsid()  # so that one signal reaches every compiler that it starts
     try:
         gc.freeze()  # or the collector would copy every page that it shares with the server
+        gc.enable()
         with open(output, "ab") as file:
             for stream in (1, 2):
                 os.dup2(file.fileno(), stream)

@@ -112,4 +112,6 @@ def main(job: str = "", *words: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    status = main(*sys.argv[1:])
+    gc.freeze()  # the interpreter's last collections would take a sixth of a short job
+    sys.exit(status)

@@ -193,6 +193,7 @@ def sweep(
         for kernel in every
         if kernel.index in seconds
     ]
+    is_idle = budget is not None and not settings  # then it is not even imported, which takes a search seconds
     with workers_for(probe, timing, mem_mb) as workers, closing(_carried_on(journal, spec, record)) as steps:
         spent_s = max((row.get("elapsed_s", 0) for row in steps.replayed.values()), default=0)
         total_s = None if None in seconds.values() else sum(each or 0 for each in seconds.values())
@@ -208,7 +209,7 @@ def sweep(
             unfinished = take_turns(strategy, sweepers, standings, budget)
             outcomes = {index: _outcome(name, each, index in unfinished) for index, each in sweepers.items()}
         else:
-            outcomes = _one_by_one(name, strategy, settings, steps, make)
+            outcomes = {} if is_idle else _one_by_one(name, strategy, settings, steps, make)
     clocks = [max((row.elapsed_s or 0 for row in rows), default=0) for rows, _ in outcomes.values()]
     return Sweep(
         spec=spec,
@@ -219,7 +220,7 @@ def sweep(
         measurements=tuple(row for rows, _ in outcomes.values() for row in rows),
         finalists=tuple(entry for _, finished in outcomes.values() for entry in finished.finalists),
         cut_short=tuple(index for index, (_, finished) in outcomes.items() if finished.cut_short),
-        notes=tuple(_notes(f"{probe.device} {schedule.workload} {name}", strategy, every, outcomes)),
+        notes=() if is_idle else tuple(_notes(f"{probe.device} {schedule.workload} {name}", strategy, every, outcomes)),
         budget=budget.seconds if budget else None,
         seconds=0 if name == DEFAULT else max(clocks) if total_s == inf else sum(clocks),
     )

@@ -32,6 +32,7 @@ from tinysweep.measure.standings import fastest_us
 from tinysweep.measure.sweeper import CPU_MARGIN
 from tinysweep.measure.timing.checked import Conditions
 from tinysweep.measure.timing.finalists import Finalists
+from tinysweep.measure.timing.sampling import MINOR
 from tinysweep.measure.timing.verdict import cost, judge
 from tinysweep.measure.workers.builder import Binary
 from tinysweep.measure.workers.group import Workers
@@ -85,7 +86,7 @@ class Final:
         cache, case = self.timing.cache, self.cases[kernel.index]
         brief = any(cost(e.measurement) < BRIEF_US and e.program.launches[0].call != "once" for e in entries[:1])
         with_stock = len(self.schedule.kernels) == 1 or brief
-        with_cold = cache == "warm" and not parts and _memory_bound(kernel, self.probe)
+        with_cold = cache == "warm" and not parts and share >= MINOR and _memory_bound(kernel, self.probe)
         conditions, peers = Conditions(cache, fastest_us(kernel, self.probe, cache)), self.peers.kernels
 
         def attempt(lost: dict[object, Measurement]) -> Any:
