@@ -141,8 +141,10 @@ class _Steps(_OnHost):
         return int(self._launcher.pool.pool_run(self._steps, len(self._steps), repeats, self._serial))
 
     def one_by_one(self) -> Batch:
-        singles = [_Steps(self._launcher, [call], self._serial) for call in self._calls]
-        return _Foreign(self._launcher, lambda: [each._nanoseconds(1, False) for each in singles])
+        """On threads it is not `pool_run`, whose waking of the helpers would be timed in every launch."""
+        pool = self._launcher.pool
+        launch, rest = (pool.pool_run, (1, 1, True)) if self._serial else (pool.pool_launch, (1,))
+        return _Foreign(self._launcher, lambda: [launch(ctypes.byref(step), *rest) for step in self._steps])
 
 
 class _Foreign(_OnHost):
