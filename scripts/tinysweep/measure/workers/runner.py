@@ -59,7 +59,10 @@ class Runner:
         launcher, samplers = self._launcher, {}
         if programs := self._target.ceilings(launcher.limits):
             buffers = [launcher.allocate(OUTPUT_BYTES), launcher.allocate(stream_bytes(launcher.limits))]
-            launcher.write(buffers[1], np.full(buffers[1].size // 4, 0.5, np.float32).view(np.uint8))
+            halves = np.full(OUTPUT_BYTES, 0.5, np.float32).view(np.uint8)  # the stream may have gigabytes
+            for start in range(0, buffers[1].size, len(halves)):
+                part = halves[: buffers[1].size - start]
+                launcher.write(buffers[1].view(start, len(part)), part)
         for name, program, _ in programs:
             loaded = load(launcher, program, self._target.compile(program, launcher.limits))
             sampler, rule = Sampler(launcher.batch(loaded.calls(buffers)), "warm"), final_rule(0, 0)
