@@ -36,7 +36,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
-    server.start_server(server.RUNNER, server.BUILDER, server.REHEARSAL, "tinysweep.pipeline.direct", server.LOWERING)
+    for_builds = "tinysweep.pipeline.direct", server.LOWERING, "tinygrad.runtime.ops_cpu"
+    server.start_server(server.RUNNER, server.BUILDER, server.REHEARSAL, *for_builds)
 
 
 def pytest_runtest_setup(item):
