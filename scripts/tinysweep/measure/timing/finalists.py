@@ -91,7 +91,7 @@ class FinalRounds:
         checked = self._checked[winner]
         self._held.prepare((), REAL, NAN_BYTES)
         sampler = replace(checked.sampler, cache="cold", repeats=1, samples=[])
-        rule = replace(self._rule, sample_us=100, fewest=FEW_SAMPLES, most=20)
+        rule = replace(self._rule, sample_us=100, fewest=FEW_SAMPLES, most=20)  # an eviction may take 0.1 s
         throttled = interleave(self._held.launcher, {winner: sampler}, rule)
         return self._entries()[winner].measurement.model_copy(update=sampler.fields(throttled, 0))
 
