@@ -14,6 +14,8 @@ from tinysweep.graph import evaluate as evaluation
 from tinysweep.graph.axes import Unmatched
 from tinysweep.graph.drift import Drifting
 from tinysweep.graph.match import match
+from tinysweep.graph.regions import Wiring
+from tinysweep.measure.verify.cases import load_case, save_case
 
 MODELS = {
     "attention": "normal(2, 4, 8).scaled_dot_product_attention(normal(2, 4, 8), normal(2, 4, 8), is_causal=True)",
@@ -84,6 +86,13 @@ def test_blocks_in_forks_and_products_on_threads_change_no_value_and_no_bound(mo
     assert shared.written.all()
     assert not shared.expected.flags.owndata
     np.testing.assert_allclose([shared.expected, shared.error], [alone.expected, alone.error], rtol=1e-12)
+
+
+def test_drawn_data_that_leaves_the_domain_about_as_often_as_real_data_is_kept(tmp_path):
+    trace, output = asts_of("normal(400).log()")
+    [ast], real = trace.model([output], {}).asts, np.arange(400, dtype=np.float32) - 140.5
+    save_case(tmp_path, ast, Wiring.of(ast), [np.zeros_like(real), real])
+    assert load_case(tmp_path).data_sets == ("real", "signs")  # `negative` gives nothing but NaN
 
 
 @pytest.mark.parametrize("kind", [evaluation.Evaluation, partial(Drifting, lean=1)])

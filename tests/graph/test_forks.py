@@ -28,6 +28,12 @@ def test_only_large_work_that_finds_a_core_and_memory_is_forked():
         assert forks.aside(os.getpid, LARGE)() == here
 
 
+def test_large_work_leaves_memory_for_the_blocks_that_fill_the_other_cores():
+    here, held = os.getpid(), round(40 * forks.BASE_BYTES / forks.ELEMENT_BYTES)
+    with forks.sharing(40, 60 * forks.BASE_BYTES):
+        assert forks.aside(os.getpid, held)() == here != forks.aside(os.getpid, held, held=0)()
+
+
 def test_a_fork_sees_the_arrays_as_they_stood():
     data, gate = np.ones(4), multiprocessing.Event()
     with forks.sharing(2, 16e9):

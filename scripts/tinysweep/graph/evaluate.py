@@ -304,7 +304,7 @@ def evaluate(
             if ast.nodes[source].dtype != dtype or ast.nodes[source].op == "CONST":
                 with np.errstate(all="ignore"):
                     value, error = bounded.convert(Bounded(value, error), dtype, values.rounding)
-            parts = [(output.expected, value), (output.written, np.True_)]
+            parts = [(output.expected, value), (output.written, np.ones((), bool))]
             parts += [(output.error, np.zeros(()) if error is None else error)] * (error is not None or len(stores) > 1)
             for whole, part in parts:
                 window = _window(ast, target, whole, grid)

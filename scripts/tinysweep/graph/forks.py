@@ -61,7 +61,8 @@ def sharing(count: int, memory_bytes: float) -> Iterator[None]:
 def _take(processes: int, size: float) -> bool:
     first = psutil.Process(_first).memory_info().rss
     with _spare.get_lock():
-        if fits := (processes < 0 or (_spare[0] >= processes and _spare[1] >= size + first)):
+        for_blocks = min(size, _spare[0] * BASE_BYTES) - BASE_BYTES  # or a few large forks would leave cores idle
+        if fits := (processes < 0 or (_spare[0] >= processes and _spare[1] >= size + first + for_blocks)):
             _spare[:] = _spare[0] - processes, _spare[1] - size
     return bool(fits)
 

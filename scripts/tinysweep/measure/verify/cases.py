@@ -109,7 +109,7 @@ def _variations(maths: Wiring, real: Sequence[Array], rtol: float | None) -> Ite
 
 def _out_of_domain(outputs: dict[int, Output]) -> int:
     finite = (np.isfinite(out.expected) & np.isfinite(out.error) for out in outputs.values())
-    return sum(each.size - np.count_nonzero(each) for each in finite)
+    return sum(each.size - int(np.count_nonzero(each)) for each in finite)
 
 
 def tolerance_of(output: Output, dtype: str, rtol: float | None) -> Array:
