@@ -90,6 +90,12 @@ def test_cold_times_are_labelled_and_kept_apart_from_warm_ones(lab, device):
     assert lab.time().tuned.cache == "cold"
 
 
+def test_a_warm_run_adds_a_cold_time_only_for_a_kernel_that_matters(lab):
+    lab.workload("normal(1 << 20) + 1, normal(4) * 2").configure(timing={"final_seconds": 0.1}).sweep()
+    large, speck = sorted(lab.time().kernels, key=lambda timed: -lab.scheduled.kernels[timed.kernel].bytes)
+    assert (large.cold.cache, speck.cold) == ("cold", None)
+
+
 @pytest.mark.parametrize("target", ["PYTHON", "CPU:X86"])
 def test_other_targets_go_through_the_general_launcher(lab, target):
     if target == "CPU:X86" and lab.workload("normal(1)").plan().identities["cpu"].limits.arch != "x86_64":

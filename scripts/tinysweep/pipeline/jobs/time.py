@@ -41,6 +41,7 @@ from tinysweep.pipeline.freshness import kept, spec_of
 from tinysweep.pipeline.jobs.device import case_folders, workers_for
 
 BRIEF_US = 200  # below this, waking threads can cost more than they gain
+COLD_FROM_S = 0.1  # of `final_seconds`: a cold time's evictions alone can take longer
 NO_PROGRAM = Program(source="", launches=())
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,8 @@ class Final:
         cache, case = self.timing.cache, self.cases[kernel.index]
         brief = any(cost(e.measurement) < BRIEF_US and e.program.launches[0].call != "once" for e in entries[:1])
         with_stock = len(self.schedule.kernels) == 1 or brief
-        with_cold = cache == "warm" and not parts and share >= MINOR and _memory_bound(kernel, self.probe)
+        repays = share >= MINOR and self.timing.final_seconds >= COLD_FROM_S
+        with_cold = cache == "warm" and not parts and repays and _memory_bound(kernel, self.probe)
         conditions, peers = Conditions(cache, fastest_us(kernel, self.probe, cache)), self.peers.kernels
 
         def attempt(lost: dict[object, Measurement]) -> Any:
