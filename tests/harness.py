@@ -97,6 +97,11 @@ class Lab:
         self.scheduled = jobs.schedule()
         return self.scheduled
 
+    def prepared(self):
+        """For a run whose first jobs are not what is tested: here they take a fraction of the time."""
+        self.schedule()
+        return self
+
     def sweep(self):
         """Runs the jobs up to the sweeps, and gives each strategy's record."""
         self.schedule()

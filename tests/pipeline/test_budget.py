@@ -20,7 +20,7 @@ def configs(sweep, kernel=0):
 
 
 def test_no_budget_gives_a_verified_plan_of_first_choices_and_a_larger_one_carries_on(lab):
-    budgeted(lab, PRODUCT, 100).run("--budget", 0, "winners")
+    budgeted(lab, PRODUCT, 100).prepared().run("--budget", 0, "winners")
     path = lab.paths.sweep("cpu", "w", "library")
     first, [row] = Sweep.load(path), lab.table("summary")
     assert (row["status"], first.cut_short) == ("ok", (0,))

@@ -22,7 +22,7 @@ def test_the_manuals_snakefile_adds_a_figure_to_this_workflow_under_a_prefix(lab
 
 
 def test_the_report_has_the_tables_and_figures_with_their_captions(lab):
-    lab.workload("normal(4) + 1").configure(figures={"formats": ["png"]}).run()
+    lab.workload("normal(4) + 1").configure(figures={"formats": ["png"]}).prepared().run()
     lab.run("--report", "report.zip")
     with zipfile.ZipFile(lab.folder / "report.zip") as archive:
         page = archive.read("report/report.html").decode()

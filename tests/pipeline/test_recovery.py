@@ -33,7 +33,7 @@ def with_gates(lab):
         gate = f'mkdir("{lab.folder}/at_{n}", 0777); while (access("{lab.folder}/open_{n}", 0)) usleep(10000);'
         bodies |= {f"BEFORE_{n}": RIGHT, f"GATE_{n}": gate + RIGHT}
     prelude = "int mkdir(const char *, int), access(const char *, int), usleep(int);"
-    return lab.workload("normal(64) * 2").sources(bodies, prelude=prelude)
+    return lab.workload("normal(64) * 2").sources(bodies, prelude=prelude).prepared()
 
 
 def journalled(path):
