@@ -8,7 +8,7 @@ from pydantic import Field
 from tinysweep.core.indexed import IndexedProduct, ScatterKernel
 from tinysweep.core.integer import ByteMap, ByteProduct
 from tinysweep.core.linear import Linear
-from tinysweep.core.problem import Chain, Expression, Fused, Matmul, Operand
+from tinysweep.core.problem import Chain, Expression, Fused, Matmul, Operand, Problem
 from tinysweep.core.program import Frozen
 
 
@@ -100,7 +100,19 @@ class Siblings(Frozen):
     products: tuple[Matmul, ...]
 
 
+class Twins(Frozen):
+    """Products in one kernel that differ only in their buffers. Their sums go to the first scratch buffers, in float32.
+
+    `result` loads those, and `out` holds its values densely.
+    """
+
+    kind: Literal["twins"] = "twins"
+    products: tuple[Problem, ...]
+    result: Expression
+    out: Operand
+
+
 FusedProblem = Annotated[
-    Chain | Rows | Attention | Siblings | Linear | ByteProduct | ByteMap | IndexedProduct | ScatterKernel,
+    Chain | Rows | Attention | Siblings | Twins | Linear | ByteProduct | ByteMap | IndexedProduct | ScatterKernel,
     Field(discriminator="kind"),
 ]

@@ -72,7 +72,7 @@ def _layouts(ast: Ast, weight: int, loop: int) -> Iterator[tuple[str, int, int]]
                 yield name, load, unit
 
 
-class _Parts:
+class Parts:
     """A kernel's nodes, with more added. Each part is what one root needs."""
 
     def __init__(self, ast: Ast, *sizes: int) -> None:
@@ -119,7 +119,7 @@ class _Parts:
         return Ast(nodes=tuple(self.nodes), buffers=self._buffers).reached_from(root)
 
 
-def _row(parts: _Parts, address: int, loop: int, unit: int) -> int:
+def _row(parts: Parts, address: int, loop: int, unit: int) -> int:
     """The row of weights that an address lies in. A masked one stays masked."""
     start, size = parts.copy(address, {loop: parts.whole("CONST", arg=0)}), parts.whole("CONST", arg=unit)
     if (node := parts.nodes[start]).op == "WHERE" and parts.nodes[node.src[2]].arg == INVALID:
@@ -144,7 +144,7 @@ def hoisted_product(ast: Ast, constants: Collection[int]) -> tuple[Ast, Linear, 
         return None
     [slot] = slots
     for name, load, unit in _layouts(ast, weight, loop):
-        parts = _Parts(ast, depth, rows := ast.buffers[slot].bytes // FORMATS[name].bytes * FORMATS[name].size // depth)
+        parts = Parts(ast, depth, rows := ast.buffers[slot].bytes // FORMATS[name].bytes * FORMATS[name].size // depth)
         before = parts.filling(others, [loop])
         parts.nodes[total] = parts.scratch(1, _row(parts, ast.nodes[load].src[1], loop, unit))
         after = parts.part(len(ast.nodes) - 1)
@@ -163,7 +163,7 @@ def hoisted_queries(ast: Ast) -> tuple[Ast, Ast] | None:
     loops = [*sorted({each for place in own for each in ast.ranges[place]} - {loop}), loop]
     if own == factors or not ast.upstream(own).intersection(ast.find("VARIABLE")):
         return None
-    parts = _Parts(ast, ast.points(loops))
+    parts = Parts(ast, ast.points(loops))
     before, queries = parts.filling(own, loops), parts.put(parts.scratch(0, parts.dense(loops)))
     term = parts.product([queries, *(place for place in factors if place not in own)])
     parts.nodes[total] = parts.nodes[total]._replace(src=(term, loop))

@@ -10,8 +10,10 @@ from tinysweep.core.program import Language, Limits
 from tinysweep.kernels.around import with_code_around
 from tinysweep.kernels.computed import with_computed_factors
 from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.twins import for_twins
 
 PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl", "hexagon": "dsp"}
+PRODUCTS = ("matmul", "conv", "twins")
 AnyProblem = Matmul | Conv | FusedProblem
 Choice = tuple[AnyProblem, Family, Params]
 
@@ -21,11 +23,12 @@ def families(language: Language, kind: str = "matmul") -> tuple[Family, ...]:
     if language not in PACKAGES:
         return ()
     package = import_module(f"{__name__}.{PACKAGES[language]}")
-    own = package.FAMILIES if kind in ("matmul", "conv") else getattr(package, "FUSED", {}).get(kind, ())
-    if not own or kind not in ("matmul", "conv", "attention", "linear"):  # only these have computed factors
+    own = package.FAMILIES if kind in PRODUCTS else getattr(package, "FUSED", {}).get(kind, ())
+    if not own or kind not in (*PRODUCTS, "attention", "linear"):  # only these have computed factors
         return tuple(own)
     computer = import_module(f"{package.__name__}.compute").COMPUTER
-    return tuple(with_code_around(with_computed_factors(family, computer)) for family in own)
+    whole = [with_computed_factors(family, computer) for family in own]
+    return tuple(for_twins(each, computer) if kind == "twins" else with_code_around(each) for each in whole)
 
 
 def offers(problem: AnyProblem, limits: Limits) -> tuple[list[tuple[Family, Params]], list[str]]:

@@ -36,10 +36,15 @@ def _plain(problem: Fused, once: int, buffers: int) -> Fused:
     return problem.model_copy(update=packed)
 
 
-def _source(computer: Computer, entry: str, factor: Operand, expression: Expression, own: Defines) -> str:
+def computing(
+    computer: Computer, entry: str, out: Operand, expression: Expression, limits: Limits
+) -> tuple[Launch, str]:
+    """The launch that stores the values densely in `out`'s buffer, and its source."""
+    args = (out.buffer, *(load.buffer for load in expression.loads))
+    launch, own = computer.launch(entry, args, expression, DTYPES[out.dtype].bytes, limits)
     defines = {
         "COMPUTE_ENTRY": entry,
-        "COMPUTE_TYPE": DTYPES[factor.dtype].element,
+        "COMPUTE_TYPE": DTYPES[out.dtype].element,
         "COMPUTE_AXES": len(expression.shape),
         "COMPUTE_SHAPE": ", ".join(map(str, expression.shape)),
         "COMPUTE_LOADS(X)": loads_of(expression.loads),
@@ -47,8 +52,8 @@ def _source(computer: Computer, entry: str, factor: Operand, expression: Express
         "COMPUTE_STEPS": body_of(expression.steps, "e0", "result ="),
         **own,
     }
-    # The other factor may need the same names.
-    return specialise(computer.file, defines) + "".join(f"#undef {name.partition('(')[0]}\n" for name in defines)
+    undone = "".join(f"#undef {name.partition('(')[0]}\n" for name in defines)  # another may need the same names
+    return launch, specialise(computer.file, defines) + undone
 
 
 def with_computed_factors(family: Family, computer: Computer) -> Family:
@@ -67,13 +72,13 @@ def with_computed_factors(family: Family, computer: Computer) -> Family:
             return family.build(problem, limits, params, buffers)
         computed, once = _computed(problem), params.get(ONCE, 0)
         own = {name: value for name, value in params.items() if name != ONCE}
-        program = family.build(_plain(problem, once, buffers), limits, own, buffers + len(computed))
+        plain = _plain(problem, once, buffers)
+        program = family.build(plain, limits, own, buffers + len(computed))
         source, scratch, setup, launches = program.source, [], list[Launch](), list[Launch]()
-        for buffer, (name, factor, expression) in enumerate(computed, buffers):
-            args, element_bytes = (buffer, *(load.buffer for load in expression.loads)), DTYPES[factor.dtype].bytes
-            launch, defines = computer.launch(f"compute_{name}", args, expression, element_bytes, limits)
-            source += _source(computer, launch.entry, factor, expression, defines)
-            scratch.append(expression.size * element_bytes)
+        for name, factor, expression in computed:
+            launch, text = computing(computer, f"compute_{name}", plain.factors[name], expression, limits)
+            source += text
+            scratch.append(expression.size * DTYPES[factor.dtype].bytes)
             (setup if once and factor.constant else launches).append(launch)
         return program.model_copy(
             update={

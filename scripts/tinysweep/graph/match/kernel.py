@@ -16,6 +16,7 @@ from tinysweep.graph.match.indexed import masked_product, match_indexed
 from tinysweep.graph.match.integer import is_on_bytes, match_bytes
 from tinysweep.graph.match.linear import match_blocks, match_halves
 from tinysweep.graph.match.scattered import match_scattered
+from tinysweep.graph.match.twins import match_twins
 
 FEWEST_ROWS = 4  # of an indexed product: with fewer, packing does not pay if a row kernel can do without
 
@@ -48,6 +49,8 @@ def match_kernel(ast: Ast, constants: Collection[int] = ()) -> KernelMatch:
         unmatched = str(reason)
     if ast.blocks:
         return KernelMatch(None, None, unmatched)
+    with suppress(Unmatched):
+        return KernelMatch(None, match_twins(ast, constants), unmatched)
     rows = match_rows([ast], [range(len(ast.buffers))])
     if is_on_bytes(ast):
         return KernelMatch(None, rows, unmatched)
