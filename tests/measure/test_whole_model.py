@@ -1,15 +1,21 @@
 """Faults that are planted in a whole model, whose kernels are each right, must fail its check."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tinysweep.bridge.targets import target_of
+from tinysweep.config.devices import DeviceDef
 from tinysweep.devices.cpu.launcher import CpuLauncher
 from tinysweep.graph.ast import is_float, numpy_dtype
 from tinysweep.graph.model import ModelFile
+from tinysweep.measure.timing import whole
 from tinysweep.measure.verify.buffers import load
 from tinysweep.measure.verify.comparison import Wrong
 from tinysweep.measure.verify.outputs import ModelOutputs
+from tinysweep.measure.workers.process import Worker
+from tinysweep.measure.workers.runner import Runner
 
 LAYERS = 8
 FLOATS = """
@@ -37,6 +43,10 @@ MODELS = {
     "argmax": FLOATS.format(dtype="float16", layers=LAYERS, result="x.argmax(1)"),
     "bool": FLOATS.format(dtype="float32", layers=LAYERS, result="x > 1"),
 }
+TWO_PRODUCTS = """
+inputs = dict(x=normal(8, 8))
+def build(): return (inputs["x"] @ normal(8, 8)).contiguous() @ normal(8, 8)
+"""
 LOOSEST = {"float64": 1e-12, "float32": 2e-4, "float16": 0.05, "bfloat16": 0.3, "int8": 0.3}
 
 
@@ -108,3 +118,23 @@ def test_an_honest_run_passes_and_each_planted_fault_fails(lab, name):
         except Wrong:
             pass
     assert passed == []
+
+
+def test_where_a_loaded_plan_would_slow_the_peers_it_is_loaded_after_their_rounds(lab, monkeypatch):
+    lab.workload(TWO_PRODUCTS).sweep()
+    events, call, interleave = [], Worker.call, whole.interleave
+
+    def here(worker, method, *arguments):
+        if method != "whole":
+            return call(worker, method, *arguments)
+        orders, *rest = arguments
+        noted = replace(orders, calls=lambda binaries: events.append("loaded") or orders.calls(binaries))
+        return Runner(DeviceDef(target="CPU", threads=1)).whole(noted, *rest)
+
+    monkeypatch.setattr(Worker, "call", here)
+    monkeypatch.setattr(whole, "interleave", lambda *given: events.append(set(given[1])) or interleave(*given))
+    monkeypatch.setattr(CpuLauncher, "times_calls_last", True)
+    timing = lab.time()
+    rounds, loading, calls = events
+    assert (timing.peer.config in rounds, loading, calls) == (True, "loaded", {whole.CALL})
+    assert timing.call.time_us > 0

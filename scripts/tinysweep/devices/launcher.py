@@ -73,6 +73,7 @@ class Launcher(ABC):
 
     limits: Limits
     resolution = 0.02  # speed-ups within this fraction of 1 are ties
+    times_calls_last = False  # whether a loaded plan would slow the peers in this process
 
     @abstractmethod
     def allocate_raw(self, size: int) -> Any:

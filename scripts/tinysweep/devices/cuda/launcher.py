@@ -28,6 +28,7 @@ class CudaLauncher(Launcher):
     """Works in the card's primary context, which PyTorch shares, and on one stream of its own."""
 
     resolution = 0.01
+    times_calls_last = True  # once one has run, each launch in PyTorch's graphs takes about 0.35 µs longer on an H200
 
     def __init__(self, index: int = 0) -> None:
         self.index, self.gpu = index, Gpu(index)

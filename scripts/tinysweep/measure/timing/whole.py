@@ -100,6 +100,34 @@ def _check_each_region(
         model.prepare()
 
 
+def _calls(orders: LineUps, rows: dict[object, Measurement]) -> dict[object, Sampler]:
+    """Loads the tuned plan as a user would, checks it, and adds its row."""
+    if not orders.calls or CALL in rows:
+        return {}
+    announce(CALL)
+    try:
+        with deadline("loading", len(orders.binaries)):
+            batch = orders.calls({code: built.binary for code, built in orders.binaries.items()})
+    except Wrong as wrong:
+        rows[CALL] = rejection(CALL, wrong)
+        return {}
+    rows[CALL] = Measurement(config=CALL, status="ok")
+    return {CALL: Sampler(Watched(batch, len(orders.schedule.kernels)), "warm")}
+
+
+def _timed(
+    launcher: Launcher,
+    ours: Mapping[object, Sampler],
+    theirs: Mapping[object, Sampler],
+    rows: dict[object, Measurement],
+    rule: StoppingRule,
+) -> bool:
+    """Adds the times to our rows, and says whether the device was throttled."""
+    throttled = interleave(launcher, {**ours, **theirs}, rule)
+    rows |= {key: rows[key].model_copy(update=sampler.fields(throttled, 0)) for key, sampler in ours.items()}
+    return throttled
+
+
 def run_whole(
     launcher: Launcher,
     libraries: Sequence[Library],
@@ -138,25 +166,20 @@ def run_whole(
         if line_up == orders.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
             rows[STOCK] = Measurement(config=STOCK, status="ok")
-    if orders.calls and CALL not in rows and (TUNED in contenders or not orders.line_ups):
-        announce(CALL)
-        try:
-            with deadline("loading", len(orders.binaries)):
-                calls_batch = orders.calls({code: built.binary for code, built in orders.binaries.items()})
-            contenders[CALL] = Sampler(Watched(calls_batch, len(orders.schedule.kernels)), "warm")
-            rows[CALL] = Measurement(config=CALL, status="ok")
-        except Wrong as wrong:
-            rows[CALL] = rejection(CALL, wrong)
+    has_plan = TUNED in contenders or not orders.line_ups
+    if has_plan and not launcher.times_calls_last:
+        contenders |= _calls(orders, rows)
     ways = shortlist(orders.peers.whole)
     peers = list(whole_peers(loaded_model, libraries, orders.peers, cache, orders.lost, ways) if ways else ())
-    throttled = interleave(launcher, contenders | samplers_of(peers), rule)
-    for key, sampler in contenders.items():
-        rows[key] = rows[key].model_copy(update=sampler.fields(throttled, 0))
+    throttled = _timed(launcher, contenders, samplers_of(peers), rows, rule)
     if TUNED in contenders:
         announce(TUNED)
         rows[TUNED] = contenders[TUNED].with_energy(rows[TUNED])
     results = {name: rows[firsts[each]].model_copy(update={"config": name}) for name, each in orders.line_ups.items()}
-    found = {STOCK: rows.get(STOCK), CALL: rows.get(CALL), PEER: fastest(peers, throttled, with_energy=True)}
+    peer = fastest(peers, throttled, with_energy=True)
     if TUNED in contenders and isinstance(loaded_model, Connected):
         results |= by_position(loaded_model, contenders[TUNED], rule, orders.lost)
+    if has_plan and launcher.times_calls_last:
+        _timed(launcher, _calls(orders, rows), {}, rows, rule)
+    found = {STOCK: rows.get(STOCK), CALL: rows.get(CALL), PEER: peer}
     return results | {name: row for name, row in found.items() if row}
