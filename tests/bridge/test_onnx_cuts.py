@@ -76,6 +76,17 @@ def test_attention_lies_between_one_plain_product_and_another(tmp_path, external
     np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)
 
 
+def test_a_guard_against_nan_is_the_same_whether_or_not_its_zero_has_an_axis(tmp_path):
+    weights = {name: np.ones((16, 16) if "w" in name else 16, np.float32) for name in ("wq", "wk", "wv", "bq", "bv")}
+    guard = "zero = Constant <value = {} {{0}}> ()  lost = IsNaN(weights)  kept = Where(lost, zero, weights)"
+    keys = []
+    for kind in ("float", "float[1]"):  # PyTorch's older exporter writes the second
+        graph = ATTENTION.replace("attended = MatMul(weights", f"{guard.format(kind)}  attended = MatMul(kept")
+        kernels, _ = run(write_onnx(tmp_path / "m.onnx", graph, weights), np.ones((1, 6, 16), np.float32))
+        keys.append([kernel.wiring.key for kernel in kernels])
+    assert keys[0] == keys[1]
+
+
 def test_a_look_up_in_a_long_table_is_one_row_kernel(tmp_path):
     table, ids = rng.standard_normal((50257, 4), np.float32), np.array([32766, 50256, -1, -50257, 32767])
     path = write_onnx(tmp_path / "m.onnx", "(int64[5] x) => (float[5, 4] y) { y = Gather(table, x) }", {"table": table})

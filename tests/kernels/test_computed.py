@@ -55,6 +55,7 @@ KERNELS = {
     "long mask": ("f(9, 19) @ f(19, 21) + (1 - i64(21).float()) * 3", ""),
     "compared mask": ("(i32(9, 1) < 0).where(f(9, 19) @ f(19, 21), i16(9, 21).float())", ""),
     "boolean mask": ("on(21).where(f(9, 19) @ f(19, 21), -1e9)", ""),
+    "chosen mask": ("on(9, 1).where(False, on(21) != on(9, 21)).where(f(9, 19) @ f(19, 21), -1e9)", ""),
     "bfloats": ("(b(136, 72) @ b(72, 88) + b(88)).relu()", ""),
     "odd bfloats": ("b(35, 67).T.dot(b(35, 29), dtype='float32')", ""),
     "bfloat vector": ("b(1, 67) @ b(29, 67).T", ""),

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from tinygrad import Tensor
+from tinygrad import Tensor, dtypes
 from tinygrad.dtype import DType
 from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxValue, OpSetId
 
@@ -71,6 +71,8 @@ def _constant(tensor: onnx.TensorProto, path: Path, channels_last: bool = False)
     dtype, values = tinygrad_dtype(tensor.data_type), values_of(tensor, path)
     if channels_last:
         return tensor_of(values.transpose(TO_LAST)).permute(*FROM_LAST)
+    if values.size == 1 and values.tobytes() == bytes(values.nbytes) and dtypes.is_float(dtype):
+        return Tensor(0.0, dtype=dtype).reshape(values.shape)  # attention's guard against NaN is known by its zero
     # The very scalars that tinygrad's parser makes constants of, so that winners serve its own runner too.
     is_constant = not (tensor.dims or tensor.int32_data or tensor.int64_data or tensor.uint64_data)
     return Tensor(values.item(), dtype=dtype) if is_constant else tensor_of(values)

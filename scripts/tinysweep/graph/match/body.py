@@ -79,8 +79,6 @@ class _BodyTranslation(Translation):
         ast, node = self._ast, self._ast.nodes[place]
         if node.op == "REDUCE":
             return self._reduce(place)
-        if node.dtype == "bool" and (truth := ast.constant(place)) is not None:
-            return float(truth)
         if node.op == "INDEX" and node.dtype in DTYPES:
             self._spans[place] = DTYPES[node.dtype].span or ORIGIN
             return self.access(place)

@@ -83,7 +83,7 @@ class Translation:
         types = [ast.nodes[source].dtype for source in node.src]
         on_masks = [dtype == "bool" for dtype in types]
         known = node.dtype in DTYPES or node.dtype in ("weakfloat", "weakint")
-        if (constant := ast.constant(place)) is not None and node.dtype != "bool" and not math.isnan(constant):
+        if (constant := ast.constant(place)) is not None and not math.isnan(constant):
             if isinstance(constant, int):
                 self._spans[place] = constant, constant
             return _rounded(constant, node.dtype)
@@ -102,7 +102,8 @@ class Translation:
             return self._round(value if gelu[1] == 1 else self.emit("mul", value, gelu[1]), node.dtype)
         if node.op == "CMPNE" and ast.constant(node.src[1]) is True:
             return self.emit("not", self._name(node.src[0]))
-        typed = all(on_masks) if node.op in ("AND", "OR") else not any(on_masks[node.op == "WHERE" :])
+        is_logic = node.op in ("AND", "OR") or (node.op, node.dtype) == ("WHERE", "bool")
+        typed = all(on_masks) if is_logic else not any(on_masks[node.op == "WHERE" :])
         floats = [dtype for dtype in (node.dtype, *types) if is_float(dtype)]
         if known and node.op in STEPS and typed and (floats or all(on_masks)):
             dtype = next((each for each in floats if each in FLOATS), "float32")  # a comparison's is its operands'
