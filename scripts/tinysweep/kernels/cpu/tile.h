@@ -24,7 +24,9 @@ enum {
   B_BYTES_AHEAD = 1024,
   A_LINES = CEIL_DIV(A_PANEL_SIZE, LINE_FLOATS * PANELS),  // of the next rows, for each tile to fetch
   // A model's weights are seldom in the cache, so each tile also fetches a share of the next packed panels.
-  B_LINES = MIN(CEIL_DIV(B_PANEL_SIZE, LINE_FLOATS * MAX(ROW_TILES / ROW_BLOCKS, 1)), 48),
+  B_LINES = CEIL_DIV(B_PANEL_SIZE, LINE_FLOATS * MAX(ROW_TILES / ROW_BLOCKS, 1)),
+  // More lines at once than a core can have in flight would stall it. Then each step fetches these bytes instead.
+  B_SPREAD = PACK_B == PACKED_ONCE && B_LINES > 16 ? CEIL_DIV(B_LINES * LINE_BYTES, KC) : 0,
 };
 
 INLINE factor factor_a(const job *j);
@@ -86,7 +88,11 @@ INLINE void multiply_depths(const job *j, tile t, backlog *next, vec acc[MR][NV]
       __asm__("" : "+r"(a[r]));  // or clang factors out the rows' common base, and adds it back at every load
     }
     UNROLLED_BY(MR * NV > 12 ? 1 : 2)  // a larger tile spills when it is unrolled
-    for (long k = 0; k < depth; k++) multiply_step(j, acc, a, t.offsets[k], &b, rows, columns);
+    for (long k = 0; k < depth; k++) {
+      UNROLLED for (int byte = 0; byte < B_SPREAD; byte += LINE_BYTES)
+        __builtin_prefetch((const char *)t.next_b + k * B_SPREAD + byte, 0, 2);
+      multiply_step(j, acc, a, t.offsets[k], &b, rows, columns);
+    }
     return;
   }
 
@@ -105,6 +111,10 @@ INLINE void multiply_depths(const job *j, tile t, backlog *next, vec acc[MR][NV]
     __builtin_prefetch(t.sums + line);
     UNROLLED for (int i = 0; i < each; i++) __builtin_prefetch(t.next_a + (line * each + i) * LINE_FLOATS, 0, 2);
     UNROLLED for (int i = 0; i < PACE; i++, k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
+  }
+  ROLLED for (const char *later = (const char *)t.next_b; B_SPREAD && k + 4 <= depth; later += 4 * B_SPREAD) {
+    UNROLLED for (int byte = 0; byte < 4 * B_SPREAD; byte += LINE_BYTES) __builtin_prefetch(later + byte, 0, 2);
+    UNROLLED for (int i = 0; i < 4; i++, k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
   }
   UNROLLED_BY(4) for (; k < depth; k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
 }
@@ -135,11 +145,11 @@ INLINE void multiply_strip(const job *j, tile t, backlog *shared, const int rows
   ROLLED for (; COLUMNS >= NR && columns >= NR; columns -= NR) {
     if (PACK_A && (PANELS >= 8 || (PACK_A == PACKED_ONCE && A_LINES <= 48)) && !PACED)
       UNROLLED for (int i = 0; i < A_LINES; i++) __builtin_prefetch(t.next_a + i * LINE_FLOATS, 0, 2);
-    if (PACK_B == PACKED_ONCE)
-      UNROLLED for (int i = 0; i < B_LINES; i++, t.next_b += LINE_FLOATS) __builtin_prefetch(t.next_b, 0, 2);
+    if (PACK_B == PACKED_ONCE && !B_SPREAD)
+      UNROLLED for (int i = 0; i < B_LINES; i++) __builtin_prefetch(t.next_b + i * LINE_FLOATS, 0, 2);
     multiply_tile(j, t, &next, rows, NR);
     t.column += NR, t.b = (const char *)t.b + panel_bytes, t.sums += MR * NV;
-    t.next_a += A_LINES * LINE_FLOATS;
+    t.next_a += A_LINES * LINE_FLOATS, t.next_b += B_LINES * LINE_FLOATS;
   }
   if (COLUMNS % NR && columns) multiply_tile(j, t, &next, rows, COLUMNS % NR);
   if (PACK_B == 2) *shared = next;
