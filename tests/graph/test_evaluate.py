@@ -183,3 +183,13 @@ def test_products_and_convolutions_are_read_from_the_ast(text, fields):
 def test_other_kernels_are_declined_with_a_reason(text, reason):
     with pytest.raises(Unmatched, match=reason):
         only_problem(text)
+
+
+def test_a_level_row_among_many_is_allowed_what_a_running_sum_loses_and_the_others_no_more():
+    terms = np.random.default_rng(0).standard_normal((300, 12544)).astype(np.float32)
+    [dead, *_] = set(range(300)) - set(sums._sample(*terms.shape))
+    before = sums.reduce_rows("ADD", bounded.Bounded(terms.astype(float)), "float32")
+    terms[dead] = -0.26790795
+    value, error = sums.reduce_rows("ADD", bounded.Bounded(terms.astype(float)), "float32")
+    assert (abs(terms.cumsum(axis=1)[:, -1] - value) <= error).all()
+    assert np.delete(error / before.error, dead).max() < 20 < error[dead] / before.error[dead]

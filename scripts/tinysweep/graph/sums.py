@@ -2,13 +2,15 @@
 
 With S the sum of the terms' magnitudes and u half an ulp, a sum of n terms may be off by the larger of
   - (2 sqrt(n) + 4) u S, which random roundings stay within, but no more than START times the largest sum;
-  - MARGIN times what sequential and strided sums in the kernel's own precision really lose on this data.
+  - MARGIN times what sequential and strided sums in the kernel's own precision really lose on a sample of the rows,
+    or on its own row if that is level.
 Products that are rounded to a narrower type than their sum add a random walk of their own, or its measured bias.
 Small whole numbers sum exactly in every order, so they get no allowance at all.
 """
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from math import sqrt
 
@@ -34,6 +36,8 @@ START = 168  # in units of u: 1e-5 for float32
 MARGIN = 4
 LANES = (1, 2, 4, 8, 32)
 SAMPLED_TERMS = 1 << 18
+LEVEL = 0.9  # the squared mean of a level row's terms, over their mean square
+LONG = 32  # terms, up to which even those stay within the bound for random roundings
 WIDE = 128  # sums, from which one step of them all is faster than NumPy's `cumsum` of each
 THREADS, THREAD_PRODUCTS = 4, 1 << 27
 
@@ -53,19 +57,25 @@ def _running(terms: Array) -> Array:
     return terms
 
 
-def _loss(terms: Array, dtype: str) -> float:
-    """The most that an honest running sum of any row is ever off by, as a fraction of that row's S."""
-    terms = terms[np.isfinite(terms).all(axis=1)]
+def _losses(terms: Array, dtype: str) -> Array:
+    """The most that an honest running sum of each row is ever off by."""
     count, width = terms.shape
     columns = np.zeros((width + -width % LANES[-1], count))
     columns[:width] = terms.T
-    size, narrow, worst = np.abs(terms).sum(axis=1), columns.astype(numpy_dtype(dtype)), 0.0
+    narrow, worst = columns.astype(numpy_dtype(dtype)), np.zeros(count)
     for lanes in LANES if count else ():
         drift = _running(columns.reshape(-1, lanes * count).copy())
         drift -= _running(narrow.reshape(drift.shape).copy())
-        lost = np.abs(drift, out=drift).max(axis=0).reshape(lanes, count).sum(axis=0)
-        worst = max(worst, sized(lost / size)[1])
+        worst = np.maximum(worst, np.abs(drift, out=drift).max(axis=0).reshape(lanes, count).sum(axis=0))
     return worst
+
+
+def _level_losses(terms: Array, dtype: str) -> Array:
+    """Terms that are all alike, as a dead channel's, round the same way each time. A sample of rows may miss those."""
+    is_level = terms.sum(axis=1) ** 2 > LEVEL * terms.shape[1] * np.einsum("ij,ij->i", terms, terms)
+    lost = np.zeros(len(terms))
+    lost[is_level] = _losses(terms[is_level], dtype)
+    return np.where(np.isfinite(lost), lost, 0)
 
 
 def _sample(sums: int, count: int) -> Array:
@@ -75,7 +85,8 @@ def _sample(sums: int, count: int) -> Array:
 def _allowance(value: Array, sampled: Array, dtype: str) -> Callable[[Array], Array]:
     """As a function of S."""
     unit = epsilon(dtype) / 2
-    random, seen = (2 * sqrt(sampled.shape[1]) + 4) * unit, MARGIN * max(unit, _loss(sampled, dtype))
+    loss = sized(_losses(sampled, dtype) / np.abs(sampled).sum(axis=1))[1]
+    random, seen = (2 * sqrt(sampled.shape[1]) + 4) * unit, MARGIN * max(unit, loss)
     most = START * unit * largest(value)
     return lambda size: np.maximum(np.minimum(random * size, most), seen * size)
 
@@ -115,7 +126,8 @@ def reduce_rows(op: str, terms: Bounded, dtype: str) -> Bounded:
         return Bounded(result, error)
     size = by_rows(lambda rows: magnitude(rows).sum(axis=1), value)
     if not (_is_whole(terms) and size.max() <= 2 / epsilon(dtype)):
-        error = total(error, _allowance(result, value[_sample(*value.shape)], dtype)(size))
+        own = MARGIN * by_rows(partial(_level_losses, dtype=dtype), value) if value.shape[1] > LONG else 0
+        error = total(error, np.maximum(own, _allowance(result, value[_sample(*value.shape)], dtype)(size)))
     return _finish(result, error, dtype)
 
 
