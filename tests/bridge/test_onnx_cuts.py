@@ -93,3 +93,20 @@ def test_a_look_up_in_a_long_table_is_one_row_kernel(tmp_path):
     [kernel], got = run(path, ids)
     assert (kernel.problem.shape, len(kernel.problem.lookups)) == ((5, 4), 2)
     np.testing.assert_array_equal(got, table[ids].ravel())
+
+
+@pytest.mark.parametrize(
+    ("way", "scales", "repeats"),
+    [
+        ('<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">', (2, 3), True),
+        ("", (3, 1), True),
+        ("", (2.1, 2), False),
+        ('<coordinate_transformation_mode = "asymmetric">', (3, 3), False),
+    ],
+)
+def test_a_resize_that_only_repeats_pixels_goes_to_the_library(tmp_path, way, scales, repeats):
+    graph = f"(float[1, 2, 5, 4] x) => (float[1, 2, ?, ?] y) {{ y = Resize {way} (x, , scales) }}"
+    path = write_onnx(tmp_path / "m.onnx", graph, {"scales": np.float32([1, 1, *scales])})
+    [kernel], got = run(path, x := rng.standard_normal((1, 2, 5, 4), np.float32))
+    assert (kernel.problem is not None) == repeats
+    np.testing.assert_array_equal(got, reference_outputs(Path(path), {"x": x})[0].ravel())

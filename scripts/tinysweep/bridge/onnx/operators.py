@@ -18,6 +18,7 @@ from tinysweep.bridge.onnx.graph import tensor_of
 from tinysweep.bridge.onnx.quantised import dynamic_quantize, quantize
 
 Stock = Callable[..., Any]
+REPEATING = {("asymmetric", "floor"), ("half_pixel", "round_prefer_floor"), ("half_pixel", "round_prefer_ceil")}
 SPLIT_SUM = 32768  # terms, from which tinygrad splits a sum
 
 
@@ -107,7 +108,22 @@ def _from_the_front(adds: bool, stock: Stock, version: int, x: Tensor, axes: Seq
 def _upsample(stock: Stock, version: int, x: Tensor, scales: Sequence[float], mode: str = "nearest") -> Any:
     """It counts from the pixels' corners, and tinygrad from their centres."""
     resize: Any = onnx_ops["Resize"]
-    return resize(x, scales=scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    way = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return _resize(resize, version, x, None, scales, mode=mode, **way)
+
+
+def _resize(stock: Stock, version: int, x: Tensor, *inputs: Any, **opts: Any) -> Any:
+    """Repeating pixels is a view. tinygrad works out each one's place in floats, which no family follows."""
+    out, scales = stock(x, *inputs, **opts), (*inputs, None, None)[1] or ()
+    way = opts.get("coordinate_transformation_mode", "half_pixel"), opts.get("nearest_mode", "round_prefer_floor")
+    is_plain = opts.get("mode", "nearest") == "nearest" and opts.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+    if not (is_plain and way in REPEATING and x.numel() and all(float(scale).is_integer() for scale in scales)):
+        return out
+    if any(new % old or not new for new, old in zip(out.shape, x.shape, strict=True)):
+        return out
+    for axis, (new, old) in enumerate(zip(out.shape, x.shape, strict=True)):
+        x = x.repeat_interleave(new // old, axis) if new > old else x
+    return x
 
 
 def _conv_integer(stock: Stock, version: int, x: Tensor, weight: Tensor, *zeros: Tensor | None, **opts: Any) -> Any:
@@ -208,6 +224,7 @@ MENDED: dict[str, Callable[..., Any]] = {
     "QLinearConv": partial(_same_padding, 3),
     "QuantizeLinear": quantize,
     "ReduceLogSumExp": _log_sum_exp,
+    "Resize": _resize,
     **dict.fromkeys(("ScatterND", "TensorScatter"), _on_a_copy),
     "Size": lambda stock, version, x: tensor_of(np.array(x.numel(), np.int64)),
     "Squeeze": partial(_from_the_front, False),
