@@ -15,6 +15,7 @@ PAGE_FLOATS = 1024
 MOST_TAPS = 4096  # a window that is read in place has a table of offsets on the stack
 MOST_PANELS_AHEAD = 8  # the copy of a row is unrolled
 STREAMING = 3  # cycles for a vector of packed weights, which in a model come from far away
+WINDOW_CYCLES = 0.8  # in each step of a tile that reads its windows in place, by way of their offsets
 SPLIT_MARGIN = 1.01
 MOST_CANDIDATES = 24
 
@@ -164,6 +165,8 @@ def _cycles(product: Product, limits: Limits, params: Params) -> float:
         step += rows / width * (3 if params["PACK_A"] else 2)
     elif params["PACK_A"] or _collides(a):  # a tile's few rows fill only part of a vector, and of a cache line
         step += ceil_div(rows, mr) * 2 * ceil_div(mr, width) * _pack_cycles(a, width)
+    elif a.line:
+        step += ceil_div(rows, mr) * ceil_div(vectors, nv) * WINDOW_CYCLES
     step += vectors * {IN_PLACE: 2, PACKED_ONCE: STREAMING}.get(params["PACK_B"], _pack_cycles(b, width))
     row_stride, column_stride = product.tail.out.strides[3:]
     store = 1 if column_stride == 1 else width / 2 if row_stride == 1 else 2 * width
