@@ -110,3 +110,29 @@ def test_a_resize_that_only_repeats_pixels_goes_to_the_library(tmp_path, way, sc
     [kernel], got = run(path, x := rng.standard_normal((1, 2, 5, 4), np.float32))
     assert (kernel.problem is not None) == repeats
     np.testing.assert_array_equal(got, reference_outputs(Path(path), {"x": x})[0].ravel())
+
+
+@pytest.mark.parametrize(
+    ("options", "kinds"),
+    [
+        ("strides = [2, 3]", ["matmul", "rows"]),
+        ("strides = [2, 3], pads = [1, 0, 0, 0], output_padding = [1, 0]", ["indexed"]),
+        ("strides = [2, 2]", ["indexed"]),
+    ],
+)
+def test_a_transposed_convolution_whose_windows_tile_its_output_is_a_plain_product(tmp_path, options, kinds):
+    graph = f"(float[2, 4, 5, 6] x) => (float[2, 7, ?, ?] y) {{ y = ConvTranspose <{options}> (x, w, b) }}"
+    weights = {"w": rng.standard_normal((4, 7, 2, 3), np.float32), "b": rng.standard_normal(7, np.float32)}
+    path = write_onnx(tmp_path / "m.onnx", graph, weights)
+    kernels, got = run(path, x := rng.standard_normal((2, 4, 5, 6), np.float32))
+    assert [kernel.problem.kind for kernel in kernels] == kinds
+    np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)
+
+
+def test_a_resize_with_a_sum_after_it_is_stored_before_a_window(tmp_path):
+    graph = """(float[1, 4, 4, 4] x) => (float[1, 4, 6, 6] y) {
+        large = Resize(x, , scales)  sum = Add(large, side)  y = Conv <kernel_shape = [3, 3]> (sum, w)
+    }"""
+    weights = {"scales": np.float32([1, 1, 2, 2]), "side": np.ones((4, 8, 8), "f"), "w": np.ones((4, 4, 3, 3), "f")}
+    kernels, _ = run(write_onnx(tmp_path / "m.onnx", graph, weights), np.ones((1, 4, 4, 4), np.float32))
+    assert [kernel.problem.kind for kernel in kernels] == ["rows", "conv"]

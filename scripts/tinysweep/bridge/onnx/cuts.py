@@ -19,11 +19,13 @@ Nodes = Sequence[onnx.NodeProto]
 def around_convolutions(nodes: Nodes) -> set[str]:
     """So that each convolution has a kernel to itself and its elementwise tail."""
     read_by_convolutions = {node.input[0] for node in nodes if node.op_type in CONVOLUTIONS}  # these are stored anyway
-    moved = {name for node in nodes if node.op_type in MOVING for name in node.output}
+    moved: set[str] = set()
     sources: dict[str, str] = {}  # for each value that is not stored: the convolution whose tail it is
     stored: set[str] = set()
     for node in nodes:
         tails = [name for name in node.input if name in sources and name not in read_by_convolutions | stored]
+        unstored = set(node.input) - read_by_convolutions if node.op_type in ELEMENTWISE else set()
+        moved.update(node.output if node.op_type in MOVING or moved & unstored else ())
         if node.op_type in CONVOLUTIONS:
             sources[node.output[0]] = node.output[0]
             window = next((each.ints for each in node.attribute if each.name == "kernel_shape"), ())

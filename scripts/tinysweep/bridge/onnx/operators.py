@@ -126,6 +126,20 @@ def _resize(stock: Stock, version: int, x: Tensor, *inputs: Any, **opts: Any) ->
     return x
 
 
+def _conv_transpose(
+    stock: Stock, version: int, x: Tensor, weight: Tensor, bias: Tensor | None = None, **opts: Any
+) -> Any:
+    """Windows that tile the output are a pointwise convolution and a shuffle, which is many times faster."""
+    out, window = stock(x, weight, bias, **opts), weight.shape[2:]
+    is_plain = opts.get("group", 1) == 1 and not any(opts.get("pads", ())) and max(opts.get("dilations", [1])) == 1
+    tiled = tuple(size * taps for size, taps in zip(x.shape[2:], window, strict=True))
+    if not (is_plain and x.ndim == 4 and opts.get("strides") == window and out.shape[2:] == tiled):
+        return out
+    parts = (weight.flatten(1).T @ x.flatten(2)).contiguous().reshape(len(x), -1, *window, *x.shape[2:])
+    out = parts.permute(0, 1, 4, 2, 5, 3).reshape(out.shape)
+    return out if bias is None else out + bias.reshape(-1, 1, 1)
+
+
 def _conv_integer(stock: Stock, version: int, x: Tensor, weight: Tensor, *zeros: Tensor | None, **opts: Any) -> Any:
     """The weight's zero points are one for each filter, and tinygrad lays them along the last axis."""
     own, filters = (Tensor(0) if zero is None else zero for zero in (*zeros, None, None)[:2])
@@ -213,6 +227,7 @@ MENDED: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Conv", "MaxPool"), partial(_same_padding, 1)),
     "Concat": _concat,
     "ConvInteger": _conv_integer,
+    "ConvTranspose": _conv_transpose,
     "DynamicQuantizeLinear": dynamic_quantize,
     "Gather": _gather,
     "HammingWindow": _hamming,

@@ -10,15 +10,17 @@ from tinysweep.kernels.passes import operands, reduces, row_defines
 from tinysweep.kernels.rounding import ceil_div
 
 ALONE = 1 << 14  # with fewer elements, one thread may be done before another would have started
+ROW_START = 8  # steps, for its addresses
 LONG_PROGRAM = 40  # steps; it gains nothing by being unrolled
 
 
 def space(problem: Rows, limits: Limits) -> list[Params]:
     def waste(across: int) -> float:
-        """Scalar loads and stores, and idle lanes."""
+        """Scalar loads and stores, idle lanes, and the start of each row."""
         size, views = problem.shape[-1 - across], operands(problem).values()
         cost = sum(1 if view.strides[-1 - across] in (0, 1) else lanes(limits) for view in views)
-        return (cost + len(problem.steps)) * ceil_div(size, lanes(limits)) / size
+        starts = ROW_START / problem.length / (lanes(limits) if across else 1)
+        return (cost + len(problem.steps)) * ceil_div(size, lanes(limits)) / size + starts
 
     ways = sorted((0,) if problem.lookups else (0, 1), key=waste)
     ways = [across for across in ways if waste(across) <= 2 * waste(ways[0])]
