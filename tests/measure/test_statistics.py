@@ -73,6 +73,12 @@ def test_sampling_stops_when_tight_or_at_the_limits_and_not_before():
     assert done(wide, StoppingRule(100, 6, 10, 0.01, seconds=0))
 
 
+def test_a_sample_that_costs_seconds_is_taken_only_a_few_times_however_little_it_reports():
+    rule = StoppingRule(sample_us=100, fewest=20, most=400, tight=0.01, seconds=0)
+    quick, dear = (Sampler(Never(), "warm", samples=[1e6] * 3, taken=3, spent_us=spent) for spent in (3e6, 24e6))
+    assert (quick.is_done(rule, 0), dear.is_done(rule, 0)) == (False, True)
+
+
 def entry(strategy, centre, spread=0.001, status="ok", arithmetic="plain"):
     samples = tuple(centre * (1 + spread * np.linspace(-1, 1, 21)))
     row = Measurement(config="c", status=status, time_us=centre, samples_us=samples, arithmetic=arithmetic)

@@ -28,7 +28,10 @@ class StoppingRule:
     tight: float
     seconds: float
 
-    def fewest_for(self, launch_us: float) -> int:
+    def fewest_for(self, launch_us: float, wall_us: float) -> int:
+        """A sample may cost far more than it reports: llama.cpp reads a whole prompt for a chunk's time."""
+        if wall_us >= SLOW_US:
+            return max(1, self.fewest // 6)
         return self.fewest if launch_us < 5e4 else max(2, self.fewest // 2)
 
 
@@ -54,11 +57,15 @@ class Sampler:
     repeats: int = 1
     samples: list[float] = field(default_factory=list)
     wakes_slowly: bool = False  # a peer's thread pool does
+    taken: int = 0  # samples, with those that were not kept
+    spent_us: float = 0  # on them, by the wall clock
 
     def once(self) -> float:
         if self.reset:
             self.reset()
-        return self.batch.time(self.repeats, self.cache == "cold")
+        started, sample = time.monotonic(), self.batch.time(self.repeats, self.cache == "cold")
+        self.taken, self.spent_us = self.taken + 1, self.spent_us + (time.monotonic() - started) * 1e6
+        return sample
 
     def calibrate(self, rule: StoppingRule, launch_us: float) -> float:
         """Warms up and picks `repeats`. A first launch is far slower than later ones, so it takes a few steps."""
@@ -74,7 +81,7 @@ class Sampler:
 
     def is_done(self, rule: StoppingRule, started: float) -> bool:
         count = len(self.samples)
-        if not count or count < rule.fewest_for(self.samples[0]):
+        if not count or count < rule.fewest_for(self.samples[0], self.spent_us / max(self.taken, 1)):
             return False
         return count >= rule.most or spread(self.samples) <= rule.tight or time.monotonic() - started > rule.seconds
 
