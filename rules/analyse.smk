@@ -9,6 +9,7 @@ rule tables:
     output:
         run=paths.run,
         measurements=paths.tables / "measurements.csv",
+        columns=paths.tables / "columns.csv",
         peers=report(paths.tables / "peers.csv", caption="captions/peers.rst", category="Tables"),
         best=report(paths.tables / "best.csv", caption="captions/best.rst", category="Tables"),
         regions=report(paths.tables / "regions.csv", caption="captions/regions.rst", category="Tables"),

@@ -2,7 +2,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -46,10 +45,10 @@ def test_each_table_starts_with_the_promised_columns(tmp_path):
         assert " ".join(tables[name][0]).startswith(columns)
 
 
-def test_the_docs_name_every_column(tmp_path):
-    docs = (Path(__file__).parents[2] / "docs/results.md").read_text()
-    columns = {column for rows in tables_of(tmp_path, Workload("w", [simple()])).values() for column in rows[0]}
-    assert [column for column in columns if "ci_" not in column and f"`{column}`" not in docs] == []
+def test_every_column_has_its_meaning_beside_the_tables(tmp_path):
+    tables = tables_of(tmp_path, Workload("w", [simple()]))
+    described = {row["column"] for row in tables.pop("columns") if row["meaning"]}
+    assert described == {column for rows in tables.values() for column in rows[0] if "ci_" not in column}
 
 
 def test_a_finalist_shows_its_interleaved_time_and_keeps_its_search_time(tmp_path):

@@ -1,4 +1,8 @@
-"""Takes host names, user names and local paths out of records that are about to be published."""
+"""Takes host names, user names and local paths out of records that are about to be published.
+
+They become <host>, <user> and <path>. `out` and the cluster's settings are left out. Names of devices, workloads and
+strategies are kept, and a kernel's source changes only in its comments and `#include` lines.
+"""
 
 import getpass
 import re

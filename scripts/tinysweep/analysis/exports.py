@@ -1,4 +1,8 @@
-"""Results in other tools' formats: each sweep as T4 JSON, and each model's kernels as a Chrome trace."""
+"""Results in other tools' formats: each sweep as T4 JSON, and each model's kernels as a Chrome trace.
+
+T4 has fewer statuses: `too_slow` becomes `timeout`, and `invalid`, `duplicate` and `compiled` become `constraints`. A
+trace has a track each for default, tuned and peer, and a kernel with no time is an instant event.
+"""
 
 import json
 from collections.abc import Iterator

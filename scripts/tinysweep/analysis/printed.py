@@ -1,4 +1,8 @@
-"""The tables that people read, before they are set in Markdown, LaTeX or HTML."""
+"""The tables that people read, before they are set in Markdown, LaTeX or HTML.
+
+A number's last digit follows the wider side of its interval. Beyond a quarter of the number, both ends are shown. LaTeX
+leaves out the stock time, energy, the roofline fraction and the names of configs and peers.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

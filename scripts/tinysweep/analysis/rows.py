@@ -1,4 +1,4 @@
-"""The columns and rows of the CSV tables. docs/results.md describes each column."""
+"""The columns and rows of the CSV tables. columns.yaml describes each column."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from tinysweep.analysis import printed, rows
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.spreadsheet import write_csv
@@ -39,4 +41,6 @@ def write_tables(results: Path, folder: Path) -> None:
     devices = load_results(results).devices
     lines = (line for device in devices for workload in device.workloads for line in rows.measurement_rows(workload))
     write_csv(folder / "measurements.csv", rows.MEASUREMENTS, lines)
+    meanings = yaml.safe_load(Path(__file__).with_name("columns.yaml").read_bytes())
+    write_csv(folder / "columns.csv", ("column", "meaning"), meanings.items())
     write_winner_tables(devices, folder)

@@ -1,4 +1,15 @@
-"""Whether a kernel changed between two runs. docs/publishing.md states the rule."""
+"""Whether a kernel changed between two runs.
+
+The samples of one run say nothing of what changes between runs, so a ratio's interval has three parts:
+
+  1. Each run's own standard error, from its interval. A time with one sample is given 4%.
+  2. The scatter between runs, at least 3%. Default kernels and peers whose code is the same in both serve as controls.
+     With six or more on a device, it is estimated from their median absolute deviation.
+  3. Bonferroni's correction, so that all the intervals hold together with 95% confidence.
+
+Where the controls drifted the same way as a kernel, up to 5% of that drift is added to the margin. A run in which
+everything takes 20% longer therefore still fails. Instruction counts are exact, and have only the margin.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""tinygrad's Hexagon renderer, with its two faults mended, and the hardware that it renders for."""
+"""tinygrad's Hexagon renderer, with its two faults mended, and the hardware that it renders for.
+
+tinygrad declares vectors aligned and loads them from any address, and its `round` and `trunc` call `truncf`, which does
+not link.
+"""
 
 import re
 from types import SimpleNamespace

@@ -1,4 +1,7 @@
-"""`stage_local`: a work-group copies a tile of each operand into local memory, and its products read from there."""
+"""`stage_local`: a work-group copies a tile of each operand into local memory, and its products read from there.
+
+An operand is staged if threads share its tile and the tile divides among them.
+"""
 
 from math import gcd, prod
 

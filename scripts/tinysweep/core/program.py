@@ -1,4 +1,7 @@
-"""The one form that every candidate takes before it is verified and timed: source text and its launches."""
+"""The one form that every candidate takes before it is verified and timed: source text and its launches.
+
+A stored thneed kernel's key hashes a Program's dump, so the fields that only such a launch uses have to stay here.
+"""
 
 from typing import Literal
 

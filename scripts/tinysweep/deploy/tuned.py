@@ -1,4 +1,8 @@
-"""`tinysweep.tuned`: the user's own tinygrad program, with the winners in place of tinygrad's kernels."""
+"""`tinysweep.tuned`: the user's own tinygrad program, with the winners in place of tinygrad's kernels.
+
+A buffer counts as a weight if it is realised, and the block has seen neither a kernel overwrite it nor a TinyJit take
+it as an input. What a set-up prepared is freed with the weights or at the block's end, unless a TinyJit still uses it.
+"""
 
 import os
 import warnings

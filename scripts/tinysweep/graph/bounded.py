@@ -2,6 +2,8 @@
 
 Every operation passes its operands' errors on and adds its own rounding, unless it is exact.
 A comparison or a truncation that falls within its operand's error may go either way.
+
+That rounding is 1 ulp: half for a cast, 3 or 4 for a quotient or a root, and 8 for exp2, log2 and sin.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""Gives any family computed factors: a launch packs each one's values into scratch, and the family reads them there."""
+"""Gives any family computed factors: a launch packs each one's values into scratch, and the family reads them there.
+
+The scratch has the narrowest type that holds the values exactly, so tensor cores still apply. It is written and read
+once more than a fused load would need, so a dequantised matrix times one vector is no faster than the float matrix.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

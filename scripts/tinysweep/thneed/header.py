@@ -1,4 +1,15 @@
-"""The JSON at the start of a thneed file. Fields have the format's names; docs/thneed.md describes them."""
+"""The JSON at the start of a thneed file. Fields have the format's names.
+
+The format has no magic number and no version. A file is a 4-byte little-endian length, that many bytes of JSON in
+Latin-1, the data of each object with `needs_load` in order, and then each binary in order.
+
+  - Ids and arguments are strings with one character for each byte. An argument of 0 bytes is local memory of
+    `args_size`, of 2 or 4 an integer, and of 8 an id. Eight zeros are NULL, unless an object has that id.
+  - `global_work_size` counts work-items. A local size of all ones stands for none.
+  - Images are RGBA, with rows padded to 64 bytes. One on a loaded buffer starts as a copy of it, and one on an unloaded
+    buffer shares its contents.
+  - openpilot's C++ writer leaves out `inputs` and `outputs`. The outputs are then what no later kernel reads.
+"""
 
 from collections import Counter
 from math import prod

@@ -1,4 +1,8 @@
-"""Plays a recording through pyopencl, in this process."""
+"""Plays a recording through pyopencl, in this process.
+
+A launch with no local size gets the driver's choice where its source shows that the results cannot depend on it, and
+otherwise groups of one work-item.
+"""
 
 import time
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Turns a scheduled model, with one program for each kernel, into a recording."""
+"""Turns a scheduled model, with one program for each kernel, into a recording.
+
+An image in the format has one shape, so where kernels see the same data in two shapes, or as an image and a buffer, a
+small `reshape` kernel is recorded between them. Element types are noted in comments in the first kernel's source.
+"""
 
 import re
 from collections.abc import Sequence

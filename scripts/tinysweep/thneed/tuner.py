@@ -1,4 +1,14 @@
-"""Searches each launch's local size, on the data that the launch really gets."""
+"""Searches each launch's local size, on the data that the launch really gets.
+
+  1. A launch is left alone if it takes local memory, or its source uses local or group ids, barriers or a required
+     work-group size. Without a source, only a launch with no local size of its own is tried.
+  2. Its present size, the driver's choice and every size that thneed's original search tries are timed. Then come the
+     other sizes that divide the grid, nearest to the best first.
+  3. The best four, the original search's best, the present size and the driver's choice must each reproduce its results
+     bit for bit. They are timed in interleaved rounds. On a tie within 2%, a size that is spelt out may be kept.
+
+The original search gives a 2-D launch (min(max, x), 1), and tries up to 60 sizes on a 3-D one.
+"""
 
 import time
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Rewrites a QDQ graph to work on its bytes, as ONNX Runtime does: tinygrad would dequantise and multiply floats."""
+"""Rewrites a QDQ graph to work on its bytes, as ONNX Runtime does: tinygrad would dequantise and multiply floats.
+
+A product stays in floats unless its weights are constant, its input has one scale, the weights have one in all or one
+for each output channel, and the scales are float32 constants inside the file.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

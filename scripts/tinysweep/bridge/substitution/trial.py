@@ -1,4 +1,8 @@
-"""Checks a program that no sweep has verified against tinygrad's own kernels, on drawn data."""
+"""Checks a program that no sweep has verified against tinygrad's own kernels, on drawn data.
+
+Integers must be equal. Floats must agree to 4 units in the last place of the coarsest type, or to 1e-4, of the value
+plus the output's mean size.
+"""
 
 from collections.abc import Sequence
 from typing import cast

@@ -1,4 +1,8 @@
-"""Recognises attention in a region's terms: a product, a softmax along one of its axes, and a product over that."""
+"""Recognises attention in a region's terms: a product, a softmax along one of its axes, and a product over that.
+
+The families round less often than the AST: a NaN in a key that a causal mask skips does not spread, and on CUDA a score
+that is only scaled does not overflow float16. A mask that is loaded is only applied, and skips nothing.
+"""
 
 from collections.abc import Sequence
 from functools import partial, reduce

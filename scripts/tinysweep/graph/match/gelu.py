@@ -1,4 +1,7 @@
-"""Finds GELU in its form with erf, which tinygrad spells in some thirty steps. It is known by its values."""
+"""Finds GELU in its form with erf, which tinygrad spells in some thirty steps. It is known by its values.
+
+The families compute it in one step, within 2e-7 times its argument.
+"""
 
 from collections.abc import Iterator
 from math import erf, sqrt

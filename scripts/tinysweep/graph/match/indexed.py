@@ -1,4 +1,8 @@
-"""Reads any sum of products as a matrix product, whatever its addresses, and whatever is done with it afterwards."""
+"""Reads any sum of products as a matrix product, whatever its addresses, and whatever is done with it afterwards.
+
+It declines two products in one kernel, addresses that depend on data, and work in place. It also declines the image's
+gradient of a strided convolution where the image's size is odd, since tinygrad then leaves the axes entangled.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import product

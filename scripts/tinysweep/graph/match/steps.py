@@ -1,4 +1,7 @@
-"""Translates elementwise arithmetic into float32 steps: a kernel's epilogue, or a factor that it computes."""
+"""Translates elementwise arithmetic into float32 steps: a kernel's epilogue, or a factor that it computes.
+
+Integers may be cast, added, multiplied and compared where float32 gives the same result for any data.
+"""
 
 import math
 from collections.abc import Collection

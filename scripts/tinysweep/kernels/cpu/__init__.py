@@ -1,4 +1,9 @@
-"""The CPU's families: freestanding C over the compiler's portable vectors. Specialists come before generalists."""
+"""The CPU's families: freestanding C over the compiler's portable vectors. Specialists come before generalists.
+
+One source serves AVX2, AVX-512 and NEON, with sizes and strides compiled in. Most families are bound by their multiply-
+adds, and each file says what else. Work is shared out evenly beforehand, so the slowest core sets the time. The
+candidates' order was tuned on AVX2, and the prefetches of deep AVX-512 products on a Xeon.
+"""
 
 from tinysweep.kernels.cpu import (
     attention,

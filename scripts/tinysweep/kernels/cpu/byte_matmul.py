@@ -1,4 +1,8 @@
-"""Any product or convolution of bytes, by byte_matmul.c."""
+"""Any product or convolution of bytes, by byte_matmul.c.
+
+It multiplies with AMX, VNNI's `vpdpbusd`, NEON's `sdot` or `smull`, or else `pmaddwd`. x86's faster `pmaddubsw`
+saturates its 16-bit sums, so it is not used. With few input channels, requantising limits it.
+"""
 
 from collections.abc import Sequence
 from itertools import product

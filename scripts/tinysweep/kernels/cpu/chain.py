@@ -1,4 +1,7 @@
-"""Depthwise and pointwise layers in one launch, by chain.c."""
+"""Depthwise and pointwise layers in one launch, by chain.c.
+
+Every thread reads all the weights. PACK is 0 to read them in place, 1 to pack them in every run, and 2 to do so once.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, zip_longest

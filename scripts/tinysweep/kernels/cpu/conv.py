@@ -1,4 +1,8 @@
-"""Any convolution, as an implicit matrix product, by conv.c."""
+"""Any convolution, as an implicit matrix product, by conv.c.
+
+With few output channels, gathering the windows limits it. Each image of a batch is a product of its own, so tiny images
+leave tiles partly empty.
+"""
 
 from dataclasses import replace
 from itertools import product as combinations

@@ -1,4 +1,7 @@
-"""Convolutions with too few channels in a group for a matrix product: depthwise_rows.c and depthwise_channels.c."""
+"""Convolutions with too few channels in a group for a matrix product: depthwise_rows.c and depthwise_channels.c.
+
+At 3×3, copying the image limits it. BY_CHANNEL picks the file.
+"""
 
 from math import prod
 

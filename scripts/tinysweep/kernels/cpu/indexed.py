@@ -1,4 +1,7 @@
-"""Any sum of products, by indexed.c."""
+"""Any sum of products, by indexed.c.
+
+With few rows the gather limits it, and with a short sum the last pass.
+"""
 
 from tinysweep.core.indexed import IndexedProduct, Scatter
 from tinysweep.core.problem import COMPUTED, Fused, Operand

@@ -1,4 +1,7 @@
-"""Any matrix product, by matmul.c."""
+"""Any matrix product, by matmul.c.
+
+With few rows, reading the other operand limits it. It never splits the depth, so with few tiles some threads idle.
+"""
 
 from tinysweep.core.problem import Matmul
 from tinysweep.core.program import Limits, Program

@@ -1,4 +1,7 @@
-"""Any `Rows` problem, by rows.c."""
+"""Any `Rows` problem, by rows.c.
+
+Each pass computes again what it needs, so a softmax takes its powers twice.
+"""
 
 from pathlib import Path
 

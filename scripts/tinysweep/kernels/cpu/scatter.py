@@ -1,4 +1,7 @@
-"""Spatial pooling, resizing, concatenation and padding, by scatter.c."""
+"""Spatial pooling, resizing, concatenation and padding, by scatter.c.
+
+With few channels, working out the addresses limits it.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,7 @@
-"""A large matrix product with one step of Strassen's method, by strassen.c."""
+"""A large matrix product with one step of Strassen's method, by strassen.c.
+
+Its error follows the largest terms of a quarter, and an infinity in one quarter can turn another into NaN.
+"""
 
 from dataclasses import replace
 

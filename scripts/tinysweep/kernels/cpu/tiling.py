@@ -1,4 +1,7 @@
-"""Parameter sets for product.h, ordered by a rough count of cycles. The sweep settles what the count cannot."""
+"""Parameter sets for product.h, ordered by a rough count of cycles. The sweep settles what the count cannot.
+
+SWAP=1 computes the transpose, so the lanes run along `m`, or along a convolution's output channels.
+"""
 
 from collections.abc import Iterator
 from itertools import product as combinations

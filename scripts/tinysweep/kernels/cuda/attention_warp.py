@@ -1,4 +1,7 @@
-"""The families of attention on the tensor cores: the Python side of attention_warp.cuh."""
+"""The families of attention on the tensor cores: the Python side of attention_warp.cuh.
+
+attention_hopper needs dense, aligned heads, and never splits the keys. With heads of 64, the softmax limits it.
+"""
 
 from collections.abc import Iterator
 from itertools import product

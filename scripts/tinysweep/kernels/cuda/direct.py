@@ -1,4 +1,7 @@
-"""The family of direct.cu: convolutions with few channels per group, depthwise ones above all."""
+"""The family of direct.cu: convolutions with few channels per group, depthwise ones above all.
+
+The L1 cache limits it, since that serves the overlap of neighbouring windows.
+"""
 
 from collections.abc import Iterator
 from functools import cache

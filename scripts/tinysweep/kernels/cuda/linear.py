@@ -1,4 +1,7 @@
-"""The family of linear.cu: a `Linear` problem, whose weights are dequantised in registers."""
+"""The family of linear.cu: a `Linear` problem, whose weights are dequantised in registers.
+
+It takes up to 8 rows on 16-bit weights, in place, and any number on quantised ones, packed once.
+"""
 
 from collections.abc import Iterator
 from itertools import product

@@ -1,4 +1,7 @@
-"""The family of mma.cu: any 16-bit matmul or convolution, on the tensor cores of Turing and later cards."""
+"""The family of mma.cu: any 16-bit matmul or convolution, on the tensor cores of Turing and later cards.
+
+Shared-memory bandwidth limits it, as do two-byte copies for NCHW images and odd strides.
+"""
 
 from collections.abc import Iterator
 from itertools import product as combinations

@@ -1,4 +1,8 @@
-"""Launches that start early: what they fetch meanwhile, and where their blocks go."""
+"""Launches that start early: what they fetch meanwhile, and where their blocks go.
+
+From Hopper on, a launch starts while the one before it still runs, and waits before it touches anything but constants.
+The first launch of a run never starts early, so a single kernel's time gains nothing from this.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

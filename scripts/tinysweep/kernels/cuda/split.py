@@ -1,4 +1,12 @@
-"""Float32 matmuls on Hopper's tensor cores, with each operand split into narrow parts. wgmma.cu does the work."""
+"""Float32 matmuls on Hopper's tensor cores, with each operand split into narrow parts. wgmma.cu does the work.
+
+Tensor cores round their own additions toward zero, so every 64 terms are added to the total in ordinary float32. An
+infinite operand gives NaN where float32 might give infinity.
+
+  PARTS=2   float16, in three products, after scaling each row of A and column of B by a power of two.
+            Values below about 2⁻¹⁷ of their row's or column's largest start to lose digits.
+  PARTS=3   bfloat16, in six products: any spread of values, short of the very ends of float32's range.
+"""
 
 from tinysweep.core.problem import Matmul
 from tinysweep.core.program import Limits

@@ -1,4 +1,7 @@
-"""The family of strips.cu: pointwise layers, and a depthwise one before them, with all else in shared memory."""
+"""The family of strips.cu: pointwise layers, and a depthwise one before them, with all else in shared memory.
+
+It uses no tensor cores, and each block or cluster copies all the weights.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

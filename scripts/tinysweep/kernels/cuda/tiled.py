@@ -1,4 +1,7 @@
-"""The family of tiled.cu: any matmul or convolution, with float32 multiply-adds."""
+"""The family of tiled.cu: any matmul or convolution, with float32 multiply-adds.
+
+Small products are bound by latency, and convolutions also by address arithmetic.
+"""
 
 from collections.abc import Iterator
 from itertools import product as combinations

@@ -1,4 +1,7 @@
-"""The family of wgmma.cu for 16-bit products on Hopper, and the builder that `split` shares."""
+"""The family of wgmma.cu for 16-bit products on Hopper, and the builder that `split` shares.
+
+With few rows, what one multiprocessor can load limits it. An unaligned operand is first copied to scratch.
+"""
 
 from collections.abc import Iterator
 from itertools import product as combinations

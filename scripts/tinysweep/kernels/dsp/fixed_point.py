@@ -1,4 +1,8 @@
-"""Requantises in integers, with the very results of float32."""
+"""Requantises in integers, with the very results of float32.
+
+That serves an epilogue of one constant scale, a rounding and a zero point. The build tries every sum that does not
+saturate, and lists the few on which float32 rounds otherwise. Any other epilogue runs on the scalar unit.
+"""
 
 from functools import cache
 from math import ceil, frexp

@@ -1,4 +1,7 @@
-"""The kernel families for OpenCL devices. docs/opencl.md says what each one covers."""
+"""The kernel families for OpenCL devices.
+
+There is one, `tiled`. It never splits a sum among work-groups, so a product with one row leaves most of a GPU idle.
+"""
 
 from tinysweep.kernels.opencl import tiled
 

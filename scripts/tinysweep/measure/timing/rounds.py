@@ -1,4 +1,7 @@
-"""Times several contenders in turn, round after round, so that drift and noise fall on all of them alike."""
+"""Times several contenders in turn, round after round, so that drift and noise fall on all of them alike.
+
+A contender whose launch outlasts both a sample and three times the fastest stops at 6 samples, or at 3 from 0.2 s.
+"""
 
 import random
 import time

@@ -1,4 +1,8 @@
-"""A kernel's data sets, each with what must come out. They are made once, and workers map them from disk."""
+"""A kernel's data sets, each with what must come out. They are made once, and workers map them from disk.
+
+Inputs that index, divide or shift keep their real values, and so do boolean ones, and unsigned ones outside `extreme`.
+A data set that gives over twice as many NaN, infinite or undefined results as the real one is dropped.
+"""
 
 import shutil
 from collections.abc import Iterator, Sequence

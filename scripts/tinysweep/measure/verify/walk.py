@@ -1,6 +1,9 @@
 """Steps through a model in NumPy, to give each kernel the inputs that it really gets, and the model its bound.
 
 Beside the float64 reference go two runs in the model's own precision, which lean opposite ways at every rounding.
+
+An output's tolerance adds up four times their largest drift, its last kernel's own tolerance and, for floats, the
+typical relative error that the loosest kernel is allowed.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

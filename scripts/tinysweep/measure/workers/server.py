@@ -1,4 +1,8 @@
-"""How workers start: afresh, or forked from a server that has done their imports and never opens a device."""
+"""How workers start: afresh, or forked from a server that has done their imports and never opens a device.
+
+A lost worker is thus quickly replaced. Outside a job, as in `thneed.run`, workers are spawned afresh, and the user's
+own forkserver is left alone.
+"""
 
 import multiprocessing
 import multiprocessing.forkserver

@@ -2,6 +2,9 @@
 
 Each turn it ranks thousands of tilings by what it believes of them, and tries the likeliest few. At first it prefers
 those that are quick to lower. It reads the clock only from its rows, so an interrupted search proposes the same again.
+
+A model of the device guesses each tiling's time, and a Gaussian process learns where that guess is wrong. The first
+turn also tries its winners on the two most similar kernels. It never pads a summed axis, which tinygrad miscompiles.
 """
 
 from collections.abc import Iterator, Sequence

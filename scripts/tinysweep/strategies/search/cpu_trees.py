@@ -1,6 +1,9 @@
 """Where the CPU's model is wrong, as boosted trees have learnt from timed tilings. Mostly that is clang's vectoriser.
 
 scripts/benchmarks/fit_search.py grows them with scikit-learn. They are stored as plain arrays, which any version reads.
+
+They were grown on a Zen 4, on 6,342 timings of 39 kernels. On 1,007 timings of the benchmark's kernels, they raise the
+guess's rank correlation from 0.59 to 0.81.
 """
 
 import json
