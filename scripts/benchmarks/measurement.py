@@ -1,4 +1,4 @@
-"""How far tinysweep's measurements can be trusted on a device, and what they cost. docs/methodology.md has figures.
+"""How far tinysweep's measurements can be trusted on a device, and what they cost. docs/speed.md has figures.
 
 .venv/bin/python scripts/benchmarks/measurement.py cpu
 """
