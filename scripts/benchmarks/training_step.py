@@ -7,6 +7,7 @@ It needs the extra `torch`, and writes to the working folder.
 
 import subprocess
 import sys
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -60,9 +61,10 @@ def main(budget: str = "60") -> None:
 
     theirs()  # a capture starts after one step
     for _ in range(3):
-        np.testing.assert_allclose(*ours(IMAGES, LABELS).values(), theirs(), 1e-4)
-    calls = {"tinysweep": lambda: ours(IMAGES, LABELS), "PyTorch": theirs}
-    times = medians_us(calls | {"PyTorch, channels last": lambda: theirs(torch.channels_last)})
+        [loss] = ours(IMAGES, LABELS).values()
+        np.testing.assert_allclose(loss, theirs(), 1e-4)
+    own, channels_last = partial(ours, IMAGES, LABELS), partial(theirs, torch.channels_last)
+    times = medians_us({"tinysweep": own, "PyTorch": theirs, "PyTorch, channels last": channels_last})
     for name, time_us in times.items():
         print(f"{name}: {time_us / 1e3:.2f} ms, {time_us / times['tinysweep']:.2f} times ours")
 

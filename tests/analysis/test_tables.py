@@ -233,7 +233,9 @@ def test_records_that_the_run_does_not_list_are_ignored(tmp_path):
 
 
 def test_a_run_without_workloads_gives_empty_tables(tmp_path):
-    assert tables_of(tmp_path) == {"measurements": [], "best": [], "summary": [], "peers": [], "regions": []}
+    tables = tables_of(tmp_path)
+    assert tables.pop("columns")
+    assert tables == {"measurements": [], "best": [], "summary": [], "peers": [], "regions": []}
     assert summary_text(tmp_path) == "Nothing was measured."
 
 

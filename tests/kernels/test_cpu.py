@@ -275,7 +275,8 @@ def test_other_processors_get_full_vectors_and_no_spills(problem, vector_bytes, 
     family, limits = FAMILIES[problem.kind], limits_for(vector_bytes).model_copy(update={"arch": arch})
     source = family.build(problem, limits, family.space(problem, limits)[0], 3).source
     assembly = run_tool([*command(None), "-S", "-x", "c", *FLAGS, *target, "-", "-o", "-"], source).decode()
-    loops = [block for block in re.split(r"\n\.LBB\w+:", assembly) if re.search(multiply_add, block)]
+    blocks = re.split(r"\n\.LBB\w+:|\t(?:j\w+|b\.\w+)\t", assembly)  # what follows a loop's jump is outside it
+    loops = [block for block in blocks if re.search(multiply_add, block)]
     assert loops
     assert not any(re.search(r"(16|64)-byte (Folded )?Spill", loop) for loop in loops)
 

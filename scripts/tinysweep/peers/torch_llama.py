@@ -19,7 +19,7 @@ JOINED = {"qkv": ("attn_q", "attn_k", "attn_v"), "gate_up": ("ffn_gate", "ffn_up
 ALONE = ("attn_norm", "attn_output", "ffn_norm", "ffn_down")
 
 
-class Step(torch.nn.Module):  # type: ignore[misc]
+class TorchDecoder(torch.nn.Module):  # type: ignore[misc]
     """Its position is fixed, so it needs no mask, and reads no more of a cache than is filled."""
 
     def __init__(self, file: GgufFile, position: int, device: str) -> None:
@@ -72,7 +72,7 @@ def llama_peer(
     angles = llama.angles(file, np.array([position]))[..., None]
     state = (torch.tensor(each, device=device).half() for each in (np.cos(angles), np.sin(angles) * [-1, 1], *caches))
     inputs = torch.tensor(tokens, device=device), *state
-    step, detail = Step(file, position, device), f"PyTorch {torch.__version__}, float16"
+    step, detail = TorchDecoder(file, position, device), f"PyTorch {torch.__version__}, float16"
     if compiled:
         step, detail = with_compiler(step, detail)
     return warmed_peer(lambda: step(*inputs), batch_of, detail)

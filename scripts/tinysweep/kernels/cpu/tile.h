@@ -116,7 +116,8 @@ INLINE void multiply_depths(const job *j, tile t, backlog *next, vec acc[MR][NV]
     UNROLLED for (int byte = 0; byte < 4 * B_SPREAD; byte += LINE_BYTES) __builtin_prefetch(later + byte, 0, 2);
     UNROLLED for (int i = 0; i < 4; i++, k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
   }
-  UNROLLED_BY(4) for (; k < depth; k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
+  UNROLLED_BY(MR * NV > 24 ? 1 : 4)  // as above
+  for (; k < depth; k++) multiply_step(j, acc, a, k * depth_step, &b, rows, columns);
 }
 
 INLINE void multiply_tile(const job *j, tile t, backlog *next, const int rows, const int columns) {
