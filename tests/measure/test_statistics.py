@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,8 @@ from tinysweep.core.program import Program
 from tinysweep.core.records import Entry, Measurement
 from tinysweep.core.stats import is_faster, median, speedup
 from tinysweep.devices.launcher import Batch
-from tinysweep.measure.timing.sampling import Sampler, StoppingRule
+from tinysweep.measure.timing import rounds
+from tinysweep.measure.timing.sampling import Sampler, StoppingRule, final_rule
 from tinysweep.measure.timing.verdict import judge
 
 
@@ -91,3 +94,18 @@ def test_only_a_plain_ok_candidate_that_can_be_told_from_the_default_replaces_it
     assert judge([default, entry("a", 50), entry("b", 50.5)], 0.02) == (1, 1, 1, (2,))
     assert judge([default, entry("a", 1, status="wrong"), entry("b", 50, arithmetic="split")], 0.02) == (0, 2, 0, ())
     assert judge([entry("default", 1, status="timeout")], 0.02) == (None, None, None, ())
+
+
+class Steady(Batch):
+    def time(self, repeats=1, cold=False):
+        return 3000.0
+
+
+@pytest.mark.parametrize(("share", "turns"), [(1, 20), (0.1, 4)])
+def test_a_peer_gets_as_many_samples_in_fewer_turns_where_its_kernel_is_a_small_part(monkeypatch, share, turns):
+    visits, launcher = [], SimpleNamespace(settle=lambda: None, throttled=lambda: False)
+    monkeypatch.setattr(rounds, "announce", visits.append)
+    ours, peer = Sampler(Steady(), "warm"), Sampler(Steady(), "warm", wakes_slowly=True)
+    rounds.interleave(launcher, {"ours": ours, "peer": peer}, final_rule(1, 0.02, share))
+    assert len(ours.samples) == len(peer.samples) == 20
+    assert (visits.count("ours"), visits.count("peer")) == (1 + 20, 1 + turns)

@@ -38,11 +38,13 @@ def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: S
         enough = launch_us[name] > behind_us and len(contenders[name].samples) >= few
         return enough or contenders[name].is_done(rule, started)
 
+    rounds = 0
     while not all(map(is_done, order)):
         shuffle(order)
+        rounds += 1
         for name in order:
             sampler = contenders[name]
-            if launch_us[name] >= min(behind_us, WARM_UP_BELOW_US) and is_done(name):
+            if len(sampler.samples) >= rounds or (launch_us[name] >= min(behind_us, WARM_UP_BELOW_US) and is_done(name)):
                 continue
             announce(name)
             launcher.settle()
@@ -51,7 +53,7 @@ def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: S
                 samples = WARM_UP_SAMPLES if sampler.wakes_slowly else 1
                 for _ in range(ceil(samples * rule.sample_us / max(launch_us[name], rule.sample_us))):
                     sampler.once()
-            sampler.samples.append(sampler.once())
+            sampler.samples += [sampler.once() for _ in range(rule.peer_turn if sampler.wakes_slowly else 1)]
         throttled = throttled or launcher.throttled()
     announce(None)
     return throttled

@@ -27,6 +27,7 @@ class StoppingRule:
     most: int
     tight: float
     seconds: float
+    peer_turn: int = 1  # a peer takes this many rounds' samples in one turn
 
     def fewest_for(self, launch_us: float, wall_us: float) -> int:
         """A sample may cost far more than it reports: llama.cpp reads a whole prompt for a chunk's time."""
@@ -39,9 +40,13 @@ SWEEP = StoppingRule(sample_us=300, fewest=FEW_SAMPLES, most=24, tight=0.01, sec
 
 
 def final_rule(seconds: float, resolution: float, share: float = 1) -> StoppingRule:
-    """`share` is a kernel's part of its model's time. One that can hardly change the total gets short rounds."""
+    """`share` is a kernel's part of its model's time. One that can hardly change the total gets short rounds.
+
+    A peer's threads spin for up to 0.1 s after each turn, which a model's many kernels could not afford in every round.
+    """
     sample_us, fewest = (2000, 20) if share >= MINOR else (500, 10)
-    return StoppingRule(sample_us, fewest, most=400, tight=resolution / 2, seconds=seconds * min(1, share / MAJOR))
+    seconds, peer_turn = seconds * min(1, share / MAJOR), 1 if share >= MAJOR else 5
+    return StoppingRule(sample_us, fewest, most=400, tight=resolution / 2, seconds=seconds, peer_turn=peer_turn)
 
 
 def spread(samples: Sequence[float]) -> float:
