@@ -37,6 +37,12 @@ NOINLINE void pack_b(const job *j, f32 *to, long column, long columns, long k, l
   else pack_panels(to, factor_b(j), (region){column, columns, k, depth, NR, B_PANEL_SIZE});
 }
 
+#if PACK_B == PACKED_ONCE
+INLINE const f32 *packed_panels(const job *j, long column, long k) {
+  return (const f32 *)j->b + (k / KC * COLUMN_TILES + column / NR) * B_PANEL_SIZE;
+}
+#endif
+
 INLINE void multiply_block(const job *j, long block, f32 *workspace) {
   const long down = block / COLUMN_BLOCKS, along = block % COLUMN_BLOCKS;
   const long top = share(ROW_TILES, down, ROW_BLOCKS) * MR, left = share(COLUMN_TILES, along, COLUMN_BLOCKS) * NR;
@@ -69,8 +75,9 @@ INLINE void multiply_block(const job *j, long block, f32 *workspace) {
 #if PACK_A == PACKED_ONCE
         t.a = (const f32 *)j->a + (k / KC * ROW_TILES + row / MR) * A_PANEL_SIZE;
 #elif PACK_B == PACKED_ONCE
-        t.b = (const f32 *)j->b + (k / KC * COLUMN_TILES + column / NR) * B_PANEL_SIZE;
-        t.next_b = (const f32 *)t.b + PANELS * (B_PANEL_SIZE + (row - top) / MR * B_LINES * LINE_FLOATS);
+        t.b = packed_panels(j, column, k);
+        t.next_b = column + NC < right ? packed_panels(j, column + NC, k) : k + KC < DEPTH ? packed_panels(j, left, k + KC) : t.b;
+        t.next_b += (row - top) / MR * PANELS * B_LINES * LINE_FLOATS;
 #endif
         if (ROWS >= MR && row + MR <= ROWS) multiply_full_strip(j, &t, &next, columns);
         else if (ROWS % MR) multiply_last_strip(j, &t, &next, columns);
