@@ -167,7 +167,7 @@ def test_only_factors_of_constants_alone_are_computed_in_the_set_up(device):
 
 
 def test_a_constant_factor_is_also_offered_without_a_set_up():
-    family, limits = families("c")[1], limits_of("cpu")
+    family, limits = next(each for each in families("c") if each.name == "matmul"), limits_of("cpu")
     for constants, offered in (({2, 3}, {0, 1}), ({2}, {0})):
         problem = problem_of("f(9, 40) @ (i8(13, 40) * f(13, 1)).T", constants)
         assert {params.get(ONCE, 0) for params in family.space(problem, limits)} == offered

@@ -123,6 +123,8 @@ EVERY_KERNEL = {
     "matmul": ("matmul", matmul(37, 83, 29, bias="n"), {}),
     "matmul of transposes": ("matmul", matmul(37, 83, 29, a="km", b="nk"), {"SWAP": 1, "PACK_A": 1, "PACK_B": 1}),
     "conv": ("conv", conv(5, 13, (11, 13), (3, 3), (2, 2), (1, 1), out="nyxgo"), {}),
+    "lines of pixels": ("conv", matmul(37, 7, 19, a="mk", b="pkqn", out="pmqn", batch=(2, 5), bias="m"), {}),
+    "lines with their channels last": ("conv", matmul(7, 37, 19, a="mpk", b="nk", batch=(5, 1), bias="n"), {}),
     "dot": ("matvec", matmul(1, 53, 133, b="nk", half="b"), {}),
     "axpy": ("matvec", matmul(1, 53, 133, bias="n"), {}),
     "depthwise rows": ("depthwise", conv(1, 1, (13, 37), (3, 3), pad=(1, 1), groups=3), {}),

@@ -23,7 +23,7 @@ from tinysweep.kernels.cpu import (
     strassen,
 )
 
-FAMILIES = (matvec.FAMILY, matmul.FAMILY, depthwise.FAMILY, conv.FAMILY, strassen.FAMILY)
+FAMILIES = (matvec.FAMILY, depthwise.FAMILY, conv.FAMILY, matmul.FAMILY, strassen.FAMILY)
 FUSED = {
     "chain": (chain.FAMILY,),
     "rows": (rows.FAMILY,),

@@ -8,15 +8,17 @@ from dataclasses import replace
 from itertools import product as combinations
 from math import prod
 
-from tinysweep.core.problem import Conv, Operand
+from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
-from tinysweep.kernels.cpu.product import Factor, Product, restrided, restrided_tail
+from tinysweep.kernels.cpu.product import Factor, Product, Strides, restrided, restrided_tail
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, threaded
 from tinysweep.kernels.cpu.stage import Staging
 from tinysweep.kernels.cpu.tiling import tilings
 from tinysweep.kernels.family import Declined, Family, Params, conv_defines
 from tinysweep.kernels.rounding import ceil_div
+
+SHORT_LINE = 32  # pixels
 
 
 def conv_product(conv: Conv, image: Factor) -> Product:
@@ -71,13 +73,45 @@ def _weights(conv: Conv) -> Factor:
     return Factor(restrided(conv.weight, lambda s: (0, s[0], 0, s[1], channel)), conv.out_channels, taps=taps)
 
 
-def space(problem: Conv, limits: Limits) -> list[Params]:
+def _as_conv(problem: Matmul | Conv) -> Conv:
+    """A strided pointwise layer is a product for each line of pixels, and would read all its weights for each."""
+    if isinstance(problem, Conv):
+        return problem
+    lines = [axis for axis in (0, 1) if problem.batch[axis] > 1]
+    shared = [not any(factor.strides[axis] for axis in lines) for factor in (problem.a, problem.b)]
+    turned = not shared[0]  # then the weights are `b`
+    channels, width = (problem.n, problem.m) if turned else (problem.m, problem.n)
+    if not lines or not any(shared) or not 1 < width < SHORT_LINE <= channels:
+        raise Declined("not a convolution")
+    weight, image = (problem.b, problem.a) if turned else (problem.a, problem.b)
+    down, (channel, along) = lines[-1], (3, 2) if turned else (2, 3)
+
+    def planes(s: Strides) -> Strides:
+        return s[1 - down], 0, s[channel], s[down], s[along]
+
+    size = problem.batch[down], width
+    return Conv(
+        **dict(restrided_tail(problem, planes)),
+        batch=problem.batch[1 - down],
+        in_channels=problem.k,
+        out_channels=channels,
+        in_size=size,
+        out_size=size,
+        window=(1, 1),
+        image=restrided(image, planes),
+        weight=restrided(weight, lambda s: (0, s[channel], s[along], 0, 0)),
+    )
+
+
+def space(given: Matmul | Conv, limits: Limits) -> list[Params]:
+    problem = _as_conv(given)
     if problem.in_channels == problem.out_channels == 1 and problem.span(0, 1) <= TALLEST_SPAN:
         raise Declined("a depthwise convolution reuses nothing that is packed")
     return tilings(conv_product(problem, _staged_image(problem, Staging.of(problem, limits), buffer=0)), limits)
 
 
-def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Program:
+def build(given: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
+    problem = _as_conv(given)
     if not _needs_staging(problem, params):
         return conv_product(problem, _original_image(problem)).oriented(params["SWAP"]).program(limits, params, buffers)
     staged, workspace = buffers, buffers + 1
@@ -94,4 +128,4 @@ def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Progra
     )
 
 
-FAMILY = Family("conv", space, build, only=Conv)
+FAMILY = Family("conv", space, build)

@@ -54,6 +54,18 @@ INLINE vec link_epilogue(arguments given, const int number, spot at, long count,
   __builtin_unreachable();
 }
 
+// Its output, and an extra such as a residual, which is as large.
+INLINE void prefetch_link(arguments given, const int number, spot at) {
+  const link l = link_of(given, number);
+  if (l.is_stored && l.out.strides[X_AXIS] == 1) __builtin_prefetch(find(l.out, at).bytes, 1);
+#define PREFETCH_EXTRA(name, ...)                                                                \
+  if (TENSOR(__VA_ARGS__).strides[X_AXIS] == 1 && TENSOR(__VA_ARGS__).strides[CHANNEL_AXIS]) \
+    __builtin_prefetch(find(TENSOR(__VA_ARGS__), at).bytes);
+#define PREFETCH_EXTRAS(n) \
+  if (number == n) { EXTRAS_##n(PREFETCH_EXTRA) }
+  LINKS(PREFETCH_EXTRAS)
+}
+
 // What the next link would have read, had the value gone through memory.
 INLINE vec as_stored(link l, vec value) {
   vec room;

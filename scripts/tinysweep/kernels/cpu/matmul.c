@@ -24,11 +24,19 @@ typedef struct {
 INLINE factor factor_a(const job *j) { FACTOR(A, j->a); }
 INLINE factor factor_b(const job *j) { FACTOR(B, j->b); }
 
+// The output, and an extra such as a residual, which is as large.
 INLINE void prefetch_tile(const job *j, long row, long column, int rows, int columns) {
-  if (out_strides[COLUMN_AXIS] != 1) return;
-  UNROLLED for (int r = 0; r < rows; r++)
-    UNROLLED for (int c = 0; c < columns; c += LINE_FLOATS)
-      __builtin_prefetch(out_at(j->o, (place){j->p, j->q, j->r, row + r, column + c}).bytes, 1);
+  UNROLLED for (int r = 0; r < rows; r++) {
+    UNROLLED for (int c = 0; c < columns; c += LINE_FLOATS) {
+      const place at = {j->p, j->q, j->r, row + r, column + c};
+      if (out_strides[COLUMN_AXIS] == 1) __builtin_prefetch(out_at(j->o, at).bytes, 1);
+#define PREFETCH_EXTRA(name, type, offset, ...)                      \
+  static const long name##_strides[AXES] = {__VA_ARGS__};            \
+  if (name##_strides[COLUMN_AXIS] == 1 && name##_strides[ROW_AXIS]) \
+    __builtin_prefetch(locate(advance(POINTER(type, j->o.name), offset), name##_strides, at).bytes);
+      EXTRAS(PREFETCH_EXTRA)
+    }
+  }
 }
 
 INLINE void emit_tile(const job *j, long row, long column, int rows, int columns, vec acc[MR][NV]) {

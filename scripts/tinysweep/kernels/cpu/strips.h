@@ -66,9 +66,8 @@ INLINE void multiply_rows(arguments given, const int n, strip s, long channel, c
   ROLLED for (long done = 0; done < s.count; done += NR) {
     const f32 *b = s.panels + (l.source == FRONT ? 0 : panels_at[l.source]) + done / NR * panel_size(l.depth);
     const spot corner = {s.batch, channel, 0, s.pixel + done};
-    if (l.is_stored && l.out.strides[X_AXIS] == 1)
-      UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int x = 0; x < NR; x += LINE_FLOATS)
-        __builtin_prefetch(find(l.out, (spot){s.batch, channel + r, 0, corner.x + x}).bytes, 1);
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int x = 0; x < NR; x += LINE_FLOATS)
+      prefetch_link(given, n, (spot){s.batch, channel + r, 0, corner.x + x});
     vec acc[MR][NV];
     UNROLLED for (int r = 0; r < MR; r++) UNROLLED for (int v = 0; v < NV; v++) acc[r][v] = ZEROS;
     UNROLLED_BY(4) for (long k = 0; k < l.depth; k++, b += NR) {

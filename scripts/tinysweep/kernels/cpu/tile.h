@@ -17,16 +17,16 @@ enum {
   // Steps of a tile between two rows of packing ahead, so that the next panels are ready when these are used up.
   SPACING = MIN(ROW_TILES / ROW_BLOCKS * PANELS, 8),
   ROWS_AHEAD = MAX(4, 32 / SPACING),
-  // With vectors of a whole line, a tile has more lines of sums than a core has fill buffers, and reads B from L2
-  // faster than the hardware prefetches it. A deep product then fetches them a few at a time, between its steps.
-  PACED = LANES == LINE_FLOATS && PACK_A && PACK_B % 2 && DEPTH > KC && KC * NC >= 1 << 15,
-  PACE = 8,  // steps between two lines of sums
-  B_BYTES_AHEAD = 1024,
-  A_LINES = CEIL_DIV(A_PANEL_SIZE, LINE_FLOATS * PANELS),  // of the next rows, for each tile to fetch
   // A model's weights are seldom in the cache, so each tile also fetches a share of the next packed panels.
   B_LINES = CEIL_DIV(B_PANEL_SIZE, LINE_FLOATS * MAX(ROW_TILES / ROW_BLOCKS, 1)),
   // More lines at once than a core can have in flight would stall it. Then each step fetches these bytes instead.
   B_SPREAD = PACK_B == PACKED_ONCE && B_LINES > 16 ? CEIL_DIV(B_LINES * LINE_BYTES, KC) : 0,
+  // With vectors of a whole line, a tile has more lines of sums than a core has fill buffers, and reads B from L2
+  // faster than the hardware prefetches it. A deep product then fetches them a few at a time, between its steps.
+  PACED = LANES == LINE_FLOATS && PACK_A && PACK_B % 2 && !B_SPREAD && DEPTH > KC && KC * NC >= 1 << 15,
+  PACE = 8,  // steps between two lines of sums
+  B_BYTES_AHEAD = 1024,
+  A_LINES = CEIL_DIV(A_PANEL_SIZE, LINE_FLOATS * PANELS),  // of the next rows, for each tile to fetch
 };
 
 INLINE factor factor_a(const job *j);

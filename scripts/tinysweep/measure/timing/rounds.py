@@ -44,7 +44,8 @@ def interleave(launcher: Launcher, contenders: Mapping[object, Sampler], rule: S
         rounds += 1
         for name in order:
             sampler = contenders[name]
-            if len(sampler.samples) >= rounds or (launch_us[name] >= min(behind_us, WARM_UP_BELOW_US) and is_done(name)):
+            is_ahead = len(sampler.samples) >= rounds
+            if is_ahead or (launch_us[name] >= min(behind_us, WARM_UP_BELOW_US) and is_done(name)):
                 continue
             announce(name)
             launcher.settle()
