@@ -125,6 +125,7 @@ EVERY_KERNEL = {
     "conv": ("conv", conv(5, 13, (11, 13), (3, 3), (2, 2), (1, 1), out="nyxgo"), {}),
     "lines of pixels": ("conv", matmul(37, 7, 19, a="mk", b="pkqn", out="pmqn", batch=(2, 5), bias="m"), {}),
     "lines with their channels last": ("conv", matmul(7, 37, 19, a="mpk", b="nk", batch=(5, 1), bias="n"), {}),
+    "conv staged whole": ("conv", conv(5, 13, (11, 13), (3, 3), pad=(1, 1)), {"STAGE": 0}),
     "dot": ("matvec", matmul(1, 53, 133, b="nk", half="b"), {}),
     "axpy": ("matvec", matmul(1, 53, 133, bias="n"), {}),
     "depthwise rows": ("depthwise", conv(1, 1, (13, 37), (3, 3), pad=(1, 1), groups=3), {}),
@@ -302,3 +303,11 @@ def test_constant_weights_are_packed_once_on_either_side(name, problem, weight, 
     assert [len(program.setup) for program in programs] == [1, 0]
     assert problem.factors[weight].buffer not in programs[0].launches[-1].args
     assert not any(family.build(problem, limits, each, 5).setup for each in family.space(problem, limits))
+
+
+@pytest.mark.parametrize("swap", [0, 1])
+@pytest.mark.parametrize(("stride", "dilation"), [((1, 1), (1, 1)), ((2, 3), (2, 1))])
+def test_blocks_that_stage_their_own_rows_and_channels_are_right(swap, stride, dilation):
+    problem = conv(7, 21, (23, 19), (3, 2), stride, (2, 1), dilation, batch=2, groups=2, bias="go")
+    split = {"SWAP": swap, "MR": 5, "NV": 2, "ROW_BLOCKS": 3, "COLUMN_BLOCKS": 2}
+    check("conv", problem, **split, KC=18, PANELS=1, PACK_A=0, PACK_B=1, STAGE=1)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tinysweep.core.program import Program
+from tinysweep.core.program import Launch, Program
 from tinysweep.core.records import Entry, Measurement
 from tinysweep.core.stats import is_faster, median, speedup
 from tinysweep.devices.launcher import Batch
@@ -109,3 +109,16 @@ def test_a_peer_gets_as_many_samples_in_fewer_turns_where_its_kernel_is_a_small_
     rounds.interleave(launcher, {"ours": ours, "peer": peer}, final_rule(1, 0.02, share))
     assert len(ours.samples) == len(peer.samples) == 20
     assert (visits.count("ours"), visits.count("peer")) == (1 + 20, 1 + turns)
+
+
+def test_of_two_that_are_close_the_one_with_packed_weights_wins():
+    def packed(centre):
+        made = entry("library", centre)
+        return made.model_copy(
+            update={"program": Program(source="", launches=(), setup=(Launch(entry="pack", args=()),))}
+        )
+
+    assert [judge([entry("default", 100), entry("a", 50), packed(us)], 0.02)[:3] for us in (51, 55)] == [
+        (2, 2, 1),
+        (1, 1, 1),
+    ]

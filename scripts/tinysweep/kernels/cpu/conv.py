@@ -12,13 +12,14 @@ from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.depthwise import TALLEST_SPAN
 from tinysweep.kernels.cpu.product import Factor, Product, Strides, restrided, restrided_tail
-from tinysweep.kernels.cpu.source import FLOAT_BYTES, lanes, threaded
+from tinysweep.kernels.cpu.source import FLOAT_BYTES, cache_floats, lanes, threaded
 from tinysweep.kernels.cpu.stage import Staging
 from tinysweep.kernels.cpu.tiling import tilings
-from tinysweep.kernels.family import Declined, Family, Params, conv_defines
-from tinysweep.kernels.rounding import ceil_div
+from tinysweep.kernels.family import Declined, Family, Params, conv_defines, distinct
+from tinysweep.kernels.rounding import ceil_div, round_up
 
 SHORT_LINE = 32  # pixels
+FEWEST_LINES, MOST_SHARERS = 4, 4  # in a block that stages its own image; and blocks that stage the same rows
 
 
 def conv_product(conv: Conv, image: Factor) -> Product:
@@ -35,9 +36,10 @@ def conv_product(conv: Conv, image: Factor) -> Product:
     )
 
 
-def _staged_image(conv: Conv, staging: Staging, buffer: int) -> Factor:
-    channel = conv.span(0, conv.out_size[0]) * staging.row
-    group, pitch = conv.in_channels * channel, conv.stride[0] * staging.row
+def _staged_image(conv: Conv, staging: Staging, buffer: int, band: int = 0) -> Factor:
+    """With `band`, it has only so many rows, of one group."""
+    channel = (band or conv.span(0, conv.out_size[0])) * staging.row
+    group, pitch = 0 if band else conv.in_channels * channel, conv.stride[0] * staging.row
     taps = tuple(
         y * staging.row + x % conv.stride[1] * staging.pitch + x // conv.stride[1]
         for y, x in _window(conv, *conv.dilation)
@@ -107,25 +109,56 @@ def space(given: Matmul | Conv, limits: Limits) -> list[Params]:
     problem = _as_conv(given)
     if problem.in_channels == problem.out_channels == 1 and problem.span(0, 1) <= TALLEST_SPAN:
         raise Declined("a depthwise convolution reuses nothing that is packed")
-    return tilings(conv_product(problem, _staged_image(problem, Staging.of(problem, limits), buffer=0)), limits)
+    product = conv_product(problem, _staged_image(problem, Staging.of(problem, limits), buffer=0))
+    shared = tilings(product, limits)
+    own = [_staged_by_block(problem, limits, each) if product.batch[2] == 1 else each for each in shared]
+    return distinct([*own[:4], *shared[:2], *own])
+
+
+def _pixel_blocks(params: Params) -> str:
+    return "ROW_BLOCKS" if params["SWAP"] else "COLUMN_BLOCKS"
+
+
+def _band(conv: Conv, limits: Limits, params: Params) -> int:
+    """The most rows of the padded image that a block reads."""
+    tile = params["MR"] if params["SWAP"] else params["NV"] * lanes(limits)
+    pixels = ceil_div(ceil_div(prod(conv.out_size), tile), params[_pixel_blocks(params)]) * tile
+    return conv.span(0, min(ceil_div(pixels - 1, conv.out_size[1]) + 1, conv.out_size[0]))
+
+
+def _staged_by_block(conv: Conv, limits: Limits, params: Params) -> Params:
+    """With blocks whose image and sums fit in half of L2. It is left as it is where too much would be staged again."""
+    name, (height, width) = _pixel_blocks(params), conv.out_size
+    sharers = params["ROW_BLOCKS"] * params["COLUMN_BLOCKS"] // params[name]
+    image = params["KC"] // prod(conv.window) * Staging.of(conv, limits).row * conv.stride[0]
+    sums = width * ceil_div(conv.out_channels, sharers) * (params["KC"] < conv.in_channels * prod(conv.window))
+    wanted = min(ceil_div(height * (image + sums), cache_floats(limits, 2) // 2), height // FEWEST_LINES)
+    blocks = params[name] if wanted <= params[name] else round_up(wanted, limits.units)
+    if not _needs_staging(conv, params) or sharers > MOST_SHARERS or blocks > max(1, height // 2):
+        return params
+    return {**params, name: blocks, "STAGE": 1}
 
 
 def build(given: Matmul | Conv, limits: Limits, params: Params, buffers: int) -> Program:
     problem = _as_conv(given)
     if not _needs_staging(problem, params):
         return conv_product(problem, _original_image(problem)).oriented(params["SWAP"]).program(limits, params, buffers)
-    staged, workspace = buffers, buffers + 1
-    staging, height = Staging.of(problem, limits), problem.span(0, problem.out_size[0])
-    product = conv_product(problem, _staged_image(problem, staging, staged)).oriented(params["SWAP"])
+    staging, band = Staging.of(problem, limits), _band(problem, limits, params) if params.get("STAGE") else 0
+    image = _staged_image(problem, staging, problem.image.buffer if band else buffers, band)
+    product, height = (
+        conv_product(problem, image).oriented(params["SWAP"]),
+        band or problem.span(0, problem.out_size[0]),
+    )
+    channels = params["KC"] // prod(problem.window) if band else problem.batch * problem.groups * problem.in_channels
     # The last vector of pixels reads on into lines that do not exist, and drops what it finds there.
     spare = (ceil_div(lanes(limits), problem.out_size[1]) + 2) * problem.stride[0]
-    rows = problem.batch * problem.groups * problem.in_channels * height + spare
-    defines = {**conv_defines(problem), **staging.defines, "STAGED_HEIGHT": height}
-    program = product.program(limits, params, workspace, "conv.c", **defines)
-    launches = (threaded("stage", limits, staged, problem.image.buffer), *program.launches)
-    return program.model_copy(
-        update={"launches": launches, "scratch": (rows * staging.row * FLOAT_BYTES, *program.scratch)}
-    )
+    floats = (channels * height + spare) * staging.row
+    defines = {**conv_defines(problem), **staging.defines, "STAGED_HEIGHT": height, "WINDOW_ROWS": problem.span(0, 1)}
+    if band:
+        return replace(product, own_floats=floats).program(limits, params, buffers, "conv.c", **defines)
+    program = product.program(limits, params, buffers + 1, "conv.c", **defines)
+    launches = (threaded("stage", limits, buffers, problem.image.buffer), *program.launches)
+    return program.model_copy(update={"launches": launches, "scratch": (floats * FLOAT_BYTES, *program.scratch)})
 
 
 FAMILY = Family("conv", space, build)

@@ -13,15 +13,19 @@
 //   PACK_A   0 reads A in place, 1 packs it, 3 finds it packed
 //   PACK_B   0 reads B in place, 1 packs it, 2 also packs the next panels while the tiles multiply, to hide the misses,
 //            and 3 finds it packed: a set-up launch has stored a constant's panels whole, for each KC of the depth
-//   A_FLOATS, B_FLOATS, SUM_FLOATS   the parts of a workspace
+//   A_FLOATS, B_FLOATS, SUM_FLOATS, OWN_FLOATS   the parts of a workspace
 //
 // The including file defines a `job`, and the four functions that tile.h declares. A packed factor is its `a` or `b`.
-// With PACK_OWN_B, it packs B itself.
+// With PACK_OWN_B, it packs B itself. With OWN_FLOATS, its `staged_job` copies what each step of a block reads.
 
 #include "tile.h"
 
 enum { COLUMN_TILES = CEIL_DIV(COLUMNS, NR), BLOCKS = ROW_BLOCKS * COLUMN_BLOCKS };
-#define WORKSPACE_FLOATS ((long)A_FLOATS + B_FLOATS + SUM_FLOATS)
+#define WORKSPACE_FLOATS ((long)A_FLOATS + B_FLOATS + SUM_FLOATS + OWN_FLOATS)
+
+#if OWN_FLOATS
+NOINLINE job staged_job(const job *j, f32 *own, long top, long bottom, long left, long right, long k, long depth);
+#endif
 
 NOINLINE void pack_a(const job *j, f32 *to, long row, long rows, long k, long depth) {
   const region r = {row, rows, k, depth, MR, A_PANEL_SIZE};
@@ -43,7 +47,8 @@ INLINE const f32 *packed_panels(const job *j, long column, long k) {
 }
 #endif
 
-INLINE void multiply_block(const job *j, long block, f32 *workspace) {
+INLINE void multiply_block(const job *const given, long block, f32 *workspace) {
+  const job *j = given;
   const long down = block / COLUMN_BLOCKS, along = block % COLUMN_BLOCKS;
   const long top = share(ROW_TILES, down, ROW_BLOCKS) * MR, left = share(COLUMN_TILES, along, COLUMN_BLOCKS) * NR;
   const long bottom = MIN(share(ROW_TILES, down + 1, ROW_BLOCKS) * MR, ROWS);
@@ -56,6 +61,10 @@ INLINE void multiply_block(const job *j, long block, f32 *workspace) {
   ROLLED for (long k = 0; k < DEPTH; k += KC) {
     const long depth = MIN(KC, DEPTH - k);
     vec *sums = (vec *)(workspace + A_FLOATS + B_FLOATS);
+#if OWN_FLOATS
+    const job staged = staged_job(given, workspace + WORKSPACE_FLOATS - OWN_FLOATS, top, bottom, left, right, k, depth);
+    j = &staged;
+#endif
     if (PACK_A == 1) pack_a(j, packed_a, top, bottom - top, k, depth);
 
     long ready = 0;  // rows of the coming panels that are packed already

@@ -51,6 +51,7 @@ class Product:
     b: Factor
     depth: int
     tail: Fused
+    own_floats: int = 0  # in each thread's workspace, for `staged_job`
 
     @property
     def batches(self) -> int:
@@ -78,6 +79,7 @@ class Product:
             % PACKED_ONCE
             * round_up(params["PANELS"] * (kc * nr + LINE_FLOATS), LINE_FLOATS),
             "SUM_FLOATS": round_up(rows * columns, LINE_FLOATS) if self.depth > kc else 0,
+            "OWN_FLOATS": round_up(self.own_floats, LINE_FLOATS),
         }
 
     def workspace_bytes(self, limits: Limits, params: Params) -> int:

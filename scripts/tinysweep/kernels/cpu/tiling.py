@@ -173,6 +173,7 @@ def _cycles(product: Product, limits: Limits, params: Params) -> float:
     step += vectors * {IN_PLACE: 2, PACKED_ONCE: STREAMING}.get(params["PACK_B"], _pack_cycles(b, width))
     row_stride, column_stride = product.tail.out.strides[3:]
     store = 1 if column_stride == 1 else width / 2 if row_stride == 1 else 2 * width
+    store += 5 * width * (column_stride % PAGE_FLOATS == 0 < column_stride)  # its lines crowd one cache set
     store += sum(width for extra in product.tail.extras if extra.strides[4] > 1)
     tasks = product.batches * params["ROW_BLOCKS"] * params["COLUMN_BLOCKS"]
     return ceil_div(tasks, limits.units) * (step * product.depth + rows * vectors * store + 50)

@@ -31,9 +31,13 @@ def judge(entries: Sequence[Entry], resolution: float) -> Verdict:
             return cost(rows[one]) < cost(rows[other])
         return is_faster(rows[one].samples_us, rows[other].samples_us, resolution)
 
+    def handicap(place: int) -> float:
+        """Timed alone, weights stay in the cache. In a model they do not, and only packed ones are fetched ahead."""
+        return 1 if entries[place].program.setup or rows[place].instructions else 1 + 2 * resolution
+
     def best(places: Sequence[int], holder: int | None) -> int | None:
         challengers = [place for place in places if holder is None or beats(place, holder)]
-        return min(challengers, key=lambda place: cost(rows[place]), default=holder)
+        return min(challengers, key=lambda place: cost(rows[place]) * handicap(place), default=holder)
 
     usual = next((place for place in plain if entries[place].strategy in (DEFAULT, PARTS)), None)
     winner, unfrozen = best(plain, usual), best([p for p in plain if not entries[p].program.setup], usual)
