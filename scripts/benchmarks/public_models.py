@@ -12,6 +12,7 @@ import transformers
 
 Inputs = dict[str, Any]
 Example = tuple[Any, Inputs]
+BART_BASE = {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}
 
 
 class FirstOutput(torch.nn.Module):  # type: ignore[misc]
@@ -57,3 +58,13 @@ flan_t5_small, seeded_flan_t5_small = _both(
     feed_forward_proj="gated-gelu",
 )
 mpnet, seeded_mpnet = _both("sentence-transformers/all-mpnet-base-v2", "mpnet", lambda: {"input_ids": _tokens(128)})
+swin, seeded_swin = _both(
+    "microsoft/swin-tiny-patch4-window7-224", "swin", lambda: {"pixel_values": torch.randn(1, 3, 224, 224)}
+)
+bart, seeded_bart = _both(
+    "facebook/bart-base",
+    "bart",
+    lambda: {"input_ids": _tokens(128), "decoder_input_ids": _tokens(32)},
+    d_model=768,
+    **{f"{side}coder_{size}": n for side in ("en", "de") for size, n in BART_BASE.items()},
+)
