@@ -87,6 +87,30 @@ def test_a_guard_against_nan_is_the_same_whether_or_not_its_zero_has_an_axis(tmp
     assert keys[0] == keys[1]
 
 
+def test_a_mask_that_is_worked_out_in_integers_keeps_no_product_from_the_library(tmp_path):
+    mask = """places = Range(zero, six, one)  late = Greater(places, one)  last = Greater(places, four)
+        a = Cast <to = 7> (late)  b = Cast <to = 7> (last)  zone = Add(a, b)  mask = Cast <to = 1> (zone)
+        bias = Add(learnt, mask)  biased = Add(scores, bias)  weights = Softmax <axis = -1> (biased)"""
+    weights = {f"w{name}": rng.standard_normal((16, 16), np.float32) / 4 for name in "qkv"}
+    weights |= {f"b{name}": rng.standard_normal(16, np.float32) for name in "qv"}
+    weights |= {"zero": 0, "one": 1, "four": 4, "six": 6, "learnt": rng.standard_normal((2, 6, 6), np.float32)}
+    path = write_onnx(tmp_path / "m.onnx", ATTENTION.replace("weights = Softmax <axis = -1> (scores)", mask), weights)
+    kernels, got = run(path, x := rng.standard_normal((1, 6, 16), np.float32))
+    assert [kernel.problem.kind for kernel in kernels if kernel.problem].count("matmul") == 4
+    np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)
+
+
+def test_rows_that_are_shuffled_into_windows_are_copied_before_a_product(tmp_path):
+    graph = """(float[2, 3, 2, 3, 8] x) => (float[4, 9, 16] y) {
+        turned = Transpose <perm = [0, 2, 1, 3, 4]> (x)  rows = Reshape(turned, windows)  y = MatMul(rows, w)
+    }"""
+    weights = {"windows": np.int64([4, 9, 8]), "w": rng.standard_normal((8, 16), np.float32)}
+    path = write_onnx(tmp_path / "m.onnx", graph, weights)
+    (_, product), got = run(path, x := rng.standard_normal((2, 3, 2, 3, 8), np.float32))
+    assert (product.problem.kind, product.problem.is_plain) == ("matmul", True)
+    np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)
+
+
 def test_a_look_up_in_a_long_table_is_one_row_kernel(tmp_path):
     table, ids = rng.standard_normal((50257, 4), np.float32), np.array([32766, 50256, -1, -50257, 32767])
     path = write_onnx(tmp_path / "m.onnx", "(int64[5] x) => (float[5, 4] y) { y = Gather(table, x) }", {"table": table})

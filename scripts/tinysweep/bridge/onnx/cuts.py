@@ -12,6 +12,7 @@ ELEMENTWISE = {"Add", "BatchNormalization", "Clip", "Div", "Elu", "Erf", "Gelu",
 ELEMENTWISE |= {"LeakyRelu", "Mul", "PRelu", "Relu", "Sigmoid", "Sub", "Tanh"}
 PROJECTING = frozenset({"Add", "Gemm", "MatMul"})
 AFTER_SOFTMAX = frozenset({"Cast", "Dropout", "Identity", "IsNaN", "Reshape", "Where"})
+SPREADING = frozenset({"Expand", "Reshape", "Unsqueeze"})
 HALVES = frozenset({onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16})
 Nodes = Sequence[onnx.NodeProto]
 
@@ -39,33 +40,56 @@ def around_convolutions(nodes: Nodes) -> set[str]:
     return stored
 
 
-def around_attention(nodes: Nodes) -> set[str]:
-    """So that attention splits and joins the heads by its strides, and every projection is a plain matrix product.
+class _Makers:
+    """Looks back from a value."""
 
-    A norm's input is stored too, before the norm widens it.
-    """
-    makers = {name: node for node in nodes for name in node.output}
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = {name: node for node in nodes for name in node.output}
 
-    def source(name: str, *operators: str) -> str:
+    def inputs(self, name: str, *operators: str) -> Sequence[str]:
         """What it is made from, if by one of these."""
-        return makers[name].input[0] if name in makers and makers[name].op_type in operators else ""
+        return self._nodes[name].input if name in self._nodes and self._nodes[name].op_type in operators else ()
 
-    def before(name: str, *operators: str) -> str:
-        while earlier := source(name, *operators):
+    def source(self, name: str, *operators: str) -> str:
+        return next(iter(self.inputs(name, *operators)), "")
+
+    def before(self, name: str, *operators: str) -> str:
+        while earlier := self.source(name, *operators):
             name = earlier
         return name
 
-    stored = set()
+
+def around_attention(nodes: Nodes) -> set[str]:
+    """So that attention splits and joins the heads by its strides, and every projection is a plain matrix product.
+
+    A norm's input is stored too, before the norm widens it. So are the parts of a bias that is a sum, such as a learnt
+    one and a mask for shifted windows, whose integer arithmetic no family follows.
+    """
+    made, stored = _Makers(nodes), set[str]()
     for node in nodes:
         if node.op_type == "Transpose":
-            product = before(node.input[0], "Reshape")
-            if source(before(source(product, "MatMul"), *AFTER_SOFTMAX), "Softmax"):
+            product = made.before(node.input[0], "Reshape")
+            if made.source(made.before(made.source(product, "MatMul"), *AFTER_SOFTMAX), "Softmax"):
                 stored.add(node.output[0])
-            elif product != node.input[0] and source(product, *PROJECTING):
+            elif product != node.input[0] and made.source(product, *PROJECTING):
                 stored.add(product)
-        elif node.op_type == "LayerNormalization" and source(node.input[0], "Add"):
+        elif node.op_type == "LayerNormalization" and made.source(node.input[0], "Add"):
             stored.add(node.input[0])
+        elif node.op_type == "Softmax":
+            for bias in made.inputs(node.input[0], "Add")[1:]:
+                stored.update(made.before(part, *SPREADING) for part in made.inputs(bias, "Add"))
     return stored
+
+
+def before_layers(graph: onnx.GraphProto, stored: set[str]) -> set[str]:
+    """Rows that were joined or shuffled, as into windows. One copy costs less than a layer that gathers them."""
+    made, weights, found = _Makers(graph.node), {each.name for each in graph.initializer}, set[str]()
+    for node in graph.node:
+        is_product = node.op_type == "MatMul" and node.input[1] in weights
+        if (is_product or node.op_type == "LayerNormalization") and made.source(rows := node.input[0], "Reshape"):
+            moved = made.before(rows, "Reshape")
+            found.update([rows] if moved not in stored and made.source(moved, "Concat", "Transpose") else ())
+    return found
 
 
 def channels_last(graph: onnx.GraphProto) -> set[str]:
