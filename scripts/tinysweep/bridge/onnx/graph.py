@@ -51,7 +51,8 @@ def laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
     """With a buffer of its own. An image's may have its channels last, and then this is a view with ONNX's own axes."""
     if channels_last and tensor.ndim == 4:
         return tensor.permute(*TO_LAST).contiguous().permute(*FROM_LAST)
-    return tensor.contiguous()
+    is_formula = tensor.uop.device is None and tensor.numel() > 1  # which `contiguous` leaves as it is
+    return tensor.clone() if is_formula else tensor.contiguous()
 
 
 def values_of(tensor: onnx.TensorProto, path: Path) -> Array:
