@@ -1,4 +1,4 @@
-"""Twenty seeded shapes that no family was tuned on, four of each kind, as one workload of twenty kernels."""
+"""Seeded shapes that no family was tuned on, as many of each kind, as one workload with a kernel for each."""
 
 from collections.abc import Callable
 from math import exp, log
@@ -8,12 +8,10 @@ from tinygrad import Tensor
 
 from tinysweep.workloads.built import Inputs
 
-SEED = 1225
-
 
 class Shapes:
-    def __init__(self) -> None:
-        self._rng, self._inputs = Random(SEED), Inputs()
+    def __init__(self, seed: int) -> None:
+        self._rng, self._inputs = Random(seed), Inputs()
 
     def size(self, low: int, high: int) -> int:
         """Even on a log scale. Half are left as they fall, odd or not, and half are made multiples of 8."""
@@ -54,7 +52,11 @@ class Shapes:
         return self._conv(channels, (self.size(16, 192), channels, taps, taps), self._rng.choice([1, 1, 2]))
 
 
-def build() -> list[Tensor]:
-    shapes = Shapes()
+def build(seed: int = 1225, each: int = 4) -> list[Tensor]:
+    shapes = Shapes(seed)
     kinds: list[Callable[[], Tensor]] = [shapes.matmul, shapes.matvec, shapes.pointwise, shapes.depthwise, shapes.dense]
-    return [kind() for kind in kinds for _ in range(4)]
+    return [kind() for kind in kinds for _ in range(each)]
+
+
+def thirty_more() -> list[Tensor]:
+    return build(seed=1231, each=6)

@@ -24,6 +24,9 @@ def _of_timm(name: str) -> tuple[Any, Any]:
 mobilenet_v3, regnet_y, densenet = (
     partial(_of_timm, n) for n in ("mobilenetv3_large_100", "regnety_008", "densenet121")
 )
+ghostnet, xception, inception_v3, rexnet = (
+    partial(_of_timm, n) for n in ("ghostnet_100", "legacy_xception", "inception_v3", "rexnet_100")
+)
 
 
 def unet() -> tuple[Any, Any]:

@@ -160,3 +160,25 @@ def test_a_resize_with_a_sum_after_it_is_stored_before_a_window(tmp_path):
     weights = {"scales": np.float32([1, 1, 2, 2]), "side": np.ones((4, 8, 8), "f"), "w": np.ones((4, 4, 3, 3), "f")}
     kernels, _ = run(write_onnx(tmp_path / "m.onnx", graph, weights), np.ones((1, 4, 4, 4), np.float32))
     assert [kernel.problem.kind for kernel in kernels] == ["rows", "conv"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "kinds"),
+    [
+        (
+            "both = Concat <axis = 1> (x, x)  some = Slice(both, one, five, one)  y = Conv(some, w)",
+            ["scatter", "matmul"],
+        ),
+        ("both = Concat <axis = 1> (x, x)  y = MaxPool <kernel_shape = [3, 3]> (both)", ["rows", "scatter"]),
+        (
+            "p = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (x)  c = Conv(x, w)  y = Add(p, c)",
+            ["scatter", "matmul"],
+        ),
+    ],
+)
+def test_no_layer_shares_its_kernel_with_a_join_or_a_pooling(tmp_path, nodes, kinds):
+    weights = {"one": np.int64([1]), "five": np.int64([5]), "w": rng.standard_normal((4, 4, 1, 1), np.float32)}
+    path = write_onnx(tmp_path / "m.onnx", f"(float[1, 4, 6, 6] x) => (float[1, ?, ?, ?] y) {{ {nodes} }}", weights)
+    kernels, got = run(path, x := rng.standard_normal((1, 4, 6, 6), np.float32))
+    assert [kernel.problem.kind for kernel in kernels] == kinds
+    np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)

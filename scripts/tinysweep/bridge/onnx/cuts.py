@@ -1,13 +1,14 @@
 """Which values to store, and in which layout. tinygrad would fuse layers beyond what their families take."""
 
 from collections.abc import Sequence
-from math import prod
 
 import onnx
 
 CONVOLUTIONS = frozenset({"Conv", "ConvTranspose"})
-POOLS = frozenset({"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMean"})
+WINDOW_POOLS = frozenset({"AveragePool", "MaxPool"})
+POOLS = WINDOW_POOLS | {"GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean"}
 MOVING = frozenset({"Concat", "Resize", "Upsample"})
+CUTTING = frozenset({"Slice", "Split"})
 ELEMENTWISE = {"Add", "BatchNormalization", "Clip", "Div", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish"}
 ELEMENTWISE |= {"LeakyRelu", "Mul", "PRelu", "Relu", "Sigmoid", "Sub", "Tanh"}
 PROJECTING = frozenset({"Add", "Gemm", "MatMul"})
@@ -18,25 +19,24 @@ Nodes = Sequence[onnx.NodeProto]
 
 
 def around_convolutions(nodes: Nodes) -> set[str]:
-    """So that each convolution has a kernel to itself and its elementwise tail."""
+    """So that each convolution and pooling has a kernel to itself and its elementwise tail."""
     read_by_convolutions = {node.input[0] for node in nodes if node.op_type in CONVOLUTIONS}  # these are stored anyway
+    pooled = {node.output[0] for node in nodes if node.op_type in WINDOW_POOLS}
     moved: set[str] = set()
-    sources: dict[str, str] = {}  # for each value that is not stored: the convolution whose tail it is
+    sources: dict[str, str] = {}  # for each value that is not stored: the layer whose tail it is
     stored: set[str] = set()
     for node in nodes:
         tails = [name for name in node.input if name in sources and name not in read_by_convolutions | stored]
-        unstored = set(node.input) - read_by_convolutions if node.op_type in ELEMENTWISE else set()
+        unstored = set(node.input) - read_by_convolutions if node.op_type in ELEMENTWISE | CUTTING else set()
         moved.update(node.output if node.op_type in MOVING or moved & unstored else ())
-        if node.op_type in CONVOLUTIONS:
+        if node.op_type in CONVOLUTIONS | WINDOW_POOLS:
             sources[node.output[0]] = node.output[0]
-            window = next((each.ints for each in node.attribute if each.name == "kernel_shape"), ())
-            if node.input[0] in moved and prod(window) > 1:  # one copy costs less than a gather for each tap
-                stored.add(node.input[0])
-        elif node.op_type in POOLS:
+            stored.update(moved.intersection(node.input[:1]))  # one copy costs less than a layer that gathers
+        if node.op_type in POOLS:
             stored.update(tails)
         elif node.op_type in ELEMENTWISE and tails:
-            sources[node.output[0]] = sources[tails[0]]
-            stored.update(name for name in tails if sources[name] != sources[tails[0]])
+            sources[node.output[0]] = own = min((sources[name] for name in tails), key=pooled.__contains__)
+            stored.update(name for name in tails if sources[name] != own)
     return stored
 
 
