@@ -169,6 +169,10 @@ def test_a_resize_with_a_sum_after_it_is_stored_before_a_window(tmp_path):
             "both = Concat <axis = 1> (x, x)  some = Slice(both, one, five, one)  y = Conv(some, w)",
             ["scatter", "matmul"],
         ),
+        (
+            "both = Concat <axis = 2> (x, x)  turned = Transpose <perm = [0, 1, 3, 2]> (both)  y = Conv(turned, w)",
+            ["rows", "matmul"],
+        ),
         ("both = Concat <axis = 1> (x, x)  y = MaxPool <kernel_shape = [3, 3]> (both)", ["rows", "scatter"]),
         (
             "p = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (x)  c = Conv(x, w)  y = Add(p, c)",
@@ -181,4 +185,23 @@ def test_no_layer_shares_its_kernel_with_a_join_or_a_pooling(tmp_path, nodes, ki
     path = write_onnx(tmp_path / "m.onnx", f"(float[1, 4, 6, 6] x) => (float[1, ?, ?, ?] y) {{ {nodes} }}", weights)
     kernels, got = run(path, x := rng.standard_normal((1, 4, 6, 6), np.float32))
     assert [kernel.problem.kind for kernel in kernels] == kinds
+    np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "a = MatMul(x, w)  r = Relu(x)  b = MatMul(r, v)  y = Add(a, b)",
+        "angle = Sin(w)  a = MatMul(x, v)  y = Mul(a, angle)",
+        "a = MatMul(x, w)  b = MatMul(x, v)  picked = GatherElements <axis = 1> (b, places)  y = Add(a, picked)",
+        "both = Mul(places, places)  mask = Cast <to = 9> (both)  a = MatMul(x, w)  y = Where(mask, a, v)",
+        "a = Gather(x, order)  b = Gather(v, order)  rows = Concat <axis = 1> (a, b)  y = MatMul(rows, w)",
+    ],
+)
+def test_every_product_is_a_matmul_whatever_lies_around_it(tmp_path, nodes):
+    weights = {name: rng.standard_normal((8, 8), np.float32) for name in "wv"}
+    weights |= {"places": rng.integers(-8, 8, (8, 8)), "order": rng.permutation(8).reshape(1, 8)}
+    path = write_onnx(tmp_path / "m.onnx", f"(float[8, 8] x) => (float[] y) {{ {nodes} }}", weights)
+    kernels, got = run(path, x := rng.standard_normal((8, 8), np.float32))
+    assert [kernel.problem.kind for kernel in kernels if kernel.problem].count("matmul") == nodes.count("MatMul")
     np.testing.assert_allclose(got, reference_outputs(Path(path), {"x": x})[0].ravel(), atol=1e-5)

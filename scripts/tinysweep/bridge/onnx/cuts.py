@@ -1,5 +1,6 @@
 """Which values to store, and in which layout. tinygrad would fuse layers beyond what their families take."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import onnx
@@ -8,7 +9,7 @@ CONVOLUTIONS = frozenset({"Conv", "ConvTranspose"})
 WINDOW_POOLS = frozenset({"AveragePool", "MaxPool"})
 POOLS = WINDOW_POOLS | {"GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean"}
 MOVING = frozenset({"Concat", "Resize", "Upsample"})
-CUTTING = frozenset({"Slice", "Split"})
+VIEWS = frozenset({"Reshape", "Slice", "Split", "Transpose"})
 ELEMENTWISE = {"Add", "BatchNormalization", "Clip", "Div", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish"}
 ELEMENTWISE |= {"LeakyRelu", "Mul", "PRelu", "Relu", "Sigmoid", "Sub", "Tanh"}
 PROJECTING = frozenset({"Add", "Gemm", "MatMul"})
@@ -27,7 +28,7 @@ def around_convolutions(nodes: Nodes) -> set[str]:
     stored: set[str] = set()
     for node in nodes:
         tails = [name for name in node.input if name in sources and name not in read_by_convolutions | stored]
-        unstored = set(node.input) - read_by_convolutions if node.op_type in ELEMENTWISE | CUTTING else set()
+        unstored = set(node.input) - read_by_convolutions if node.op_type in ELEMENTWISE | VIEWS else set()
         moved.update(node.output if node.op_type in MOVING or moved & unstored else ())
         if node.op_type in CONVOLUTIONS | WINDOW_POOLS:
             sources[node.output[0]] = node.output[0]
@@ -63,7 +64,7 @@ def around_attention(nodes: Nodes) -> set[str]:
     """So that attention splits and joins the heads by its strides, and every projection is a plain matrix product.
 
     A norm's input is stored too, before the norm widens it. So are the parts of a bias that is a sum, such as a learnt
-    one and a mask for shifted windows, whose integer arithmetic no family follows.
+    one and a mask for shifted windows, and rotary and relative positions: no family follows their arithmetic.
     """
     made, stored = _Makers(nodes), set[str]()
     for node in nodes:
@@ -78,18 +79,39 @@ def around_attention(nodes: Nodes) -> set[str]:
         elif node.op_type == "Softmax":
             for bias in made.inputs(node.input[0], "Add")[1:]:
                 stored.update(made.before(part, *SPREADING) for part in made.inputs(bias, "Add"))
+        elif node.op_type in ("Cos", "GatherElements", "Sin"):
+            stored.add(node.output[0])
     return stored
 
 
 def before_layers(graph: onnx.GraphProto, stored: set[str]) -> set[str]:
-    """Rows that were joined or shuffled, as into windows. One copy costs less than a layer that gathers them."""
+    """Rows that were joined, or shuffled into windows. One copy costs less than a layer that gathers them."""
     made, weights, found = _Makers(graph.node), {each.name for each in graph.initializer}, set[str]()
     for node in graph.node:
         is_product = node.op_type == "MatMul" and node.input[1] in weights
-        if (is_product or node.op_type == "LayerNormalization") and made.source(rows := node.input[0], "Reshape"):
-            moved = made.before(rows, "Reshape")
-            found.update([rows] if moved not in stored and made.source(moved, "Concat", "Transpose") else ())
+        if is_product or node.op_type == "LayerNormalization":
+            moved = made.before(rows := node.input[0], "Reshape")
+            is_shuffled = moved != rows and made.source(moved, "Concat", "Transpose")
+            if moved not in stored and (is_shuffled or (is_product and made.source(moved, "Concat"))):
+                found.add(rows)
     return found
+
+
+def between_products(nodes: Nodes) -> set[str]:
+    """The first of two products that are added, as parallel branches are. What has more readers is stored anyway."""
+    readers, tails, stored = Counter(name for node in nodes for name in node.input), set[str](), set[str]()
+    for node in nodes:
+        own = [name for name in node.input if name in tails and readers[name] == 1]
+        if node.op_type in ("Gemm", "MatMul") or (own and node.op_type in ELEMENTWISE | {"Cast", "Reshape"}):
+            tails.update(node.output)
+        stored.update(own[:-1] if node.op_type == "Add" else ())
+    return stored
+
+
+def ends_of_kernels(graph: onnx.GraphProto, stored: set[str]) -> set[str]:
+    """With those that are `stored` already."""
+    stored = stored | around_convolutions(graph.node) | around_attention(graph.node) | between_products(graph.node)
+    return stored | before_layers(graph, stored)
 
 
 def channels_last(graph: onnx.GraphProto) -> set[str]:

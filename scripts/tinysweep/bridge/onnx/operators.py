@@ -14,7 +14,7 @@ from tinygrad import Tensor, dtypes
 from tinygrad.nn.onnx import OnnxDataType, onnx_ops
 from tinygrad.uop import GroupOp, Ops
 
-from tinysweep.bridge.onnx.graph import tensor_of
+from tinysweep.bridge.onnx.graph import laid_out, tensor_of
 from tinysweep.bridge.onnx.quantised import dynamic_quantize, quantize
 
 Stock = Callable[..., Any]
@@ -216,6 +216,13 @@ def _concat(stock: Stock, version: int, *parts: Tensor, axis: int) -> Any:
     return stock(*(part.contiguous() if _ends_a_sum(part) else part for part in parts), axis=axis)
 
 
+def _cast(stock: Stock, version: int, x: Tensor, *rest: Any, **opts: Any) -> Any:
+    """No family follows 64-bit arithmetic, so a mask that is worked out in it is stored before a product reads it."""
+    out = stock(x, *rest, **opts)
+    is_worked_out = x.dtype == dtypes.int64 != out.dtype and x.ndim > 1 and x.uop.base.op in (Ops.ADD, Ops.MUL)
+    return laid_out(out, False) if is_worked_out else out
+
+
 def _refused(*_: object, **__: object) -> None:
     raise NotImplementedError("its results are wrong")
 
@@ -225,6 +232,7 @@ MENDED: dict[str, Callable[..., Any]] = {
     "AveragePool": _average_pool,
     **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax"), _over_later_axes),
     **dict.fromkeys(("Conv", "MaxPool"), partial(_same_padding, 1)),
+    "Cast": _cast,
     "Concat": _concat,
     "ConvInteger": _conv_integer,
     "ConvTranspose": _conv_transpose,

@@ -12,7 +12,7 @@ from tinygrad import Context, Tensor
 from tinygrad.engine.jit import JitError
 from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxRunner, OnnxValue, required_input_python_consts
 
-from tinysweep.bridge.onnx.cuts import around_attention, around_convolutions, before_layers, channels_last
+from tinysweep.bridge.onnx.cuts import channels_last, ends_of_kernels
 from tinysweep.bridge.onnx.graph import DOMAINS, laid_out, operator, parsed, tensor_of
 from tinysweep.bridge.onnx.operators import MENDED
 from tinysweep.bridge.onnx.projections import join_projections
@@ -39,9 +39,7 @@ class OnnxModel(OnnxRunner):
         rewrite_to_bytes(graph)
         self._has_byte_images = any(node.op_type in CONVOLUTIONS for node in graph.node)
         self._channels_last = last = channels_last(graph)
-        self._cuts = join_projections(graph, path) | last
-        self._cuts |= around_convolutions(graph.node) | around_attention(graph.node)
-        self._cuts |= before_layers(graph, self._cuts)
+        self._cuts = ends_of_kernels(graph, join_projections(graph, path) | last)
         self._init_from_graph(parsed(graph, path, opsets, lambda branch: OnnxModel(branch, path, opsets), last))
         declared = {value.name: value.type.tensor_type.elem_type for value in graph.output}
         self._dtypes = {name: OnnxDataType(n).to_dtype() for name, n in declared.items() if n in set(OnnxDataType)}
