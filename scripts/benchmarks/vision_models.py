@@ -21,12 +21,16 @@ def _of_timm(name: str) -> tuple[Any, Any]:
     return _example(timm.create_model(name), 224)
 
 
-mobilenet_v3, regnet_y, densenet = (
-    partial(_of_timm, n) for n in ("mobilenetv3_large_100", "regnety_008", "densenet121")
-)
-ghostnet, xception, inception_v3, rexnet = (
-    partial(_of_timm, n) for n in ("ghostnet_100", "legacy_xception", "inception_v3", "rexnet_100")
-)
+regnet_y = partial(_of_timm, "regnety_008")
+densenet = partial(_of_timm, "densenet121")
+ghostnet = partial(_of_timm, "ghostnet_100")
+xception = partial(_of_timm, "legacy_xception")
+inception_v3 = partial(_of_timm, "inception_v3")
+rexnet = partial(_of_timm, "rexnet_100")
+mobilenet_v3 = partial(_of_timm, "mobilenetv3_large_100")
+resnext = partial(_of_timm, "resnext50_32x4d")
+vovnet = partial(_of_timm, "ese_vovnet19b_dw")
+efficientnet_v2 = partial(_of_timm, "tf_efficientnetv2_b0")
 
 
 def unet() -> tuple[Any, Any]:
