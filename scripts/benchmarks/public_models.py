@@ -28,6 +28,10 @@ def _tokens(count: int) -> Any:
     return torch.randint(1000, 30000, (1, count))
 
 
+def _image(pixels: int) -> Inputs:
+    return {"pixel_values": torch.randn(1, 3, pixels, pixels)}
+
+
 def _pretrained(name: str, inputs: Callable[[], Inputs]) -> Example:
     return FirstOutput(transformers.AutoModel.from_pretrained(name, use_kernels=False)), inputs()  # PyTorch's layers
 
@@ -47,7 +51,7 @@ def _both(name: str, kind: str, inputs: Callable[[], Inputs], **sizes: Any) -> t
 wav2vec2, seeded_wav2vec2 = _both(
     "facebook/wav2vec2-base-960h", "wav2vec2", lambda: {"input_values": torch.randn(1, 2 * 16000)}
 )
-detr, seeded_detr = _both("facebook/detr-resnet-50", "detr", lambda: {"pixel_values": torch.randn(1, 3, 320, 320)})
+detr, seeded_detr = _both("facebook/detr-resnet-50", "detr", partial(_image, 320))
 flan_t5_small, seeded_flan_t5_small = _both(
     "google/flan-t5-small",
     "t5",
@@ -58,9 +62,8 @@ flan_t5_small, seeded_flan_t5_small = _both(
     feed_forward_proj="gated-gelu",
 )
 mpnet, seeded_mpnet = _both("sentence-transformers/all-mpnet-base-v2", "mpnet", lambda: {"input_ids": _tokens(128)})
-swin, seeded_swin = _both(
-    "microsoft/swin-tiny-patch4-window7-224", "swin", lambda: {"pixel_values": torch.randn(1, 3, 224, 224)}
-)
+swin, seeded_swin = _both("microsoft/swin-tiny-patch4-window7-224", "swin", partial(_image, 224))
+seeded_beit = partial(_seeded, "beit", {"use_relative_position_bias": True}, partial(_image, 224))
 bart, seeded_bart = _both(
     "facebook/bart-base",
     "bart",

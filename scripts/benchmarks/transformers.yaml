@@ -3,7 +3,8 @@
 #   scripts/run --configfile scripts/benchmarks/transformers.yaml
 out: results/transformers
 strategies: [library]
-workloads: [minilm, bert_base_f16, bert_base_f16_b32, vit_b16_bf16, wav2vec2, detr, flan_t5_small, mpnet, swin, bart]
+workloads:
+  [minilm, bert_base_f16, bert_base_f16_b32, vit_b16_bf16, wav2vec2, detr, flan_t5_small, mpnet, swin, bart, seeded_beit]
 workload_defs:
   wav2vec2: {kind: torch, path: public_models.py, function: wav2vec2}
   detr: {kind: torch, path: public_models.py, function: detr}
@@ -17,3 +18,4 @@ workload_defs:
   seeded_mpnet: {kind: torch, path: public_models.py, function: seeded_mpnet}
   seeded_swin: {kind: torch, path: public_models.py, function: seeded_swin}
   seeded_bart: {kind: torch, path: public_models.py, function: seeded_bart}
+  seeded_beit: {kind: torch, path: public_models.py, function: seeded_beit}

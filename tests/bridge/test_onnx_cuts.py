@@ -87,13 +87,18 @@ def test_a_guard_against_nan_is_the_same_whether_or_not_its_zero_has_an_axis(tmp
     assert keys[0] == keys[1]
 
 
-def test_a_mask_that_is_worked_out_in_integers_keeps_no_product_from_the_library(tmp_path):
-    mask = """places = Range(zero, six, one)  late = Greater(places, one)  last = Greater(places, four)
-        a = Cast <to = 7> (late)  b = Cast <to = 7> (last)  zone = Add(a, b)  mask = Cast <to = 1> (zone)
-        bias = Add(learnt, mask)  biased = Add(scores, bias)  weights = Softmax <axis = -1> (biased)"""
+ZONES = """places = Range(zero, six, one)  late = Greater(places, one)  last = Greater(places, four)
+    a = Cast <to = 7> (late)  b = Cast <to = 7> (last)  zone = Add(a, b)  mask = Cast <to = 1> (zone)
+    bias = Add(learnt, mask)"""
+
+
+@pytest.mark.parametrize("bias", [ZONES, "found = Gather(table, apart)  bias = Transpose <perm = [2, 0, 1]> (found)"])
+def test_a_bias_that_is_worked_out_in_integers_keeps_no_product_from_the_library(tmp_path, bias):
+    mask = f"{bias}  biased = Add(scores, bias)  weights = Softmax <axis = -1> (biased)"
     weights = {f"w{name}": rng.standard_normal((16, 16), np.float32) / 4 for name in "qkv"}
     weights |= {f"b{name}": rng.standard_normal(16, np.float32) for name in "qv"}
     weights |= {"zero": 0, "one": 1, "four": 4, "six": 6, "learnt": rng.standard_normal((2, 6, 6), np.float32)}
+    weights |= {"table": rng.standard_normal((11, 2), np.float32), "apart": np.subtract.outer(range(5, 11), range(6))}
     path = write_onnx(tmp_path / "m.onnx", ATTENTION.replace("weights = Softmax <axis = -1> (scores)", mask), weights)
     kernels, got = run(path, x := rng.standard_normal((1, 6, 16), np.float32))
     assert [kernel.problem.kind for kernel in kernels if kernel.problem].count("matmul") == 4

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from tinygrad import Tensor, TinyJit
+from tinygrad import GlobalCounters, Tensor, TinyJit
 from tinygrad.nn.onnx import OnnxRunner
 
 from harness import use_tinygrad_here
@@ -172,3 +172,17 @@ def test_a_model_on_another_device_reads_its_constants_without_opening_the_cpu(t
     )
     printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"DEV": "PYTHON"}, text=True)
     assert printed.strip() == "[3.0, 6.0] False"
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
+@pytest.mark.parametrize("are_known", [True, False])
+def test_a_scatter_of_thousands_takes_a_few_kernels(tmp_path, reduction, are_known):
+    places = np.stack(np.divmod(rng.permutation(2400)[:2000], 60), -1).reshape(40, 50, 2) - [40, 0]
+    inputs = {"x": normal(40, 60, 2), "new": normal(40, 50, 2), "at": places}
+    known = {"at": inputs.pop("at")} if are_known else {}
+    declared = "float[40, 60, 2] x, float[40, 50, 2] new" + ", int64[40, 50, 2] at" * (not are_known)
+    graph = f'({declared}) => (float[40, 60, 2] y) {{ y = ScatterND <reduction = "{reduction}"> (x, at, new) }}'
+    path = write_onnx(tmp_path / "m.onnx", graph, known, opset=18)
+    GlobalCounters.reset()
+    assert_agrees(load_onnx(path), path, inputs)
+    assert GlobalCounters.kernel_count < 20

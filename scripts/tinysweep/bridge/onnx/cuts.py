@@ -63,8 +63,8 @@ class _Makers:
 def around_attention(nodes: Nodes) -> set[str]:
     """So that attention splits and joins the heads by its strides, and every projection is a plain matrix product.
 
-    A norm's input is stored too, before the norm widens it. So are the parts of a bias that is a sum, such as a learnt
-    one and a mask for shifted windows, and rotary and relative positions: no family follows their arithmetic.
+    A norm's input is stored too, before the norm widens it. So are rotary and relative positions, and the parts of a
+    bias that is a sum, such as a mask for shifted windows: no product's family follows their arithmetic.
     """
     made, stored = _Makers(nodes), set[str]()
     for node in nodes:
@@ -79,6 +79,8 @@ def around_attention(nodes: Nodes) -> set[str]:
         elif node.op_type == "Softmax":
             for bias in made.inputs(node.input[0], "Add")[1:]:
                 stored.update(made.before(part, *SPREADING) for part in made.inputs(bias, "Add"))
+                if made.source(made.before(table := made.before(bias, *SPREADING), "Reshape", "Transpose"), "Gather"):
+                    stored.add(table)
         elif node.op_type in ("Cos", "GatherElements", "Sin"):
             stored.add(node.output[0])
     return stored

@@ -91,10 +91,35 @@ def _average_pool(stock: Stock, version: int, x: Tensor, **opts: Any) -> Any:
 
 
 def _on_a_copy(stock: Stock, version: int, x: Tensor, *rest: Any, **opts: Any) -> Any:
-    """tinygrad writes into the operand, which may be a weight or the caller's input, and skips unknown reductions."""
-    if (reduction := opts.get("reduction", "none")) not in ("none", "add", "mul", "max", "min"):
-        raise NotImplementedError(f"it has no reduction {reduction!r}")
+    """tinygrad writes into the operand, which may be a weight or the caller's input."""
     return stock(x.clone(), *rest, **opts)
+
+
+def _scatter_nd(stock: Stock, version: int, x: Tensor, indices: Any, updates: Tensor, reduction: str = "none") -> Any:
+    """tinygrad takes a step for each index, which for thousands never ends. Here each row looks for its updates."""
+    joins = {"add": ("sum", 0), "mul": ("prod", 1), "max": ("max", x.dtype.min), "min": ("min", x.dtype.max)}
+    if reduction not in ("none", *joins):
+        raise NotImplementedError(f"it has no reduction {reduction!r}")
+    if not updates.numel():
+        return x
+    indices = indices if isinstance(indices, Tensor) else np.array(indices)
+    sizes = tuple(map(int, x.shape[: indices.shape[-1]]))
+    places: Any = sum(indices[..., axis] % n * prod(sizes[axis + 1 :]) for axis, n in enumerate(sizes))
+    rows, places = x.reshape(prod(sizes), -1), places.reshape(-1)
+    new = updates.reshape(len(places), -1)
+    if reduction == "none" and isinstance(places, np.ndarray):
+        known = np.full(len(rows), -1, np.int32)
+        known[places] = np.arange(len(places))
+        last = tensor_of(known)
+    else:
+        hits = Tensor.arange(len(rows)).unsqueeze(1) == (places if isinstance(places, Tensor) else tensor_of(places))
+        if reduction in joins:
+            join, neutral = joins[reduction]
+            terms = rows.unsqueeze(1).cat(hits.unsqueeze(2).where(new, neutral), dim=1)
+            return getattr(terms, join)(1).cast(x.dtype).reshape(x.shape)
+        last = hits.where(Tensor.arange(len(new)), -1).max(1)
+    gather: Any = onnx_ops["Gather"]
+    return (last < 0).unsqueeze(1).where(rows, _gather(gather, version, new, last)).reshape(x.shape).contiguous()
 
 
 def _from_the_front(adds: bool, stock: Stock, version: int, x: Tensor, axes: Sequence[int] | int | None = None) -> Any:
@@ -248,9 +273,10 @@ MENDED: dict[str, Callable[..., Any]] = {
     "QuantizeLinear": quantize,
     "ReduceLogSumExp": _log_sum_exp,
     "Resize": _resize,
-    **dict.fromkeys(("ScatterND", "TensorScatter"), _on_a_copy),
+    "ScatterND": _scatter_nd,
     "Size": lambda stock, version, x: tensor_of(np.array(x.numel(), np.int64)),
     "Squeeze": partial(_from_the_front, False),
+    "TensorScatter": _on_a_copy,
     "Unsqueeze": partial(_from_the_front, True),
     "Upsample": _upsample,
     **dict.fromkeys(("ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Momentum"), _refused),

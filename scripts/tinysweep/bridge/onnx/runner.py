@@ -145,6 +145,8 @@ class OnnxModel(OnnxRunner):
         if node.op == "Gather" and node.inputs[1] in graph.const_names:
             indices = values[node.inputs[1]]
             places = (1,) if indices.ndim < 2 and indices.numel() else ()  # tinygrad can turn only those into slices
+        elif node.op == "ScatterND" and node.inputs[1] not in varying:
+            places = (1,)
         arguments = [read(name) if name and place in places else values[name] for place, name in enumerate(node.inputs)]
         opts: Values = {"num_outputs": len(node.outputs)} if node.op == "Split" else {}
         opts = node.opts | {"intermediate_tensors": values} if node.op == "Gradient" else opts | node.opts
