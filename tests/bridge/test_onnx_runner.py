@@ -186,3 +186,20 @@ def test_a_scatter_of_thousands_takes_a_few_kernels(tmp_path, reduction, are_kno
     GlobalCounters.reset()
     assert_agrees(load_onnx(path), path, inputs)
     assert GlobalCounters.kernel_count < 20
+
+
+def test_what_follows_from_shapes_is_worked_out_once_and_what_follows_from_weights_is_not(tmp_path):
+    graph = """(float[length] x) => (float[length] y) {
+        size = Size(x)  places = Range(first, size, step)  angles = Cast <to = 1> (places)  table = Sin(angles)
+        gain = Cos(w)  scaled = Mul(x, gain)  y = Add(scaled, table)
+    }"""
+    runner = load_onnx(path := write_onnx(tmp_path / "m.onnx", graph, {"first": 0, "step": 1, "w": np.float32([1])}))
+    for length in (5, 7, 7):
+        assert_agrees(runner, path, {"x": X[:length]})
+    runner.graph_values["w"].assign(np.float32([2])).realize()
+    table, y = runner.graph_values["table"], runner({"x": Tensor(X[:7])})["y"]
+    assert runner.graph_values["table"] is table
+    np.testing.assert_allclose(y.numpy(), X[:7] * np.cos(2) + np.sin(X[:7]), atol=1e-5)
+    step = TinyJit(lambda x: runner({"x": x})["y"].realize())
+    for n in range(4):
+        np.testing.assert_allclose(step(Tensor(X[:4] + n)).numpy(), (X[:4] + n) * np.cos(2) + np.sin(X[:4]), atol=1e-5)

@@ -123,3 +123,12 @@ def channels_last(graph: onnx.GraphProto) -> set[str]:
     pairs = (node.input[:2] for node in graph.node if node.op_type == "Conv")
     found = {name for image, weight in pairs if image in made and weight in weights for name in (image, weight)}
     return found | around_convolutions(graph.node) if found else found
+
+
+def following_weights(graph: onnx.GraphProto) -> set[str]:
+    """The values that would change with a weight. A branch or a gradient may read any."""
+    found = {each.name for each in graph.initializer if each.data_type != onnx.TensorProto.INT64}
+    for node in graph.node:
+        reads_one = node.op_type not in ("Shape", "Size") and not found.isdisjoint(node.input)
+        found.update(node.output if reads_one or node.op_type in ("Gradient", "If") else ())
+    return found

@@ -11,8 +11,9 @@ import onnx
 from tinygrad import Context, Tensor
 from tinygrad.engine.jit import JitError
 from tinygrad.nn.onnx import Domain, OnnxDataType, OnnxNode, OnnxRunner, OnnxValue, required_input_python_consts
+from tinygrad.uop import Ops
 
-from tinysweep.bridge.onnx.cuts import channels_last, ends_of_kernels
+from tinysweep.bridge.onnx.cuts import channels_last, ends_of_kernels, following_weights
 from tinysweep.bridge.onnx.graph import DOMAINS, laid_out, operator, parsed, tensor_of
 from tinysweep.bridge.onnx.operators import MENDED
 from tinysweep.bridge.onnx.projections import join_projections
@@ -40,10 +41,11 @@ class OnnxModel(OnnxRunner):
         self._has_byte_images = any(node.op_type in CONVOLUTIONS for node in graph.node)
         self._channels_last = last = channels_last(graph)
         self._cuts = ends_of_kernels(graph, join_projections(graph, path) | last)
+        self._weighted = following_weights(graph)
         self._init_from_graph(parsed(graph, path, opsets, lambda branch: OnnxModel(branch, path, opsets), last))
         declared = {value.name: value.type.tensor_type.elem_type for value in graph.output}
         self._dtypes = {name: OnnxDataType(n).to_dtype() for name, n in declared.items() if n in set(OnnxDataType)}
-        self._kept: dict[tuple[OnnxModel, str], Any] = {}
+        self._kept: dict[object, Any] = {}
         self._kept_for: object = None
         self._sizes: dict[str, object] = {}  # of named dimensions, in this call
         self.is_random = False  # whether the last call drew random numbers
@@ -103,6 +105,8 @@ class OnnxModel(OnnxRunner):
                     results, varies = self._apply(graph, node, values, varying)
                 made = dict(zip(node.outputs, results[: len(node.outputs)], strict=True))
                 made |= {n: laid_out(made[n], n in graph._channels_last) for n in graph._cuts.intersection(made)}
+                if graph is self and not varies:
+                    made |= {name: self._once(name, made[name]) for name in made.keys() - self._weighted}
             except UserError:
                 raise
             except Exception as error:
@@ -116,6 +120,14 @@ class OnnxModel(OnnxRunner):
         outputs = {name: values[name] for name in graph.graph_outputs}
         dtypes = {name: dtype for name, dtype in graph._dtypes.items() if isinstance(outputs[name], Tensor)}
         return outputs | {name: outputs[name].cast(dtype) for name, dtype in dtypes.items()}
+
+    def _once(self, name: str, value: Any) -> Any:
+        """What is stored and follows from shapes alone, as masks and positions do, is worked out at the first call."""
+        if not isinstance(value, Tensor) or value.uop.base.op not in (Ops.CONTIGUOUS, Ops.AFTER):
+            return value
+        if name not in self._kept:
+            self._kept[name] = value.realize()
+        return self._kept[name]
 
     def _apply(
         self, graph: "OnnxModel", node: OnnxNode, values: Values, varying: set[str]
