@@ -12,7 +12,6 @@ import sys
 import time
 from collections.abc import Iterator
 from importlib import import_module
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -45,8 +44,8 @@ def rates(model: LanguageModel) -> tuple[float, float]:
         prompt, start = rng.integers(0, model.vocabulary, PROMPT).tolist(), time.perf_counter()
         list(model.generate(prompt, 1, stop=()))
         prompts.append(time.perf_counter() - start)
-        times = [time.perf_counter() for _ in model.generate(prompt[: CACHED - DECODED // 2], DECODED, stop=())]
-        gaps += [after - before for before, after in pairwise(times)]
+        times = [time.perf_counter() for _ in model.generate(prompt[: CACHED - DECODED // 2], DECODED + 1, stop=())]
+        gaps.append((times[-1] - times[0]) / (len(times) - 1))
     return 1 / statistics.median(gaps), PROMPT / statistics.median(prompts)
 
 

@@ -1,5 +1,9 @@
 """`tinysweep.tuned()` with no sweep."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from tinygrad import Tensor, TinyJit
@@ -9,6 +13,22 @@ from harness import use_tinygrad_here
 from tinysweep.bridge.substitution import calls, first_choices
 
 rng = np.random.default_rng(0)
+ON_A_GPU = """
+rng = np.random.default_rng(0)
+def normal(*shape): return Tensor(rng.standard_normal(shape, np.float32)).cast(sys.argv[1]).realize()
+def layer(x):
+    q, k, v = ((x @ w).contiguous() / 12).reshape(1, 128, 3, 2, 64).permute(2, 0, 3, 1, 4)
+    return q.scaled_dot_product_attention(k, v).contiguous().layernorm()
+
+with tinysweep.compiling():
+    w, xs = normal(128, 384), [normal(128, 128) for _ in range(4)]
+    wanted = [layer(x).numpy() for x in xs]
+with tinysweep.tuned(frozen=True) as applied:
+    step = TinyJit(layer)
+    for x, expected in zip(xs, wanted):
+        np.testing.assert_allclose(step(x).numpy(), expected, atol=float(sys.argv[2]))
+assert applied.hits > 10 and not applied.missed, applied.missed
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +61,16 @@ def test_a_transformer_layer_needs_no_sweep_and_packs_its_weights_only_under_a_f
             np.testing.assert_allclose(step(x).numpy(), expected, rtol=1e-4, atol=1e-4)
     assert (applied.device, applied.missed) == ("cpu", [])
     assert applied.hits > 10
+
+
+@pytest.mark.needs("cuda")
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 3e-2)])
+def test_a_layer_on_cuda_needs_no_sweep(dtype, tolerance):
+    imports = "import sys, numpy as np, tinysweep; from tinygrad import Tensor, TinyJit"
+    env = {**os.environ, "DEV": "CUDA", "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", imports + ON_A_GPU, dtype, str(tolerance)]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_wrong_first_choice_never_runs_and_a_verdict_is_reached_once(monkeypatch):

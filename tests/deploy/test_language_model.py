@@ -82,6 +82,17 @@ def streams_take_turns(lab, model):
     assert found == [greedy(lab, prompt, 4) for prompt in prompts]
 
 
+def tokens_are_drawn_from_the_softmax(lab, model):
+    logits = expected_logits(lab, TOKENS[:2])[-1]
+    shares = np.exp((logits - logits.max()) / (temperature := logits.std() / 2))
+    drawn = [next(model.generate(TOKENS[:2], 1, temperature, seed, stop=())) for seed in range(2000)]
+    np.testing.assert_allclose(np.bincount(drawn, minlength=len(logits)) / 2000, shares / shares.sum(), atol=0.03)
+    texts = [list(model.generate(TOKENS[:2], count, 1e300, seed=1, stop=())) for count in (40, 30)]
+    assert texts[0][:30] == texts[1]
+    assert len(set(texts[0])) > 30
+    assert list(model.generate(TOKENS[:2], 40, stop=())) == greedy(lab, TOKENS[:2], 40)
+
+
 def bad_input_is_refused_at_once(model):
     for call, cause in [
         (lambda: model.generate("text"), "a list of token ids"),
@@ -125,6 +136,7 @@ def test_a_file_is_tuned_and_generates_without_itself(tmp_path, capsys, device):
     logits_agree_with_float64(lab, model)
     prompts_of_any_length_are_continued(lab, model)
     streams_take_turns(lab, model)
+    tokens_are_drawn_from_the_softmax(lab, model)
     bad_input_is_refused_at_once(model)
     the_command_prints_the_new_text_alone(lab, model, capsys)
     an_export_reads_prompts_in_c(lab)

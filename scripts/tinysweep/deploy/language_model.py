@@ -19,6 +19,8 @@ from tinysweep.deploy.model import TunedModel
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
+    from tinysweep.deploy.device_sampling import DeviceSampler
+
 Logits = np.ndarray[Any, np.dtype[np.float32]]
 SHORT_REST = 8  # of a chunk: fewer tokens than this share are decoded sooner one by one
 RUN = 256  # weights that sampling sums together
@@ -49,6 +51,15 @@ class LanguageModel(TunedModel):
         self.context, self._chunk = max(plan.inputs[1].ends or ()) + 1, plan.prompt.inputs[0].span.size // 4
         self.vocabulary = self.outputs["logits"].shape[0]
         self.stop_tokens = frozenset(self._stored(STOPS).view(np.int32)[1:].tolist())
+        self._logits, self._sampler = self.outputs["logits"].new()[0], self._device_sampler()
+
+    def _device_sampler(self) -> "DeviceSampler | None":
+        if not self.gpu:
+            return None
+        from tinysweep.deploy.device_sampling import DeviceSampler
+
+        graph, *addresses = self._native.lend(len(self.inputs) + len(self.outputs))
+        return DeviceSampler(self.gpu, self._plan.limits.arch, self.vocabulary, graph, addresses)
 
     def _stored(self, name: str) -> np.ndarray[Any, Any]:
         storage, offset, size = self._plan.shared.spans[name]
@@ -102,15 +113,25 @@ class LanguageModel(TunedModel):
             raise native.failure(error, self.name)
         self._cached[start:] = own
 
-    def _last_logits(self, tokens: list[int], out: Logits) -> None:
+    def _cache(self, tokens: list[int]) -> None:
+        if self._cached != tokens:
+            pairs = zip(self._cached, tokens, strict=False)
+            self._cached = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+        while (len(tokens) - len(self._cached)) * SHORT_REST > self._chunk:
+            self._read_chunk(tokens)
+        for token in tokens[len(self._cached) :]:
+            self._step(token, self._logits)
+
+    def _next_tokens(self, known: list[int], most: int, temperature: float, rng: np.random.Generator) -> list[int]:
         with self._turn:
-            if self._cached != (earlier := tokens[:-1]):
-                pairs = zip(self._cached, earlier, strict=False)
-                self._cached = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
-            while (len(earlier) - len(self._cached)) * SHORT_REST > self._chunk:
-                self._read_chunk(earlier)
-            for token in tokens[len(self._cached) :]:
-                self._step(token, out)
+            self._cache(known[:-1])
+            if not self._sampler:
+                self._step(known[-1], self._logits)
+                return [sampled(self._logits, temperature, rng)]
+            seeds = rng.bit_generator.random_raw(min(most, self._sampler.burst)).tolist()
+            drawn = self._sampler.decode(known[-1], len(self._cached), temperature, seeds)
+            self._cached += [known[-1], *drawn[:-1]]
+            return drawn
 
     def generate(
         self,
@@ -126,15 +147,17 @@ class LanguageModel(TunedModel):
         if not (isfinite(temperature) and temperature >= 0):
             raise UserError(f"the temperature should be 0 or more, and is {temperature}")
         known, ends = self._checked(prompt, tokens or 0), self.stop_tokens if stop is None else stop
-        logits, rng = self.outputs["logits"].new()[0], np.random.default_rng(seed)
+        rng, start = np.random.default_rng(seed), len(known)
+        end = self.context + 1 if tokens is None else start + tokens
 
         def stream() -> Iterator[int]:
-            for _ in range(self.context + 1 - len(known) if tokens is None else tokens):
-                self._last_logits(known, logits)
-                if (token := sampled(logits, temperature, rng)) in ends:
-                    return
-                known.append(token)
-                yield token
+            while len(known) < end:
+                most = end - len(known) if len(known) > start else 1  # the first token waits for no others
+                for token in self._next_tokens(known, most, temperature, rng):
+                    if token in ends:
+                        return
+                    known.append(token)
+                    yield token
 
         return stream()
 

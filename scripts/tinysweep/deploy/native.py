@@ -99,5 +99,10 @@ class NativeModel:
         self.run, self.prompt = self._library.runtime_run, self._library.runtime_prompt
         self.start = self._library.runtime_start if plan.limits.language == "cuda" else self.run
 
+    def lend(self, ports: int) -> list[int]:
+        """On CUDA: one call's graph, and then the addresses of its inputs and outputs."""
+        self._library.runtime_lend(self.handle, lent := (ctypes.c_uint64 * (1 + ports))())
+        return list(lent)
+
     def failure(self, error: int, subject: object) -> UserError:
         return UserError(f"{subject}: {self._library.runtime_error_text(error).decode()} (error {error})")

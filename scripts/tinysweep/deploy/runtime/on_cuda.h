@@ -216,3 +216,10 @@ __attribute__((unused)) API int runtime_prompt(struct model *model, const void *
 API int runtime_start(struct model *model, int length, const void *const *inputs, void *const *outputs) {
   return run_in_turn(model, entry_for(model->plan, length), length, inputs, outputs, 0);
 }
+
+// For a caller that feeds a model on the card: the first entry's graph, and then the address of each of its ports.
+__attribute__((unused)) API void runtime_lend(const struct model *model, device_address *lent) {
+  const struct entry *const entry = model->plan->entries;
+  *lent++ = (device_address)model->graphs[0];
+  for (long n = 0; n < entry->inputs + entry->outputs; n++) lent[n] = address(model, model->plan->ports[n].home);
+}
