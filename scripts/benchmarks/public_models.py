@@ -64,6 +64,7 @@ flan_t5_small, seeded_flan_t5_small = _both(
 mpnet, seeded_mpnet = _both("sentence-transformers/all-mpnet-base-v2", "mpnet", lambda: {"input_ids": _tokens(128)})
 swin, seeded_swin = _both("microsoft/swin-tiny-patch4-window7-224", "swin", partial(_image, 224))
 seeded_beit = partial(_seeded, "beit", {"use_relative_position_bias": True}, partial(_image, 224))
+seeded_segformer = partial(_seeded, "segformer", {}, partial(_image, 512))
 bart, seeded_bart = _both(
     "facebook/bart-base",
     "bart",

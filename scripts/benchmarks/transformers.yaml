@@ -4,7 +4,8 @@
 out: results/transformers
 strategies: [library]
 workloads:
-  [minilm, bert_base_f16, bert_base_f16_b32, vit_b16_bf16, wav2vec2, detr, flan_t5_small, mpnet, swin, bart, seeded_beit]
+  [minilm, bert_base_f16, bert_base_f16_b32, vit_b16_bf16, wav2vec2, detr, flan_t5_small, mpnet, swin, bart,
+   seeded_beit, seeded_segformer]
 workload_defs:
   wav2vec2: {kind: torch, path: public_models.py, function: wav2vec2}
   detr: {kind: torch, path: public_models.py, function: detr}
@@ -19,3 +20,4 @@ workload_defs:
   seeded_swin: {kind: torch, path: public_models.py, function: seeded_swin}
   seeded_bart: {kind: torch, path: public_models.py, function: seeded_bart}
   seeded_beit: {kind: torch, path: public_models.py, function: seeded_beit}
+  seeded_segformer: {kind: torch, path: public_models.py, function: seeded_segformer}

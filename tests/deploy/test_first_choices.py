@@ -9,13 +9,13 @@ import pytest
 from tinygrad import Tensor, TinyJit
 
 import tinysweep
-from harness import use_tinygrad_here
+from harness import CPU, CUDA, use_tinygrad_here
 from tinysweep.bridge.substitution import calls, first_choices
 
 rng = np.random.default_rng(0)
-ON_A_GPU = """
+LAYER = """
 rng = np.random.default_rng(0)
-def normal(*shape): return Tensor(rng.standard_normal(shape, np.float32)).cast(sys.argv[1]).realize()
+def normal(*shape): return Tensor(rng.standard_normal(shape, np.float32)).cast("float16").realize()
 def layer(x):
     q, k, v = ((x @ w).contiguous() / 12).reshape(1, 128, 3, 2, 64).permute(2, 0, 3, 1, 4)
     return q.scaled_dot_product_attention(k, v).contiguous().layernorm()
@@ -26,7 +26,7 @@ with tinysweep.compiling():
 with tinysweep.tuned(frozen=True) as applied:
     step = TinyJit(layer)
     for x, expected in zip(xs, wanted):
-        np.testing.assert_allclose(step(x).numpy(), expected, atol=float(sys.argv[2]))
+        np.testing.assert_allclose(step(x).numpy(), expected, atol=3e-2)
 assert applied.hits > 10 and not applied.missed, applied.missed
 """
 
@@ -63,14 +63,21 @@ def test_a_transformer_layer_needs_no_sweep_and_packs_its_weights_only_under_a_f
     assert applied.hits > 10
 
 
-@pytest.mark.needs("cuda")
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 3e-2)])
-def test_a_layer_on_cuda_needs_no_sweep(dtype, tolerance):
+@pytest.mark.parametrize("device", [CPU, CUDA])
+def test_a_layer_in_float16_needs_no_sweep(device):
     imports = "import sys, numpy as np, tinysweep; from tinygrad import Tensor, TinyJit"
-    env = {**os.environ, "DEV": "CUDA", "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-c", imports + ON_A_GPU, dtype, str(tolerance)]
+    env = {**os.environ, "DEV": device.upper(), "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", imports + LAYER]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_right_choice_is_not_refused_for_dividing_by_its_input():
+    with tinysweep.compiling():
+        a, b, sums = (normal(*shape).half().realize() for shape in ((256, 128), (128, 64), (256, 1)))
+    with tinysweep.tuned() as applied:
+        ((a.exp() / sums * b[:, 0]) @ (b / 12)).realize()
+    assert (applied.hits, applied.missed) == (1, [])
 
 
 def test_a_wrong_first_choice_never_runs_and_a_verdict_is_reached_once(monkeypatch):

@@ -108,6 +108,7 @@ MODELS = {
     "padding mask": padded,
     "by hand": by_hand,
     "exported": exported,
+    "all scaled": lambda dtype: attend(*(each / 3 for each in inputs(dtype))),
     "masked by indices": by_indices,
     "capped window": capped_window,
     "with a past": with_a_past(68),

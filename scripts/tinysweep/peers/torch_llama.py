@@ -73,6 +73,6 @@ def llama_peer(
     state = (torch.tensor(each, device=device).half() for each in (np.cos(angles), np.sin(angles) * [-1, 1], *caches))
     inputs = torch.tensor(tokens, device=device), *state
     step, detail = TorchDecoder(file, position, device), f"PyTorch {torch.__version__}, float16"
-    if compiled:
-        step, detail = with_compiler(step, detail)
+    if compiled:  # freezing would fold a matrix-vector product's cast into its weights, and so double their bytes
+        step, detail = with_compiler(step, detail, freezing=False)
     return warmed_peer(lambda: step(*inputs), batch_of, detail)

@@ -37,11 +37,12 @@ def module_peer(
     return warmed_peer(lambda: model.module(*tensors), batch_of, detail)
 
 
-def with_compiler(module: Any, detail: str) -> tuple[Any, str]:
-    from torch._inductor import config
+def with_compiler(module: Any, detail: str, freezing: bool = True) -> tuple[Any, str]:
+    from torch._inductor import async_compile, config
 
-    config.freezing = True  # Dynamo reads it too, so it cannot be an option of `compile`
-    return torch.compile(module, mode=MODE, dynamic=False), f"{detail}, freezing, {MODE}"
+    async_compile.AsyncCompile.wait_pool_ready()  # until then, it compiles every candidate in this one process
+    config.freezing = freezing  # Dynamo reads it too, so it cannot be an option of `compile`
+    return torch.compile(module, mode=MODE, dynamic=False), f"{detail}, {'freezing, ' * freezing}{MODE}"
 
 
 def warmed_peer(

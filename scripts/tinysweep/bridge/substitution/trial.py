@@ -27,7 +27,8 @@ SPREAD = 0.25  # long sums stay within float16
 
 def _signed(rng: np.random.Generator, buffer: Buffer) -> Array:
     if is_float(buffer.dtype):
-        return rng.standard_normal(buffer.size, np.float32) * np.float32(SPREAD)
+        values = rng.standard_normal(buffer.size, np.float32)
+        return (values + np.sign(values) / 4) * np.float32(SPREAD)  # a tiny divisor would drown the other rows
     return rng.integers(0, 2 if buffer.dtype == "bool" else 256 if buffer.bytes == buffer.size else 8, buffer.size)
 
 

@@ -24,6 +24,7 @@ Group = Sequence[int]  # axes that count as one, the outermost first
 class Softmax(NamedTuple):
     scores: Term
     value: Term
+    scale: float  # of the value: in a 16-bit type, tinygrad leaves it inside the sum
     zero_if_masked: bool
 
 
@@ -81,7 +82,8 @@ def _softmax(term: Term, largest: Term, total: Term, weighted: Term) -> Softmax 
     if any(largest not in factor.upstream() for factor in factors):
         return None
     factors += _factors(weighted.args[0], largest, guards)
-    power = total.args[0].bare
+    scales = [number for each in factors if (number := each.bare.number) is not None]
+    power, factors = total.args[0].bare, [each for each in factors if each.bare.number is None]
     inverses = [each for each in factors if each.op == "reciprocal" and each.args[0].bare is total]
     values = [each for each in factors if not each.reductions]
     if len(factors) != 3 or power not in factors or not inverses or not values:
@@ -90,7 +92,7 @@ def _softmax(term: Term, largest: Term, total: Term, weighted: Term) -> Softmax 
     difference, scale = _scaled(power.args[0])
     _need(difference.op == "add" and isclose(scale, log2(e), rel_tol=1e-6))
     _need({_scaled(arg) for arg in difference.args} == {_scaled(largest.args[0]), (largest, -1.0)})
-    return Softmax(largest.args[0], values[0], bool(guards))
+    return Softmax(largest.args[0], values[0], prod(scales), bool(guards))
 
 
 def _without_causal(flow: Flow, term: Term, i: Group, j: Group) -> tuple[Term, int | None]:
@@ -209,7 +211,8 @@ def as_attention(flow: Flow) -> Attention:
     batch: list[Group] = [*[()] * (BATCH_AXES - len(shared)), *([axis] for axis in shared)]
 
     scores, causal = _without_causal(flow, softmax.scores, i, j)
-    tail = (layout := _Layout(flow, [*batch, i, across])).expression(result, attended)
+    layout = _Layout(flow, [*batch, i, across])
+    tail = layout.expression(result, attended, None if softmax.scale == 1 else flow.constant(softmax.scale))
     _need(not tail.positions, "its epilogue depends on positions")
     return Attention(
         batch=(layout.shape[0], layout.shape[1], layout.shape[2]),
