@@ -39,8 +39,11 @@ def module_peer(
 
 def with_compiler(module: Any, detail: str, freezing: bool = True) -> tuple[Any, str]:
     from torch._inductor import async_compile, config
+    from torch._inductor.runtime.compile_tasks import _set_triton_ptxas_path
 
-    async_compile.AsyncCompile.wait_pool_ready()  # until then, it compiles every candidate in this one process
+    # Without its pool, or with another ptxas than the pool's, this one process would compile every candidate.
+    _set_triton_ptxas_path()
+    async_compile.AsyncCompile.wait_pool_ready()
     config.freezing = freezing  # Dynamo reads it too, so it cannot be an option of `compile`
     return torch.compile(module, mode=MODE, dynamic=False), f"{detail}, {'freezing, ' * freezing}{MODE}"
 
