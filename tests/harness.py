@@ -41,15 +41,17 @@ def why_missing(device):
 
 @cache
 def use_tinygrad_here():
-    """For tests that call tinygrad in this process: the CPU, or a GPU if there is no clang. Gives the target."""
+    """For tests that call tinygrad in this process: the CPU, with the wheel's compiler. Gives the target."""
     from tinygrad.helpers import ContextVar
 
     from tinysweep.bridge.patches import mended
     from tinysweep.bridge.targets import target_of
 
-    device = load_settings([], {}).device_defs["cuda" if why_missing("cpu") else "cpu"]
+    device = load_settings([], {}).device_defs["cpu"]
     for name, value in tinygrad_settings(device).items():
         ContextVar._cache[name].value = value if name == "DEV" else int(value)
+    if why_missing("cpu"):  # a GPU's tests only schedule here, and tinygrad's CUDA would replace the launcher's context
+        ContextVar._cache["DEV"].value = "PYTHON"
     _patches.append(mended(device))
     return target_of(device)
 

@@ -39,13 +39,13 @@ with tinysweep.compiling():
     wanted = outputs()
 with tinysweep.tuned(frozen=True) as applied:
     np.testing.assert_allclose(outputs(), wanted, atol=5e-3)
-assert applied.hits >= 13, applied.missed
+assert applied.hits >= 13 and all(miss.once for miss in applied.missed), applied.missed
 """
 
 
-@pytest.mark.parametrize("type_name", ["F16", "Q4_0"])
+@pytest.mark.parametrize("type_name", ["F16", "Q8_0"])
 def test_with_no_sweep_it_gives_tinygrads_results(tmp_path, type_name):
-    env = {**os.environ, "DEV": "CPU", "PYTHONPATH": os.pathsep.join(sys.path)}
+    env = {**os.environ, "DEV": "CPU", "XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", LLAMA + STEPS, save_tiny(tmp_path / "tiny.gguf", type_name)]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

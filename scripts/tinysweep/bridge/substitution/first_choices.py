@@ -74,7 +74,8 @@ class FirstChoices(Offers):
         return self._region(wiring).may_grow
 
     def why_none(self, wiring: Wiring) -> str:
-        return str(self._choice(wiring, frozenset()))
+        faults = (self.faults.get(id(chosen)) for (key, _), chosen in self._chosen.items() if key == wiring.key)
+        return next(filter(None, faults), "") or str(self._choice(wiring, frozenset()))
 
 
 first_choices = cache(FirstChoices)  # a later block matches and checks nothing again

@@ -74,7 +74,9 @@ def fault_of(program: Program, loaded: WinnerPrograms, wiring: Wiring, calls: Se
     for draw, value in ((_signed, values[len(values) // 2]), (_positive, values[-1])):
         rng = np.random.default_rng(0)
         data = {slot: draw(rng, buffer).astype(numpy_dtype(buffer.dtype)) for slot, buffer in buffers.items()}
-        data |= {slot: each & FINITE for slot, each in data.items() if has_scales and each.dtype == np.uint8}
+        # Bytes of 0 and 1 would be floats so small that their sums underflow.
+        blocks = (slot for slot, each in data.items() if has_scales and each.dtype == np.uint8)
+        data |= {slot: _signed(rng, buffers[slot]).astype(np.uint8) & FINITE for slot in blocks}
         data |= {wiring.variable[0]: np.array([value], np.int32)} if wiring.variable else {}
         theirs = {slot: _filled(device, likes[slot], each) for slot, each in data.items()}
         ours = theirs | {slot: _filled(device, likes[slot], data[slot]) for slot in outputs}
