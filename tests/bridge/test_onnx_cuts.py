@@ -41,6 +41,15 @@ def test_no_convolution_is_fused_with_a_pooling_or_with_another(tmp_path):
     assert [kernel.problem.kind for kernel in kernels] == ["conv", "scatter", "conv", "conv", "rows"]
 
 
+def test_a_part_that_is_joined_and_convolved_is_stored_once(tmp_path):
+    graph = """(float[1, 4, 8, 8] x) => (float[1, 8, 8, 8] y) {
+        first = Conv <pads = [1, 1, 1, 1]> (x, w)  active = Relu(first)
+        second = Conv <pads = [1, 1, 1, 1]> (active, w)  y = Concat <axis = 1> (active, second)
+    }"""
+    path = write_onnx(tmp_path / "m.onnx", graph, {"w": rng.standard_normal((4, 4, 3, 3), np.float32)})
+    assert len(run(path, rng.standard_normal((1, 4, 8, 8), np.float32))[0]) == 3
+
+
 def test_a_16_bit_models_images_and_weights_have_their_channels_last(tmp_path):
     weights = {name: rng.standard_normal((4, 4, 3, 3)).astype(np.float16) / 4 for name in "wv"}
     path = write_onnx(tmp_path / "m.onnx", GRAPH.replace("float", "float16"), weights)

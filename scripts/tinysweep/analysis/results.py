@@ -118,7 +118,8 @@ class WorkloadResult:
         steps = [
             (KernelResult(each, timed[each.same_as]), [own.pop(place) for place in each.kernels]) for each in fused
         ]
-        return sorted([*steps, *((each, [each]) for each in own.values())], key=lambda step: step[1][-1].kernel.index)
+        steps += [(each, [each]) for place, each in own.items() if place not in self.timing.joined]
+        return sorted(steps, key=lambda step: step[1][-1].kernel.index)
 
     @property
     def distinct(self) -> list[KernelResult]:

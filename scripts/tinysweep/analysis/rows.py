@@ -145,7 +145,7 @@ def best_rows(device: DeviceResult, workload: WorkloadResult) -> Iterator[Row]:
             "kernel": kernel.index,
             "kernel_name": kernel.name,
             "same_as": kernel.same_as,
-            "region": homes[kernel.index],
+            "region": homes.get(kernel.index),
             "source": kernel.source,
             "strategy": result.winner.strategy if result.winner else None,
             "config": tuned.config if tuned else None,

@@ -75,5 +75,6 @@ def worker_environment(device: DeviceDef, scratch: Path) -> dict[str, str]:
         **tinygrad_settings(device),
         **dict.fromkeys(THREAD_COUNTS, str(device.threads or host.all_threads())),
         **dict.fromkeys(SCRATCH_VARIABLES, str(scratch)),
+        "OPENBLAS_THREAD_TIMEOUT": "23",  # idle threads spin for 2²³ cycles: between calls, but not through our turn
         "PYOPENCL_NO_CACHE": "1",
     }

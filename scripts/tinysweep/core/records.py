@@ -164,6 +164,7 @@ class Kernel(Frozen):
     problem: Problem | None = None
     unmatched: str = ""  # why there is no problem
     fused: FusedProblem | None = None  # what only the library computes: where there is none, or as well
+    joins: tuple[int, ...] = ()  # if it only concatenates its inputs: their slots, in order
     symbolic: bool = False  # it was swept at one value of its several variables, so its winner cannot be deployed
     source: str = ""  # the model's own node, or file:line, that it came from
 
@@ -322,6 +323,7 @@ class Timing(Record):
     kernels: tuple[KernelTiming, ...]  # one for each distinct kernel, then for each distinct region that was timed
     regions: tuple[Region, ...] = ()  # all that were tried
     fused: tuple[int, ...] = ()  # those of them that the plan has; every other kernel is a region of its own
+    joined: tuple[int, ...] = ()  # but for these concatenations, whose parts the plan writes in place
     tuned: Measurement | None = None
     unfused: Measurement | None = None  # each kernel's own winner, where regions won
     relaxed: Measurement | None = None

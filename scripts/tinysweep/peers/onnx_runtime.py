@@ -57,7 +57,7 @@ class Graph:
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(self.nodes, "peer", inputs, results, self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
-        return best_session(model, self.inputs, {}, threads)
+        return best_session(model, self.inputs, {}, threads, rests_soon=True)
 
 
 class OnnxRuntime(Library):

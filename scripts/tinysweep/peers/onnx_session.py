@@ -15,6 +15,7 @@ from tinysweep.graph.bounded import Array
 
 SILENT = 4  # its failures are raised, and need not be printed too
 TRYOUT_RUNS = 10
+BRIEF_SPIN_US = 3000  # far longer than any gap within a sample
 
 
 def session_options(files: Mapping[str, Array]) -> Any:
@@ -34,9 +35,12 @@ class Session:
         files: Mapping[str, Array],
         threads: int,
         optimised: bool = True,
+        rests_soon: bool = False,
     ) -> None:
-        """`files` hold the model's external data."""
+        """`files` hold the model's external data. `rests_soon` spares the next contender a wait for its threads."""
         options = session_options(files)
+        if rests_soon:
+            options.add_session_config_entry("session.intra_op.spin_duration_us", str(BRIEF_SPIN_US))
         options.intra_op_num_threads = threads
         if not optimised:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -61,12 +65,15 @@ class Session:
         self.run.arrays = (held, self.outputs)  # type: ignore[attr-defined]  # the binding holds only their addresses
 
 
-def best_session(model: ModelProto, inputs: Mapping[str, Array], files: Mapping[str, Array], threads: int) -> Session:
+def best_session(
+    model: ModelProto, inputs: Mapping[str, Array], files: Mapping[str, Array], threads: int, rests_soon: bool = False
+) -> Session:
     """Left to itself it takes one thread for each core, which is often faster than one for each hardware thread."""
 
     def seconds(count: int) -> float:
-        session = Session(model, inputs, files, count)
+        session = Session(model, inputs, files, count, rests_soon=rests_soon)
         return min(timeit.repeat(session.run, number=1, repeat=TRYOUT_RUNS))
 
     cores = host.cores()
-    return Session(model, inputs, files, min(cores, threads, key=seconds) if cores < threads else threads)
+    count = min(cores, threads, key=seconds) if cores < threads else threads
+    return Session(model, inputs, files, count, rests_soon=rests_soon)

@@ -7,6 +7,7 @@ from functools import cached_property
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.plan import Plan, best_cover
 from tinysweep.core.records import DEFAULT, Entry, KernelTiming, Probe, Region, Schedule
+from tinysweep.graph.joins import without_joins
 from tinysweep.graph.model import Model, View
 from tinysweep.graph.planning import Placed, make_plan, shares_memory, signature_of
 from tinysweep.kernels.cuda.overlap import overlapped
@@ -77,8 +78,19 @@ class Planner:
             choices.append(Placed((region or kernel).index, timing.entries[place].measurement.code, views))
         return tuple(choices)
 
+    def joined(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
+        line_up, kernels = self.line_up(pick, fused), self.schedule.kernels
+        if not line_up or not shares_memory(self.probe.limits) or len(kernels) < self.schedule.total_kernels:
+            return line_up
+        return without_joins(self.model, line_up, {kernel.index: kernel.joins for kernel in kernels})
+
+    def dropped(self, fused: Sequence[Region]) -> list[int]:
+        """The concatenations that the tuned line-up does without."""
+        every, kept = (way(lambda timing: timing.winner, fused) or () for way in (self.line_up, self.joined))
+        return sorted({step.region for step in every} - {step.region for step in kept})
+
     def overlapping(self, pick: Pick, fused: Sequence[Region] = ()) -> LineUp | None:
-        if not (line_up := self.line_up(pick, fused)) or len(line_up) == 1:
+        if not (line_up := self.joined(pick, fused)) or len(line_up) == 1:
             return line_up
         twins = (each._replace(code=each.code + OVERLAPPED) for each in line_up)
         return tuple(twin if twin.code in self.entries else each for each, twin in zip(line_up, twins, strict=True))

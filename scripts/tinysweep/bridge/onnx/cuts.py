@@ -33,7 +33,9 @@ def around_convolutions(nodes: Nodes) -> set[str]:
         if node.op_type in CONVOLUTIONS | WINDOW_POOLS:
             sources[node.output[0]] = node.output[0]
             stored.update(moved.intersection(node.input[:1]))  # one copy costs less than a layer that gathers
-        if node.op_type in POOLS:
+        if node.op_type == "Concat":  # or a part that a convolution reads too would be stored twice
+            stored.update(sources.keys() & node.input)
+        elif node.op_type in POOLS:
             stored.update(tails)
         elif node.op_type in ELEMENTWISE and tails:
             sources[node.output[0]] = own = min((sources[name] for name in tails), key=pooled.__contains__)

@@ -42,7 +42,7 @@ SWEEP = StoppingRule(sample_us=300, fewest=FEW_SAMPLES, most=24, tight=0.01, sec
 def final_rule(seconds: float, resolution: float, share: float = 1) -> StoppingRule:
     """`share` is a kernel's part of its model's time. One that can hardly change the total gets short rounds.
 
-    A peer's threads spin for up to 0.1 s after each turn, which a model's many kernels could not afford in every round.
+    A peer's threads take a while to wake and to rest, which a model's many kernels could not afford in every round.
     """
     sample_us, fewest = (2000, 20) if share >= MINOR else (500, 10)
     seconds, peer_turn = seconds * min(1, share / MAJOR), 1 if share >= MAJOR else 5

@@ -68,7 +68,7 @@ def _line_ups(planner: Planner, record: Timing, sweeps: Sequence[Sweep]) -> dict
         OPTS: planner.line_up(generated),
         LIBRARY: planner.line_up(lambda timing: timing.unfrozen_winner),
         PACKED: planner.line_up(lambda timing: timing.winner),
-        FUSED: planner.line_up(lambda timing: timing.winner, fused),
+        FUSED: planner.joined(lambda timing: timing.winner, fused),
     }
     tuned = planner.overlapping(lambda timing: timing.winner, fused)
     return found if tuned == found[FUSED] else found | {OVERLAP: tuned}

@@ -79,6 +79,7 @@ def _timing(planner: Planner, fused: Sequence[Region], whole: Mapping[str, Measu
         kernels=tuple(planner.timed.values()),
         regions=tuple(planner.regions),
         fused=tuple(region.index for region in fused),
+        joined=tuple(planner.dropped(fused)),
         by_strategy={n.removeprefix(BY_STRATEGY): row for n, row in whole.items() if n.startswith(BY_STRATEGY)},
         by_position={int(n.removeprefix(AT)): row for n, row in whole.items() if n.startswith(AT)},
         **{name: whole.get(name) for name in (TUNED, UNFUSED, UNFROZEN, RELAXED, CALL, DEFAULT, STOCK, PEER)},

@@ -17,6 +17,7 @@ from tinysweep.core.linear import Linear
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.records import Kernel, Probe, Schedule
 from tinysweep.graph.ast import STRUCTURE, Ast
+from tinysweep.graph.joins import joined_slots
 from tinysweep.graph.match.kernel import KernelMatch
 from tinysweep.graph.model import ModelFile
 from tinysweep.graph.variables import fixed_at
@@ -59,6 +60,7 @@ def _describe(index: int, ast: Ast, maths: Ast, axes: Sequence[Axis], match: Ker
         problem=problem,
         unmatched=unmatched,
         fused=fused,
+        joins=joined_slots(maths),
     )
 
 
