@@ -91,7 +91,7 @@ strategy_defs:
   cpu_rules: {kind: rules, shipped: cpu, only: {targets: [CPU]}}
   cuda_rules: {kind: rules, shipped: cuda, only: {targets: [CUDA, NV]}}
   dsp_rules: {kind: rules, shipped: dsp, only: {targets: [DSP]}}
-  beam2: {kind: beam, width: 2, seconds: 30}  # seconds are for each distinct kernel
-  search: {kind: search, seconds: 20, seed: 0}
+  beam2: {kind: beam, width: 2, seconds: 8}  # for each distinct kernel. On a large one, BEAM needs minutes to finish
+  search: {kind: search, seconds: 6, seed: 0}
   local_sizes: {kind: local_sizes, seconds: 5}  # a `no_locals` device gets it without being asked
-  library: {kind: library, seconds: 30}
+  library: {kind: library, seconds: 20}

@@ -58,7 +58,7 @@ default_us: tinygrad's own heuristic on the same clock, with the same threads or
 default_status: The default's status
 default_flags: The default's flags
 default_instructions: The default's count
-stock_us: On a CPU, the default kernels on one thread, as tinygrad runs them
+stock_us: On a CPU, the default kernels on one thread, as tinygrad runs them. Empty where that might take over 20 s
 speedup_vs_default: default_us over time_us
 peer: The fastest vendor library or, for a whole model, the fastest runtime. In peers.csv, one way of using it
 chosen: Whether that way is the one in the other tables

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from tinysweep.core.records import DEFAULT, Entry, Kernel, KernelTiming, Measurement
 from tinysweep.core.stats import FEW_SAMPLES
+from tinysweep.devices.launcher import Batch, Call, Launcher
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.measure.timing.checked import REJECTIONS, CheckedProgram, Conditions, Watched, rejection
 from tinysweep.measure.timing.peers import Job, build_peers, fastest, samplers_of, shortlist
@@ -19,6 +20,7 @@ from tinysweep.peers.layers import Stage
 from tinysweep.peers.library import Library
 
 STOCK = "stock"
+LONGEST_STOCK_US = 2e7  # one thread is no baseline for so much work, and takes longer than all the other contenders
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Finalists:
     with_stock: bool
     with_cold: bool
     with_energy: bool = False  # where this kernel is the whole workload
+
+
+def stock_batch(launcher: Launcher, calls: Sequence[Call], default_us: float) -> Batch | None:
+    return launcher.stock_batch(calls) if default_us * launcher.limits.units < LONGEST_STOCK_US else None
 
 
 def own_stage(held: KernelBuffers, kernel: Kernel) -> Stage:
@@ -82,7 +88,8 @@ class FinalRounds:
             or self._finalists.entries[0].strategy != DEFAULT
         ):
             return None
-        batch = self._held.launcher.stock_batch(checked.loaded.calls(self._held.buffers))
+        calls, default = checked.loaded.calls(self._held.buffers), self._finalists.entries[0].measurement
+        batch = stock_batch(self._held.launcher, calls, default.time_us or 0)
         if batch is None:
             return None
         return replace(checked.sampler, batch=Watched(batch, self._held.launcher.limits.units), samples=[])

@@ -8,7 +8,7 @@ from tinysweep.core.records import DEFAULT, Cache, Measurement, Peers, Schedule
 from tinysweep.devices.launcher import Batch, Launcher
 from tinysweep.graph.planning import Placed
 from tinysweep.measure.timing.checked import Watched, rejection
-from tinysweep.measure.timing.finalists import STOCK
+from tinysweep.measure.timing.finalists import STOCK, stock_batch
 from tinysweep.measure.timing.loaded_model import Apart, BoundRegion, Connected, load_model
 from tinysweep.measure.timing.peers import BuiltPeer, build_peers, fastest, samplers_of, shortlist
 from tinysweep.measure.timing.positions import by_position
@@ -163,7 +163,8 @@ def run_whole(
             continue
         sampler.samples += [first_us] * (first_us >= SLOW_US or sampler.batch.counts)
         rows[name], contenders[name] = Measurement(config="", status="ok").model_copy(update=fields), sampler
-        if line_up == orders.line_ups.get(DEFAULT) and STOCK not in rows and (serial := launcher.stock_batch(calls)):
+        is_default = line_up == orders.line_ups.get(DEFAULT)
+        if is_default and STOCK not in rows and (serial := stock_batch(launcher, calls, first_us)):
             contenders[STOCK] = replace(sampler, batch=Watched(serial, len(calls) * launcher.limits.units), samples=[])
             rows[STOCK] = Measurement(config=STOCK, status="ok")
     has_plan = TUNED in contenders or not orders.line_ups
