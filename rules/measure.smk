@@ -38,7 +38,7 @@ rule sweep:
 
 
 rule peers:
-    """Checks and briefly times each way that the vendors' libraries offer. The best two go on to `time`."""
+    """Checks and briefly times each way that the vendors' libraries offer. The best, and any close to it, go on to `time`."""
     input:
         probe=paths.probe("{device}"),
         schedule=paths.schedule("{device}", "{workload}"),

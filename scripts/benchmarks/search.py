@@ -53,7 +53,7 @@ def _retimed(probe: Probe, case: Path, kernel: Kernel, configs: Sequence[str]) -
         hold_machine(alone=True),
         Workers(DeviceDef(target=probe.target), probe.limits, TimingSettings().timeout_s, inf) as workers,
     ):
-        workers.warm_up(case, len(workers.builders), lowering=True)
+        workers.warm_up(case, lowering=True)
         built = workers.build([(case, Tiling(expand([c])[0][0], says_staged([c])), frozenset()) for c in configs])
         entries = [
             Entry(strategy="", measurement=Measurement(config=config, status="ok"), program=binary.program)

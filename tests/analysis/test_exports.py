@@ -34,6 +34,12 @@ def test_a_trace_lays_every_kernel_end_to_end_and_marks_those_without_a_time(tmp
     assert spans == {"default": [(0, 100), (100, None), (100, 100)], "tuned": [(0, 25), (25, 7), (32, 25)]}
 
 
+def test_the_tuned_track_leaves_out_what_the_plan_does(tmp_path):
+    workload = Workload("w", [simple(), simple(), simple()], timing={"joined": (1,)})
+    events = exported(tmp_path, workload)["cpu+w.trace.json"]["traceEvents"]
+    assert [sum(event.get("cat") == track for event in events) for track in ("default", "tuned")] == [3, 2]
+
+
 def test_a_simulator_has_no_trace_and_old_exports_are_removed(tmp_path):
     exported(tmp_path, Workload("old", [simple()]))
     tried = Tried({"default": [counted("default", 5)]})

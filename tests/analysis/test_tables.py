@@ -251,3 +251,9 @@ def test_a_name_that_leads_out_of_the_folder_is_refused(tmp_path):
     Run(config={}, sweeps={"..": {}}).save(Paths(tmp_path).run)
     with pytest.raises(UserError, match="not a name"):
         write_tables(tmp_path, tmp_path / "tables")
+
+
+def test_both_16_bit_types_are_held_against_the_tensor_cores():
+    cpu = probe()
+    gpu = probe(limits=cpu.limits.model_copy(update={"language": "cuda"}), peak_gflops={"float32": 1, "float16": 8})
+    assert [each.peak_name("bfloat16") for each in (cpu, gpu)] == ["float32", "float16"]

@@ -7,7 +7,7 @@ from tinygrad import Tensor
 import tinysweep
 from deploy.test_winners import finish
 from harness import CPU, CUDA, use_tinygrad_here
-from kernels.fusing import normal
+from kernels.fusing import given, normal
 from tinysweep.analysis.tables import write_tables
 from tinysweep.bridge.lowering import maths_of
 from tinysweep.core.records import Timing
@@ -63,3 +63,11 @@ def test_a_kernel_that_does_more_is_no_join(function, is_join):
     use_tinygrad_here()
     asts = tinysweep.capture(function, normal(4, 8), normal(4, 8)).model.asts
     assert any(joined_slots(maths_of(ast)) for ast in asts) == is_join
+
+
+def test_masks_are_never_taken_for_one():
+    use_tinygrad_here()
+    for size in (16, 32, 48):
+        masks = (given(np.arange(size) % step == 0) for step in (2, 3))
+        [ast] = tinysweep.capture(lambda a, b: a.cat(b.flip(0)), *masks).model.asts
+        assert joined_slots(maths_of(ast)) == ()

@@ -99,7 +99,8 @@ def bad_input_is_refused_at_once(model):
         (lambda: model.generate([]), "no tokens"),
         (lambda: model.generate([264]), "no token 264"),
         (lambda: model.generate(TOKENS[:60], 6), "65 positions.*`context` of 64"),
-        (lambda: model.generate([1], -1), "should be a count"),
+        (lambda: model.generate([1], -1), "`tokens` should be a whole number"),
+        (lambda: model.generate([1], seed=-1), "`seed` should be"),
         (lambda: model.generate([1], 1, float("nan")), "temperature"),
         (lambda: model.logits([*TOKENS, 1]), "65 positions"),
         (lambda: model(tokens=[1], position=64), "'position' is 64, and was tuned for 0 to 63"),
@@ -156,3 +157,5 @@ def test_sampling_follows_the_softmax():
     assert counts.nonzero()[0].tolist() == [0, 255, 256, 699]
     np.testing.assert_allclose(counts[counts > 0] / 4000, [0.1, 0.2, 0.3, 0.4], atol=0.03)
     assert sampled(logits, 0, rng) == sampled(logits, 1e-300, rng) == 699
+    logits[5] = np.inf
+    assert sampled(logits, 1, rng) == 5

@@ -71,8 +71,11 @@ def assert_right(got, session, given):
 def test_one_run_serves_every_length(tmp_path, device):
     lab, path = Lab(tmp_path).configure(devices=[device], strategies=["library"]), save_encoder(tmp_path / "e.onnx")
     session = onnxruntime.InferenceSession(path)
-    assert "tinysweep.load(" in lab.run(path, "--shape", "sequence=2..24", "--budget", "0", "all", "export")
+    assert "tinysweep.load(" in lab.run(path, "--shape", "sequence=2..24", "--budget", "0.001", "all", "export")
     assert [row["workload"] for row in lab.table("summary")] == ["e", "e.16"]
+    written = lab.paths.timing(device, "e").stat().st_mtime_ns
+    lab.run(path, "--shape", "sequence=2..24", "--budget", "0.001", "winners")
+    assert lab.paths.timing(device, "e").stat().st_mtime_ns == written
     shutil.rmtree(lab.paths.work)
     folder = shutil.move(lab.paths.program(device, "e"), tmp_path / "export")
     assert Plan.load(folder / "plan.json").words

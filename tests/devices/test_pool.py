@@ -56,3 +56,19 @@ stop_the_first_helper()
 pool.pool_launch(ctypes.byref(PoolStep(ctypes.cast(own.{entry}, ctypes.c_void_p), None, 3)), 1)
 assert runs[:4] == [1, 1, 1, 0]
 """)
+
+
+def test_a_peers_pool_is_dealt_out_from_the_first_free_core():
+    run("""
+import threading
+from unittest import mock
+threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
+launcher = CpuLauncher(4)
+launcher._cpus = [10, 11, 12, 13]
+for _ in range(2):
+    libc.pthread_create(ctypes.byref(ctypes.c_long()), None, libc.pause, None)
+    with mock.patch("os.sched_setaffinity") as pin:
+        launcher.foreign(int)
+    assert pin.call_args_list[0].args[1] == [11]
+assert pin.call_count == 1
+""")

@@ -12,7 +12,7 @@ from tinysweep.core.records import Probe
 from tinysweep.devices.ceilings import ceilings
 from tinysweep.devices.clang import FLAGS, command, run_tool
 from tinysweep.devices.cuda.compiler import compile_cuda, find_nvrtc
-from tinysweep.devices.opencl.launcher import pyopencl
+from tinysweep.devices.opencl.driver import pyopencl
 from tinysweep.measure.verify.cases import load_data_set
 
 

@@ -48,6 +48,12 @@ def test_opencl_computes_what_the_ast_says(device):
     check(device, GATED["silu"])
 
 
+@pytest.mark.parametrize("device", [CL])
+def test_opencl_declines_a_result_that_depends_on_positions(device):
+    twins = match_kernel(ast_of(f"({GATED['silu']}).tril()")).fused
+    assert offers(twins, limits_of(device)) == ([], ["tiled: its result depends on positions"])
+
+
 def test_each_weight_is_packed_once_into_its_own_scratch():
     [program, *_] = check("cpu", "((x := f(64, 96)) @ f(80, 96).T).silu() * (x @ f(80, 96).T)", constants={2, 3})
     gate, up = (set(launch.numbers) for launch in program.setup)

@@ -3,6 +3,7 @@
 import pytest
 
 from tinysweep.analysis.tables import write_tables
+from tinysweep.cli import main
 from tinysweep.core.errors import UserError
 from tinysweep.core.plan import ARENA, Plan
 from tinysweep.core.program import Launch, Program
@@ -30,7 +31,7 @@ def tuned(lab, bodies, region=(0, 1)):
     return rows, timing
 
 
-def test_a_users_kernel_replaces_a_region_wherever_it_recurs(lab):
+def test_a_users_kernel_replaces_a_region_wherever_it_recurs(lab, capsys):
     rows, timing = tuned(lab, {"RIGHT": RIGHT, "HALF": f"{TOP} {EACH} a[i] + top;"})
     assert rows == {"RIGHT": "ok", "HALF": "wrong"}
     assert (timing.tuned.status, timing.tuned.launches, timing.unfused.launches) == ("ok", 3, 5)
@@ -44,6 +45,8 @@ def test_a_users_kernel_replaces_a_region_wherever_it_recurs(lab):
     assert found == [("5", "0 1", "mine", True), ("6", "2 3", "mine", True), ("4", "4", "default", False)]
     assert [row["region"] for row in lab.table("best")] == ["5", "5", "6", "6", "4"]
     assert all("w.py:" in row["source"] for row in lab.table("regions"))
+    assert main(["show", "cpu", "w", "6", "--out", str(lab.paths.out)]) == 0
+    assert "== Winner: mine" in capsys.readouterr().out
     [fused] = (winner for winner in gather_winners(lab.paths.out).devices["cpu"].plain.values() if winner.parts)
     assert fused.parts == tuple(kernel.key for kernel in lab.scheduled.kernels[:2])
 

@@ -114,9 +114,9 @@ def test_the_cpu_does_not_stand_in_for_a_cuda_provider_that_fails_to_start(tmp_p
 @pytest.mark.needs("cuda")
 def test_an_onnx_file_on_cuda_gets_the_cuda_provider_where_it_is_installed(lab):
     use(lab).configure(devices=["cuda"]).sweep()
-    [row] = lab.time().peers
+    rows = [(row.config.partition(",")[0], row.status) for row in lab.time().peers]
     expected = "ok" if PROVIDER in onnxruntime.get_available_providers() else "invalid"
-    assert (row.config, row.status) == ("ONNX Runtime CUDA", expected), row.detail
+    assert rows == [("ONNX Runtime CUDA", expected)] * 2
 
 
 def test_torch_compiles_cache_outlives_the_job_unless_it_cannot_be_written(monkeypatch, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from gguf_files import TINY, save_tiny
 from tinysweep.config.workloads import GgufDef
+from tinysweep.core.records import NEAREST
 from tinysweep.gguf_models.file import GgufFile
 from tinysweep.gguf_models.llama import Reference
 from tinysweep.measure.verify.comparison import relative_error
@@ -21,3 +22,4 @@ def test_its_logits_are_the_references(tmp_path):
     caches, tokens = TINY.seeded_state(TINY.context, count)
     expected = Reference(GgufFile(definition.path), caches).logits(tokens, position)
     assert relative_error(peer.results()[0].ravel(), expected.ravel()) < 5e-3
+    assert peer.detail.startswith(NEAREST)

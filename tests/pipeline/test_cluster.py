@@ -33,6 +33,8 @@ def test_a_job_asks_for_what_its_device_names_and_only_a_timed_one_for_a_whole_n
     assert (sweep["slurm_partition"], sweep["gres"], sweep["constraint"]) == ("a,b", "gpu:h100:1", "x&y")
     assert (sweep["slurm_extra"], build["slurm_extra"], build["gres"]) == ("--exclusive", None, "gpu:h100:1")
     assert sweep["runtime"] > build["runtime"] + 60
+    budgeted = request(away(lab.configure(budget=72000)), lab.paths, True, "cuda", "matmul_4096", "library")
+    assert budgeted["runtime"] > 1200
     assert sweep["mem_mb"] > request(plan, lab.paths, True, "cuda")["mem_mb"] > 4000
 
 

@@ -12,7 +12,7 @@ kernel: >-
 kernel_name: tinygrad's name for it
 same_as: The kernel or region that was swept for this one. The row is a copy of that one's, but for its source
 source: The model's own node, or the file and line, of its innermost reduction or else of its last operation
-region: The plan's region that holds it. In best.csv, the row is still about the kernel alone
+region: The plan's region that holds it. In best.csv, the row is still about the kernel alone. Empty for a concatenation that is written in place
 name: The names of a region's kernels
 kernels: In regions.csv, their places. In summary.csv, how many were selected
 total_kernels: How many the schedule has

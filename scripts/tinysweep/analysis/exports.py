@@ -12,7 +12,8 @@ from pathlib import Path
 from tinysweep import __version__
 from tinysweep.analysis import quantities
 from tinysweep.analysis.results import JOIN, DeviceResult, WorkloadResult, load_results
-from tinysweep.core.records import Measurement, Status, Sweep, write_atomically
+from tinysweep.core.files import write_atomically
+from tinysweep.core.records import Measurement, Status, Sweep
 
 Json = dict[str, object]
 INVALIDITY: dict[Status, str] = {
@@ -72,19 +73,19 @@ def _t4(device: DeviceResult, workload: WorkloadResult, sweep: Sweep) -> Json:
 
 
 def _trace_events(device: DeviceResult, workload: WorkloadResult) -> Iterator[Json]:
-    """One track each for default, tuned and peer, with the kernels' median times laid end to end."""
+    """One track each for default, tuned and peer, with the kernels' or regions' median times laid end to end."""
     yield {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": f"{workload.name} on {device.title}"}}
     tracks = {
-        "default": [result.default for result in workload.kernels],
-        "tuned": [result.tuned for result in workload.kernels],
-        "peer": [result.timing.peer for result in workload.kernels],
+        "default": [(result, result.default) for result in workload.kernels],
+        "tuned": [(result, result.tuned) for result, _ in workload.plan],
+        "peer": [(result, result.timing.peer) for result in workload.kernels],
     }
     for thread, (track, rows) in enumerate(tracks.items(), 1):
-        if not any(rows):
+        if not any(row for _, row in rows):
             continue
         yield {"ph": "M", "name": "thread_name", "pid": 1, "tid": thread, "args": {"name": track}}
         start_ns = 0  # whole nanoseconds, or rounding would make neighbours overlap
-        for result, row in zip(workload.kernels, rows, strict=True):
+        for result, row in rows:
             name = f"#{result.kernel.index} {result.kernel.name}"
             event: Json = {"name": name, "cat": track, "pid": 1, "tid": thread, "ts": start_ns / 1e3}
             if row and (time := quantities.time_us(row)):

@@ -15,8 +15,8 @@ from tinysweep.analysis.tables import write_winner_tables
 from tinysweep.analysis.templating import render
 from tinysweep.config.figures import FigureSettings
 from tinysweep.core.errors import UserError, trying_to
+from tinysweep.core.files import write_atomically
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import write_atomically
 
 BEGIN, END = "<!-- headline:begin -->", "<!-- headline:end -->"
 

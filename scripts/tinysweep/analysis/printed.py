@@ -43,7 +43,7 @@ class Table:
 Line = dict[Column, Datum]
 
 WORKLOAD, KERNEL, UNIT = Column("Workload", numeric=False), Column("Kernel"), Column("Unit", numeric=False)
-RUNS, SHARE = Column("Runs"), Column("Share")
+RUNS, SHARE = Column("Runs"), Column("Share, unfused")
 STRATEGY, CONFIG = Column("Winner", numeric=False), Column("Config", numeric=False, in_print=False)
 STOCK, DEFAULT, BEAM = Column("Stock", in_print=False), Column("Default"), Column("BEAM")
 TUNED, COLD, PEER = Column("Tuned"), Column("Cold cache"), Column("Peer")
@@ -134,7 +134,7 @@ def _kernel_line(device: DeviceResult, workload: WorkloadResult, result: KernelR
 
 
 def _kernel_lines(device: DeviceResult, workload: WorkloadResult) -> list[Line]:
-    """A large model leads with where its tuned time goes, and lists a repeated kernel once."""
+    """A large model leads with its costliest kernels, and lists a repeated one once."""
     if len(workload.kernels) <= FEW_KERNELS:
         return [_kernel_line(device, workload, result) for result in workload.kernels]
     runs = Counter(result.kernel.same_as for result in workload.kernels)

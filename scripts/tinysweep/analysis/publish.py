@@ -14,19 +14,9 @@ from tinysweep.analysis.results import NAME, Results, load_results
 from tinysweep.analysis.tables import write_tables
 from tinysweep.config.figures import FigureSettings
 from tinysweep.core.errors import UserError, trying_to
+from tinysweep.core.files import read_stored, write_atomically
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import (
-    DEFAULT,
-    Ablation,
-    KernelTiming,
-    Probe,
-    Record,
-    Schedule,
-    Sweep,
-    Timing,
-    read_stored,
-    write_atomically,
-)
+from tinysweep.core.records import DEFAULT, Ablation, KernelTiming, Probe, Record, Schedule, Sweep, Timing
 
 LEFT_OUT = "// Only the sources of winners and defaults are published.\n"
 

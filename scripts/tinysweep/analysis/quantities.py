@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from tinysweep.analysis.results import WorkloadResult
 from tinysweep.core import stats
-from tinysweep.core.dtypes import FLOATS
 from tinysweep.core.records import AblationStep, Kernel, Measurement, Probe
 from tinysweep.core.stats import Interval
 
@@ -96,10 +95,8 @@ def ablation_gains(workload: WorkloadResult) -> list[tuple[AblationStep, Interva
 
 
 def peak_gflops(probe: Probe, kernel: Kernel) -> float | None:
-    """Other floats run on the float32 units where there are no tensor cores. No integer peak is probed."""
-    if probe.limits.language == "cuda" and kernel.dtype in FLOATS and FLOATS[kernel.dtype].tensor_cores:
-        return probe.peak_gflops.get("float16")  # tensor cores take all 16-bit types at one rate
-    return probe.peak_gflops.get(kernel.dtype, probe.peak_gflops.get("float32") if "float" in kernel.dtype else None)
+    """No integer peak is probed."""
+    return probe.peak_gflops.get(probe.peak_name(kernel.dtype))
 
 
 class Roof(NamedTuple):

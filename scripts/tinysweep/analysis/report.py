@@ -17,7 +17,8 @@ from tinysweep.analysis import printed, provenance
 from tinysweep.analysis.captions import CAPTION, CAPTIONS
 from tinysweep.analysis.results import DeviceResult, WorkloadResult, load_results
 from tinysweep.analysis.templating import render
-from tinysweep.core.records import Entry, Sweep, write_atomically
+from tinysweep.core.files import write_atomically
+from tinysweep.core.records import Entry, Sweep
 
 MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml", ".pdf": "application/pdf"}  # the first that exists is used
 SERIOUS = ("wrong", "crashed", "timeout", "compile_error")  # the other statuses are a search's daily business
@@ -49,7 +50,7 @@ def _sources(devices: tuple[DeviceResult, ...]) -> Iterator[tuple[str, Entry, st
     length = 0
     for device in devices:
         for workload in device.workloads:
-            for result in workload.distinct:
+            for result in (*workload.distinct, *{each.kernel.same_as: each for each in workload.fused}.values()):
                 for entry in filter(None, (result.winner, result.relaxed_winner)):
                     source = entry.program.source
                     length += len(source)

@@ -122,6 +122,10 @@ class WorkloadResult:
         return sorted(steps, key=lambda step: step[1][-1].kernel.index)
 
     @property
+    def fused(self) -> list[KernelResult]:
+        return [result for result, parts in self.plan if len(parts) > 1]
+
+    @property
     def distinct(self) -> list[KernelResult]:
         return [result for result in self.kernels if result.kernel.index == result.kernel.same_as]
 

@@ -176,7 +176,7 @@ def _launches(result: KernelResult) -> int | None:
 
 
 def _lone_launches(workload: WorkloadResult) -> int | None:
-    """One kernel is not run whole, and older results did not count."""
+    """One kernel is not run whole."""
     return _launches(workload.kernels[0]) if len(workload.kernels) == 1 else None
 
 

@@ -1,9 +1,12 @@
 """CSV files in which a user's text stays text when a spreadsheet opens them."""
 
+import codecs
 import csv
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
+
+from tinysweep.core.files import replacing
 
 Cell = str | int | float | None
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -22,16 +25,10 @@ def _cells(row: Iterable[Cell]) -> list[Cell]:
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Cell]]) -> None:
     """Rows are written as they come, and the file appears only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(columns)
-            writer.writerows(map(_cells, rows))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        writer = csv.writer(codecs.getwriter("utf-8")(file, "replace"), lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(map(_cells, rows))
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

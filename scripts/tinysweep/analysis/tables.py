@@ -9,7 +9,7 @@ from tinysweep.analysis import printed, rows
 from tinysweep.analysis.results import DeviceResult, load_results
 from tinysweep.analysis.spreadsheet import write_csv
 from tinysweep.analysis.templating import render
-from tinysweep.core.records import write_atomically
+from tinysweep.core.files import write_atomically
 
 
 def write_typeset(tables: Sequence[printed.Table], folder: Path, name: str) -> None:

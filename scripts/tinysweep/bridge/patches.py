@@ -43,7 +43,7 @@ def shared(patches: Callable[[], AbstractContextManager[object]]) -> Callable[[]
 @contextmanager
 def _on_its_platform(device: DeviceDef) -> Iterator[None]:
     """Left to itself, tinygrad takes the first OpenCL platform's first device."""
-    from tinysweep.devices.opencl.launcher import find_device, pyopencl
+    from tinysweep.devices.opencl.driver import find_device, pyopencl
     from tinysweep.devices.opencl.wheels import loader_variables
 
     chosen = find_device(device.platform, device.index)

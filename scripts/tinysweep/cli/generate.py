@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> int:
         raise UserError(f"{model.name} is no language model: `generate` takes a workload of `kind: gguf`")
     prompt = model.encode(given.prompt)
     text, times = DecodeStream(ids=prompt, skip_special_tokens=True), [time.perf_counter()]
-    for token in model.generate(prompt, given.tokens, given.temperature, given.seed and abs(given.seed)):
+    for token in model.generate(prompt, given.tokens, given.temperature, given.seed):
         print(text.step(model.tokenizer, token) or "", end="", flush=True)
         times.append(time.perf_counter())
     print(flush=True)

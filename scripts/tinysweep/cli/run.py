@@ -16,7 +16,7 @@ from tinysweep.cli.models import model_config, named_apart, split_models
 from tinysweep.config.files import SNAKEFILE, WORKFLOW, merged, read_config
 from tinysweep.config.section import NAME, nearest
 from tinysweep.core.errors import UserError
-from tinysweep.core.records import write_atomically
+from tinysweep.core.files import write_atomically
 
 FLAGS = ("--rerun-incomplete", "--scheduler", "greedy")
 SWITCHES = ("-F", "--forceall", "-f", "--force", "-n", "--dry-run", "-k", "--keep-going")
@@ -56,7 +56,8 @@ Finds, verifies and times the fastest version of each model. If it is interrupte
     export                each model as a C library
     ablation              each model's time with each technique added in turn
     sweep_DEVICE          one device's measurements
-    tables, figures       from what is stored, with no measuring
+    tables                the measurements and their tables
+    figures               from what is stored, with no measuring
     paper                 the figures of the published results
 
 Other options go to Snakemake: see `snakemake --help`."""

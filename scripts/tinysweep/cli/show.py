@@ -14,7 +14,7 @@ from tinysweep.cli.selection import add_config_options, chosen_settings
 from tinysweep.config.section import nearest
 from tinysweep.core.errors import UserError
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Run, Schedule, Sweep
+from tinysweep.core.records import DEFAULT, Entry, Kernel, Measurement, Probe, Region, Run, Schedule, Sweep
 from tinysweep.devices import CompileError
 from tinysweep.devices.inspection import inspect
 
@@ -57,7 +57,7 @@ def reproduction(run: Run, device: str, schedule: Schedule, kernel: Kernel, winn
     defined = run.config["workload_defs"][schedule.series or schedule.workload]
     workload = dict(defined, kernels=[kernel.index], only=None)
     workload |= {"sizes": None, "size": schedule.size} if schedule.series else {}
-    workload |= {key: (schedule.definition or {}).get(key) for key in ("stretch", "is_prompt")}
+    workload |= {key: schedule.definition.get(key) for key in ("stretch", "is_prompt")}
 
     def given(fields: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in fields.items() if value not in (None, {}, [])}
@@ -79,7 +79,7 @@ def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("tinysweep show", description="Shows one kernel's ranking and its winner.")
     parser.add_argument("device")
     parser.add_argument("workload")
-    parser.add_argument("kernel", type=int)
+    parser.add_argument("kernel", type=int, help="or a region of regions.csv")
     parser.add_argument("--top", type=int, default=15, help="rows of the ranking (default 15)")
     add_config_options(parser)
     options = parser.parse_args(arguments)
@@ -90,11 +90,11 @@ def main(arguments: Sequence[str]) -> int:
     device = _named("device", options.device, run.sweeps)
     name = _named(f"workload on {device}", options.workload, run.sweeps[device])
     workload, probe = load_workload(paths, device, name, run.sweeps[device][name]), Probe.load(paths.probe(device))
-    result = next((each for each in workload.kernels if each.kernel.index == options.kernel), None)
+    result = next((each for each in (*workload.kernels, *workload.fused) if each.kernel.index == options.kernel), None)
     if result is None:
         raise UserError(f"{name} has no kernel {options.kernel} in these results: see `tinysweep kernels {name}`")
     kernel, timing, winner = result.kernel, result.timing, result.winner
-    print(f"{kernel.name}, kernel {kernel.index} of {name}, on {plain(probe.hardware)}\n")
+    print(f"{kernel.name}, {kernel.title} of {name}, on {plain(probe.hardware)}\n")
     _print_ranking(workload.sweeps(), timing.entries, kernel.same_as, options.top)
     if timing.peer and timing.peer.time_us:
         print(f"peer: {timing.peer.config}, {timing.peer.time_us:,.2f} µs")
@@ -107,7 +107,8 @@ def main(arguments: Sequence[str]) -> int:
             sections |= {"Disassembly": seen.listing, "Resources": "\n".join(seen.resources)}
     except (UserError, CompileError) as error:
         sections["Disassembly"] = f"It cannot be built here: {error}"
-    sections["To measure it again"] = reproduction(run, device, workload.schedule, kernel, winner)
+    if not isinstance(kernel, Region):
+        sections["To measure it again"] = reproduction(run, device, workload.schedule, kernel, winner)
     for heading, text in sections.items():
         print(plain(f"\n== {heading} ==\n{text.strip()}"))
     return 0

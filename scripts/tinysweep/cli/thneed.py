@@ -11,7 +11,7 @@ import numpy as np
 from tinysweep import thneed
 from tinysweep.cli.selection import add_config_options
 from tinysweep.core.errors import trying_to
-from tinysweep.core.records import write_atomically
+from tinysweep.core.files import write_atomically
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.npz import read_arrays
 from tinysweep.thneed.listing import describe_play, describe_tuning

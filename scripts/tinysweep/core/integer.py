@@ -1,6 +1,5 @@
 """The problems of a quantised model. No peer takes these."""
 
-from math import prod
 from typing import Literal
 
 from tinysweep.core.problem import Fused, Operand, Windowed
@@ -24,7 +23,3 @@ class ByteMap(Fused):
 
     kind: Literal["byte_map"] = "byte_map"
     out_shape: tuple[int, ...]
-
-    @property
-    def flops(self) -> int:
-        return prod(self.out_shape) * len(self.epilogue)

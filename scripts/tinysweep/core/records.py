@@ -2,16 +2,15 @@
 
 import gzip
 import json
-import os
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import ValidationError
 
+from tinysweep.core.dtypes import FLOATS
 from tinysweep.core.errors import Damaged, UserError
+from tinysweep.core.files import read_stored, write_atomically, zipped
 from tinysweep.core.fused import FusedProblem
 from tinysweep.core.problem import Problem
 from tinysweep.core.program import Arithmetic, Frozen, Limits, Program
@@ -23,42 +22,6 @@ DEFAULT = "default"  # the strategy, and the config, of tinygrad's own heuristic
 PARTS = "parts"  # stands in a region's entries for its kernels' own winners, one after another
 NEAREST = "nearest equivalent"  # starts the detail of a peer that could not take the operands' types
 ABSENT = "not installed"  # starts the detail of a peer that this machine lacks
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A kill or a full disk leaves the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)
-
-
-def _zipped(path: Path) -> Path:
-    return path.with_name(f"{path.name}.gz")
-
-
-def read_stored(path: Path) -> bytes:
-    """A file's bytes, or those of the gzip file that stands in its place."""
-    try:
-        if not path.exists() and _zipped(path).exists():
-            return gzip.decompress(_zipped(path).read_bytes())
-        return path.read_bytes()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{_zipped(path)} is damaged: {error}") from None
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
 
 
 class Record(Frozen):
@@ -89,7 +52,7 @@ class Record(Frozen):
         return self
 
     def save_zipped(self, path: Path) -> None:
-        write_atomically(_zipped(path), gzip.compress(self.dumps(), mtime=0))
+        write_atomically(zipped(path), gzip.compress(self.dumps(), mtime=0))
 
     @classmethod
     def migrate(cls, fields: dict[str, Any], version: int) -> None:
@@ -135,7 +98,7 @@ class Probe(Record):
     hardware: str
     driver: str
     compiler: str
-    versions: dict[str, str]  # Python and the packages that bear on results
+    versions: dict[str, str]  # Python and the packages that bear on kernels. A peer's row gives its own
     environment: dict[str, str]  # tinygrad's variables, as the workers got them
     date: str  # ISO 8601, UTC
     limits: Limits
@@ -146,6 +109,12 @@ class Probe(Record):
     cache_gbps: float | None = None  # of the nearest cache, summed over the device: no warm kernel is faster
     empty_launch_us: float | None = None
     resolution: float = 0.02  # speed-ups within this fraction of 1 are ties
+
+    def peak_name(self, dtype: str) -> str:
+        """The key in `peak_gflops` that bounds it. Tensor cores take all 16-bit types at one rate."""
+        if self.limits.language == "cuda" and dtype in FLOATS and FLOATS[dtype].tensor_cores:
+            return "float16"
+        return "float32" if "float" in dtype and dtype not in self.peak_gflops else dtype
 
 
 class Kernel(Frozen):

@@ -28,10 +28,10 @@ RUN = 256  # weights that sampling sums together
 
 def sampled(logits: Logits, temperature: float, rng: np.random.Generator) -> int:
     """It picks a run of the vocabulary and then a token in it, since one running sum of all would be slow."""
-    if not temperature:
+    if not temperature or not isfinite(top := logits.max()):
         return int(logits.argmax())
     with np.errstate(over="ignore"):
-        weights = np.exp((logits - logits.max()) / np.float32(max(temperature, 1e-30)))
+        weights = np.exp((logits - top) / np.float32(max(temperature, 1e-30)))
 
     def drawn(shares: Logits) -> int:
         totals = shares.cumsum(dtype=np.float64)
@@ -142,8 +142,9 @@ class LanguageModel(TunedModel):
         stop: Collection[int] | None = None,
     ) -> Iterator[int]:
         """Up to `tokens` new ones, or until the context is full. It ends before one of `stop`, or of the file's."""
-        if not (tokens is None or (isinstance(tokens, Integral) and tokens >= 0)):
-            raise UserError(f"`tokens` should be a count, and is {tokens!r}")
+        for name, value in (("tokens", tokens), ("seed", seed)):
+            if not (value is None or (isinstance(value, Integral) and value >= 0)):
+                raise UserError(f"`{name}` should be a whole number from 0 on, and is {value!r}")
         if not (isfinite(temperature) and temperature >= 0):
             raise UserError(f"the temperature should be 0 or more, and is {temperature}")
         known, ends = self._checked(prompt, tokens or 0), self.stop_tokens if stop is None else stop

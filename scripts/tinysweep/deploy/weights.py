@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from tinysweep.core.errors import UserError, trying_to
+from tinysweep.core.files import replacing
 from tinysweep.core.plan import ALIGNMENT, Recorded, WeightsIndex
-from tinysweep.core.records import replacing
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.bounded import Array, magnitude
 from tinysweep.graph.model import ModelFile

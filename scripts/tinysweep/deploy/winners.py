@@ -8,8 +8,9 @@ from typing import Any
 
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.errors import Damaged, UserError
+from tinysweep.core.files import read_stored
 from tinysweep.core.paths import Paths
-from tinysweep.core.records import Entry, Kernel, Probe, Region, Run, Schedule, Timing, read_stored
+from tinysweep.core.records import Entry, Kernel, Probe, Region, Run, Schedule, Timing
 from tinysweep.core.stats import is_faster
 from tinysweep.core.winners import DeviceWinners, Winner, Winners
 

@@ -82,6 +82,11 @@ class Ast(Frozen):
         ends = [node.arg for node in self.nodes if node.op == "VARIABLE" and isinstance(node.arg, tuple)]
         return (int(ends[0][0]), int(ends[0][1])) if ends else None
 
+    @property
+    def in_place(self) -> list[int]:
+        """The slots that it both reads and writes."""
+        return sorted({*self.inputs} & {*self.outputs})
+
     def extent(self, place: int) -> int:
         """0 where it follows from the variable."""
         return int(self.constant(self.nodes[place].src[0]) or 0)

@@ -14,7 +14,7 @@ ALIGNMENT = 16  # bytes: what any kernel may assume of its buffers
 
 
 def _only_moves(ast: Ast) -> bool:
-    """tinygrad pads each part with zeros and adds them up. So no choice may depend on a value."""
+    """tinygrad chooses among the parts, or pads them with zeros and adds them. No choice may depend on a value."""
     loads = set(ast.find("INDEX"))
     on_data = (node for place, node in enumerate(ast.nodes) if not loads.isdisjoint(ast.upstream([place])))
     chosen_by = (ast.nodes[place].src[0] for place in ast.find("WHERE"))
@@ -30,7 +30,9 @@ def joined_slots(ast: Ast) -> tuple[int, ...]:
     [out], rng = ast.outputs, np.random.default_rng(0)
     if ast.buffers[out].size != sum(ast.buffers[slot].size for slot in ast.inputs) or not _only_moves(ast):
         return ()
-    data = [rng.integers(0, 128, buffer.size).astype(numpy_dtype(buffer.dtype)) for buffer in ast.buffers]
+    if (dtype := numpy_dtype(ast.buffers[out].dtype)).kind == "b":  # two values could not tell places apart
+        return ()
+    data = [rng.integers(0, 128, buffer.size).astype(dtype) for buffer in ast.buffers]
     rest, order = evaluate(ast, data)[out].expected, list[int]()
     for _ in ast.inputs:
         fitting = (slot for slot in ast.inputs if np.array_equal(rest[: len(data[slot])], data[slot]))

@@ -16,9 +16,10 @@ import numpy as np
 from pydantic import model_validator
 
 from tinysweep.core.errors import UserError
+from tinysweep.core.files import replacing
 from tinysweep.core.plan import Port, Shared, Span, Stretch
 from tinysweep.core.program import Frozen, Program
-from tinysweep.core.records import Record, replacing
+from tinysweep.core.records import Record
 from tinysweep.graph.ast import Ast, Buffer, numpy_dtype
 from tinysweep.graph.bounded import Array
 
@@ -85,7 +86,7 @@ class Model(Record):
     symbolic: tuple[int, ...] = ()  # the ASTs that had several variables, fixed at the values that those had
     padded: tuple[int, ...] = ()  # intermediates of a variable size: no run reads more of them than it has written
     onnx: OnnxSource | None = None  # the file that it came from, for the peer
-    signature: Signature | None = None  # a first version's capture has none
+    signature: Signature | None = None  # a replayed model has none, nor has a capture of version 1
     shared: Shared = Shared()
     gguf: dict[str, Any] = {}  # the definition of a language model, for the peer
 

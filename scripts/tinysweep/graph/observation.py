@@ -16,12 +16,9 @@ Contents = Mapping[int, Array]  # bytes, by slot
 
 
 def outline(kernel: Replayed, views: Sequence[View], ins: Sequence[int], outs: Sequence[int]) -> Ast:
-    later: Any = {
-        "setup": True,
-        "layout": True,
-        "launches": {"__all__": {"overlaps", "early"}},
-    }  # stored keys were made without these
-    code = hashlib.sha256(kernel.program.model_dump_json(exclude=later).encode()).hexdigest()
+    """Its key leaves out what a recorded kernel never has, and so matches the keys in stored results."""
+    unused: Any = {"setup": True, "layout": True, "launches": {"__all__": {"overlaps", "early"}}}
+    code = hashlib.sha256(kernel.program.model_dump_json(exclude=unused).encode()).hexdigest()
     return opaque(code, tuple(view.buffer for view in views), ins, outs)
 
 

@@ -116,7 +116,7 @@ def _commute(one: Scheduled, other: Scheduled) -> bool:
 def _can_join(calls: Sequence[Scheduled], places: Sequence[int], place: int) -> bool:
     """A fused program may do its work in any order, so each storage is written once, and only then read."""
     new, members = calls[place], [calls[each] for each in places]
-    if not new.ast or set(new.ast.inputs) & set(new.ast.outputs):
+    if not new.ast:
         return False
     touched = {storage for member in members for storage in member.storages()}
     views = {view for member in (*members, new) for view in member.views}

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from itertools import zip_longest
 
 from tinysweep.core.fused import FusedProblem
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Language, Limits
 from tinysweep.kernels.around import with_code_around
 from tinysweep.kernels.computed import with_computed_factors
-from tinysweep.kernels.family import Declined, Family, Params
+from tinysweep.kernels.family import Declined, Family, Params, in_turns
 from tinysweep.kernels.twins import for_twins
 
 PACKAGES: dict[Language, str] = {"c": "cpu", "cuda": "cuda", "opencl": "opencl", "hexagon": "dsp"}
@@ -39,7 +38,7 @@ def offers(problem: AnyProblem, limits: Limits) -> tuple[list[tuple[Family, Para
             spaces.append([(family, params) for params in family.space(problem, limits)])
         except Declined as reason:
             reasons.append(f"{family.name}: {reason}")
-    return [offer for turn in zip_longest(*spaces) for offer in turn if offer], reasons
+    return in_turns(*spaces), reasons
 
 
 def choices(problems: Sequence[AnyProblem], limits: Limits) -> tuple[dict[str, Choice], list[str]]:
@@ -47,10 +46,9 @@ def choices(problems: Sequence[AnyProblem], limits: Limits) -> tuple[dict[str, C
     found = [(problem, *offers(problem, limits)) for problem in problems]
     if limits.language == "c":  # only this family leaves narrow weights narrow, and lets a model's steps share them
         found = [each for each in found if each[0].kind == "linear" and each[1]] or found
-    turns = zip_longest(*([(problem, *offer) for offer in own] for problem, own, _ in found))
+    turns = in_turns(*([(problem, *offer) for offer in own] for problem, own, _ in found))
     named = {
         " ".join([family.name, *(f"{name}={value}" for name, value in params.items())]): (problem, family, params)
-        for turn in turns
-        for problem, family, params in filter(None, turn)
+        for problem, family, params in turns
     }
     return named, found[-1][2]

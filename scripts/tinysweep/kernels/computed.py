@@ -6,13 +6,12 @@ once more than a fused load would need, so a dequantised matrix times one vector
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import zip_longest
 from pathlib import Path
 
 from tinysweep.core.dtypes import DTYPES
 from tinysweep.core.problem import Expression, Fused, Operand
 from tinysweep.core.program import Launch, Limits, Program
-from tinysweep.kernels.family import Defines, Family, Params, body_of, loads_of, positions_of, specialise
+from tinysweep.kernels.family import Defines, Family, Params, body_of, in_turns, loads_of, positions_of, specialise
 
 ONCE = "COMPUTE_ONCE"  # 1 packs the factors that are computed from constants alone in set-up launches
 
@@ -69,7 +68,7 @@ def with_computed_factors(family: Family, computer: Computer) -> Family:
             spaces.insert(0, [{**params, ONCE: 1} for params in family.space(_plain(problem, 1, 0), limits)])
         for _, _, expression in _computed(problem):
             computer.check(expression)
-        return [params for turn in zip_longest(*spaces) for params in turn if params is not None]
+        return in_turns(*spaces)
 
     def build(problem: Fused, limits: Limits, params: Params, buffers: int) -> Program:
         if problem.is_plain:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from tinysweep.core.program import Limits, Program
 
 Params = Mapping[str, int]
 Defines = dict[str, int | str]
+T = TypeVar("T")
 P = TypeVar("P", bound=Fused | FusedProblem)
 LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 ELEMENT_TYPES = {name: dtype.element for name, dtype in DTYPES.items()}
@@ -134,3 +136,12 @@ def _argument(arg: str | float) -> str:
     if math.isinf(arg):
         return f"op_const({'-' if arg < 0 else ''}OP_INFINITY)"
     return f"op_const({float(arg)!r}f)"
+
+
+def in_turns(*lists: Iterable[T]) -> list[T]:
+    """The first of each, then the second of each, and so on."""
+    return [item for turn in zip_longest(*lists) for item in turn if item is not None]
+
+
+def best_first(scored: Iterable[tuple[float, Params]]) -> list[Params]:
+    return [params for _, params in sorted(scored, key=lambda pair: pair[0])]

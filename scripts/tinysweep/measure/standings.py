@@ -16,7 +16,8 @@ NEGLIGIBLE = 0.002  # of the model's time
 
 def fastest_us(kernel: Kernel, probe: Probe, cache: Cache) -> float:
     """The least time that the probed ceilings allow with plain arithmetic."""
-    peak = probe.peak_gflops.get(kernel.dtype) if kernel.problem or isinstance(kernel, Region) else None
+    is_counted = kernel.problem or isinstance(kernel, Region)
+    peak = probe.peak_gflops.get(probe.peak_name(kernel.dtype)) if is_counted else None
     in_memory = cache == "cold" or kernel.bytes > 4 * max(probe.limits.cache_bytes, default=0)
     bandwidth = probe.bandwidth_gbps if in_memory else probe.cache_gbps
     return max(kernel.flops / peak if peak else 0, kernel.bytes / bandwidth if bandwidth else 0) / 1e3

@@ -6,14 +6,16 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from tinysweep.config.workloads import PROMPT_TOKENS, GgufDef
 from tinysweep.core.program import Limits
 from tinysweep.core.records import ABSENT
+from tinysweep.devices import host
 from tinysweep.devices.launcher import Batch
 from tinysweep.peers.tail import Unsuited
 
-WAYS = {"-fa 0": "llama.cpp", "-fa 1": "llama.cpp, flash attention"}
+WAYS = {"llama.cpp": "-fa 0", "llama.cpp, flash attention": "-fa 1"}
 DECODED, REPETITIONS = 8, 6  # tokens in a sample, and samples from each start of the program
 
 
@@ -40,18 +42,20 @@ class LlamaBench(Batch):
             if definition.is_prompt
             else ("-p", 0, "-n", DECODED, "-d", position)
         )
-        settings = ("-m", path(), "-t", limits.units, "-ngl", 0, *way.split(), "-o", "json", *work)
+        settings = ("-m", path(), "-ngl", 0, *way.split(), "-o", "json", *work)
         self._command, self._times = [program, *map(str, settings)], list[float]()
         self._repetitions = 2 if definition.is_prompt else REPETITIONS
+        self._threads = {limits.units, min(host.cores(), limits.units)}
         self._measure()
 
     def _measure(self) -> None:
-        done = subprocess.run(
-            [*self._command, "-r", str(self._repetitions)], capture_output=True, text=True, check=False
-        )
+        """The first time, it tries one thread for each core too."""
+        command = [*self._command, "-r", str(self._repetitions), "-t", ",".join(map(str, self._threads))]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise Unsuited(f"llama-bench failed: {done.stderr.strip()[-300:]}")
-        [result] = json.loads(done.stdout)
+        result = max(json.loads(done.stdout), key=lambda each: median(each["samples_ts"]))
+        self._threads = {result["n_threads"]}
         self._times += [1e6 * self._tokens / rate for rate in result["samples_ts"]]
         self.detail = f"{result['build_commit']}, {result['n_threads']} threads, unchecked"
 

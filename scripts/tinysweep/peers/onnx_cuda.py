@@ -53,10 +53,11 @@ def bound_session(
     return partial(session.run_with_iobinding, binding, hurried), results
 
 
-def cuda_peer(launcher: Launcher, path: Path, inputs: Mapping[str, Array]) -> Peer:
+def cuda_peer(launcher: Launcher, path: Path, inputs: Mapping[str, Array], channels_last: bool) -> Peer:
     assert isinstance(launcher, CudaLauncher)
     onnxruntime.preload_dlls()  # from NVIDIA's wheels
     options = {"device_id": str(launcher.index), "user_compute_stream": str(int(launcher.stream)), "use_tf32": "0"}
+    options |= {"prefer_nhwc": "1"} if channels_last else {}
     with opened(path) as (model, files):
         bind = partial(bound_session, model, files, inputs, device=("cuda", launcher.index))
         try:

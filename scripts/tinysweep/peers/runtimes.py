@@ -47,12 +47,12 @@ def _openvino(launcher: Launcher, source: SourceModel) -> Peer:
     return openvino_peer(launcher, source.onnx(), source.inputs)
 
 
-def _onnx_runtime_cuda(launcher: Launcher, source: SourceModel) -> Peer:
+def _onnx_runtime_cuda(launcher: Launcher, source: SourceModel, channels_last: bool = False) -> Peer:
     from tinysweep.peers.onnx_cuda import cuda_peer, has_cuda
 
     if not has_cuda():
         raise Unsuited(f"{ABSENT}: it comes with onnxruntime-gpu, in place of onnxruntime")
-    return cuda_peer(launcher, source.onnx(), source.inputs)
+    return cuda_peer(launcher, source.onnx(), source.inputs, channels_last)
 
 
 def _torch_on(launcher: Launcher) -> tuple[str, Callable[[Callable[[], object]], Batch]]:
@@ -89,6 +89,7 @@ def runtimes(launcher: Launcher, source: SourceModel) -> dict[str, Callable[[], 
         elif source.torch:
             builders = {name: partial(_pytorch, compiled=compiled) for name, compiled in IS_COMPILED.items()}
         builders["ONNX Runtime CUDA"] = _onnx_runtime_cuda
+        builders["ONNX Runtime CUDA, channels-last"] = partial(_onnx_runtime_cuda, channels_last=True)
     return {name: partial(build, launcher, source) for name, build in builders.items()}
 
 

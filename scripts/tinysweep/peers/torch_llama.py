@@ -9,6 +9,8 @@ import torch
 from torch.nn import functional
 
 from tinysweep.config.workloads import GgufDef
+from tinysweep.core.linear import QUANTISED
+from tinysweep.core.records import NEAREST
 from tinysweep.devices.launcher import Batch
 from tinysweep.gguf_models.file import GgufFile
 from tinysweep.gguf_models.llama import EMBEDDING, OUTPUT_NORM, Llama, output_name
@@ -73,6 +75,8 @@ def llama_peer(
     state = (torch.tensor(each, device=device).half() for each in (np.cos(angles), np.sin(angles) * [-1, 1], *caches))
     inputs = torch.tensor(tokens, device=device), *state
     step, detail = TorchDecoder(file, position, device), f"PyTorch {torch.__version__}, float16"
+    if any(tensor.type in QUANTISED for tensor in file.tensors.values()):
+        detail = f"{NEAREST}: the weights were made float16 beforehand; {detail}"
     if compiled:  # freezing would fold a matrix-vector product's cast into its weights, and so double their bytes
         step, detail = with_compiler(step, detail, freezing=False)
     return warmed_peer(lambda: step(*inputs), batch_of, detail)

@@ -37,7 +37,9 @@ def _minutes(experiment: Experiment, paths: Paths, device: str, workload: str, s
         with suppress(UserError):
             kernels = len({kernel.same_as for kernel in Schedule.load(paths.schedule(device, workload)).kernels})
     definition, budget = experiment.settings.strategy_defs.get(strategy), 0.0
-    if isinstance(definition, Budgeted):
+    if isinstance(definition, Budgeted) and experiment.settings.budget is not None:
+        budget = experiment.budget_seconds(workload)
+    elif isinstance(definition, Budgeted):
         if definition.as_long_as:
             return _minutes(experiment, paths, device, workload, definition.as_long_as)
         budget = definition.total_seconds or kernels * definition.seconds

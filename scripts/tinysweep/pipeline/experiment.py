@@ -163,9 +163,13 @@ class Experiment:
         if self.settings.budget is None or strategy == DEFAULT:
             return None
         later = self.in_order(device, workload)[::-1].index(strategy)
+        return Budget(seconds=self.budget_seconds(workload), later=later, hints=paths.hints(device))
+
+    def budget_seconds(self, workload: str) -> float:
+        """0 without a budget. The stretches of a range share one."""
         definition = self.workloads[workload].definition
         sharers = len(definition.stretches) if isinstance(definition, OnnxDef) and definition.ranged else 1
-        return Budget(seconds=self.settings.budget / sharers, later=later, hints=paths.hints(device))
+        return (self.settings.budget or 0) / sharers
 
     def earlier(self, device: str, workload: str, strategy: str) -> list[str]:
         """The strategies whose sweeps this one reads."""

@@ -7,8 +7,8 @@ from itertools import chain, islice
 
 from tinysweep.config.strategies import Budget, LibraryDef
 from tinysweep.core.candidate import Candidate
+from tinysweep.core.files import write_atomically
 from tinysweep.core.program import Program
-from tinysweep.core.records import write_atomically
 from tinysweep.measure.standings import Standings
 from tinysweep.measure.sweeper import Sweeper, prebuild
 from tinysweep.measure.timing.verdict import cost

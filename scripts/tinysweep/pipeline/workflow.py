@@ -90,10 +90,8 @@ class Workflow:
         for device in (device for device in experiment.sweeps if device not in self.experiments):
             for kind, path, key in experiment.records(device, paths):
                 record = review(kind, path, key)
-                is_short = (
-                    isinstance(record, Sweep)
-                    and record.budget is not None
-                    and record.budget < (self.settings.budget or 0)
+                is_short = isinstance(record, Sweep) and (
+                    record.budget is not None and record.budget < experiment.budget_seconds(record.workload)
                 )
                 if path.exists() and (not record or is_short or experiment.machine(device) not in ("", record.machine)):
                     dag.forcefiles.add(str(path))

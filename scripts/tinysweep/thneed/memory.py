@@ -8,7 +8,7 @@ import numpy as np
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Image
 from tinysweep.devices.launcher import Bytes
-from tinysweep.devices.opencl.launcher import OVER_BUFFER, copy_places, pyopencl, rgba
+from tinysweep.devices.opencl.driver import OVER_BUFFER, copy_places, pyopencl, rgba
 from tinysweep.thneed.header import Object, label
 from tinysweep.thneed.recording import Recording
 

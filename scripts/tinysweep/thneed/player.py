@@ -18,7 +18,7 @@ from tinysweep.core.errors import UserError
 from tinysweep.core.program import Image
 from tinysweep.devices import CompileError
 from tinysweep.devices.launcher import Bytes, LaunchError
-from tinysweep.devices.opencl import launcher as opencl
+from tinysweep.devices.opencl import driver as opencl
 from tinysweep.graph.bounded import Array
 from tinysweep.measure.workers.builder import brief
 from tinysweep.measure.workers.worker import announce, deadline

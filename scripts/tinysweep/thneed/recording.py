@@ -12,8 +12,8 @@ from typing import BinaryIO, Self
 from pydantic import ValidationError
 
 from tinysweep.core.errors import UserError, trying_to
+from tinysweep.core.files import write_atomically
 from tinysweep.core.program import Value
-from tinysweep.core.records import write_atomically
 from tinysweep.thneed.header import NULL, Header, InputPort, Object, OutputPort, RecordedLaunch
 
 LENGTH_BYTES = 4

@@ -12,7 +12,7 @@ from tinysweep.config.workloads import ThneedDef
 from tinysweep.core.candidate import Tiling
 from tinysweep.core.errors import UserError
 from tinysweep.core.program import Limits, Program
-from tinysweep.devices.opencl.launcher import pyopencl
+from tinysweep.devices.opencl.driver import pyopencl
 from tinysweep.graph.ast import numpy_dtype
 from tinysweep.graph.model import ModelFile
 from tinysweep.graph.npz import read_arrays

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from tinysweep.core.errors import UserError
 from tinysweep.devices.launcher import Bytes
 from tinysweep.devices.opencl import work_groups
-from tinysweep.devices.opencl.launcher import device_us, kernel_limit
+from tinysweep.devices.opencl.driver import device_us, kernel_limit
 from tinysweep.measure.workers.worker import deadline
 from tinysweep.thneed.header import RecordedLaunch
 from tinysweep.thneed.player import Bound, Group, Player, Setup, seeded_player

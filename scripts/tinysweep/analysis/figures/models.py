@@ -31,7 +31,7 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, models: Sequence
             for colour, width in (("white", 1.5), (INK, 0.7)):
                 axes.hlines(row, speed.low or speed.value, speed.high or speed.value, color=colour, linewidth=width)
             sheet.key_bar(outcome, LOOKS[outcome])
-            text = sheet.marked(digits.times(speed.value), caveats.marks(gaining=model.was_gaining()))
+            text = sheet.marked(digits.times(speed.value), caveats.marks(tuned, peer, gaining=model.was_gaining()))
             text += f"  {style.label(peer.config, 0.3)}" * (not style.narrow)
             sheet.notes += [f"{model.name} on {device.slug}: {peer.config}."] * style.narrow
         axes.text(1.02, row, text, transform=across, va="center", size=style.small, color=INK if speed else FAINT)

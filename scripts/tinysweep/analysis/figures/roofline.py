@@ -133,7 +133,7 @@ def draw(device: DeviceResult, style: Style) -> Iterator[Sheet]:
                 sheet.rows.append((*named, intensity, *ends(rate), rate.value / intensity, " ".join(each.flags)))
 
     shown, left_out = heaviest(kernels, 12 if style.narrow else 20)
-    dtypes = {"float32", *(result.kernel.dtype for _, result in shown)}
+    dtypes = {"float32", *(probe.peak_name(result.kernel.dtype) for _, result in shown)}
     probed = {dtype: peak for dtype, peak in probe.peak_gflops.items() if peak}
     peaks = {dtype: peak for dtype, peak in probed.items() if dtype in dtypes} or probed
     axes, key = sheet.stack([17, 0.9 * len(shown)], 2) if style.narrow else sheet.beside(21, [1.4, 1])

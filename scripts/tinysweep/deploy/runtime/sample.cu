@@ -23,9 +23,8 @@ extern "C" __global__ void sample(const float *logits, int count, float temperat
   __shared__ bits own;
   if (!threadIdx.x) own = 0;
   __syncthreads();
-  bits best = 0;
-  for (unsigned token = blockIdx.x * blockDim.x + threadIdx.x; token < count; token += gridDim.x * blockDim.x)
-    best = max(best, rank(logits[token] + (temperature ? temperature * gumbel(seed, token) : 0), token));
+  const unsigned token = blockIdx.x * blockDim.x + threadIdx.x;
+  bits best = token < count ? rank(logits[token] + (temperature ? temperature * gumbel(seed, token) : 0), token) : 0;
   for (int lanes = 16; lanes; lanes /= 2) best = max(best, __shfl_xor_sync(~0u, best, lanes));
   if (threadIdx.x % 32 == 0) atomicMax(&own, best);
   __syncthreads();

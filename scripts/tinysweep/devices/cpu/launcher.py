@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -39,8 +40,10 @@ class CpuLauncher(Launcher):
         self.pool.pool_launch.argtypes = (ctypes.c_void_p, ctypes.c_long)
         self.pool.pool_evict.argtypes = (ctypes.c_void_p, ctypes.c_long)
         places = [self._cpus[thread % len(self._cpus)] for thread in range(threads)]
+        earlier = _threads()
         if self.pool.pool_start(threads, (ctypes.c_int * threads)(*places)) != threads:
             raise OSError(f"could not start {threads} threads")
+        self._placed = _threads() - earlier
 
     def allocate_raw(self, size: int) -> Bytes:
         # From NumPy, so that kernels get the same kind of pages as the peers' arrays.
@@ -68,9 +71,10 @@ class CpuLauncher(Launcher):
 
     def foreign(self, run: Callable[[], object]) -> Batch:
         """The peer's threads get a core each, as ours do. Left alone, one that wakes often lands on the caller's."""
-        others = sorted(int(task.name) for task in Path("/proc/self/task").iterdir() if int(task.name) != os.getpid())
-        # A pool's threads start one after another, so dealing them out in turn parts them.
-        for thread, cpu in zip(others, cycle(self._cpus[1 : self.limits.units]), strict=False):
+        new = _threads() - self._placed - {thread.native_id for thread in threading.enumerate()}
+        self._placed |= new
+        # A pool's threads start one after another, and the first places are on cores of their own.
+        for thread, cpu in zip(sorted(new), cycle(self._cpus[1 : self.limits.units]), strict=False):
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, [cpu])
         return _Foreign(self, run)
@@ -99,6 +103,10 @@ class CpuLauncher(Launcher):
             yield
         finally:
             os.sched_setaffinity(0, self._cpus)
+
+
+def _threads() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/task")))
 
 
 def _other_threads_run() -> bool:

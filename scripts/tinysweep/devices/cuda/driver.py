@@ -1,4 +1,4 @@
-"""The CUDA driver and NVML: only what the launcher needs."""
+"""The CUDA driver and NVML."""
 
 import ctypes
 import weakref

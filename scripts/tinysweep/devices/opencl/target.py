@@ -7,7 +7,8 @@ from tinysweep.core.errors import UserError
 from tinysweep.core.program import Limits, Program
 from tinysweep.devices.ceilings import Ceiling
 from tinysweep.devices.launcher import Launcher
-from tinysweep.devices.opencl.launcher import OpenClLauncher, build, find_device, kernel_limit, limits_of, pyopencl
+from tinysweep.devices.opencl.driver import build, find_device, kernel_limit, limits_of, pyopencl
+from tinysweep.devices.opencl.launcher import OpenClLauncher
 from tinysweep.devices.target import Identity, Target
 
 

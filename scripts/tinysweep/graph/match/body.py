@@ -172,7 +172,7 @@ class _BodyTranslation(Translation):
 
 @lru_cache(maxsize=1024)
 def _read(ast: Ast) -> Body | str:
-    if len(stores := ast.find("STORE")) != 1 or set(ast.inputs) & set(ast.outputs):
+    if len(stores := ast.find("STORE")) != 1 or ast.in_place:
         return "it has several stores, or works in place"
     target, stored = ast.nodes[stores[0]].src
     if (dtype := ast.nodes[target].dtype) not in FLOATS or not is_float(ast.nodes[stored].dtype):

@@ -149,7 +149,7 @@ def _product(ast: Ast, constants: Collection[int]) -> ByteProduct:
 
 
 def _map(ast: Ast, constants: Collection[int]) -> ByteMap:
-    if set(ast.inputs) & set(ast.outputs):
+    if ast.in_place:
         raise Unmatched("it works in place")
     target, stored = ast.nodes[ast.find("STORE")[0]].src
     tail, space = WholeTranslation(ast, "it"), SampledAxes(ast)

@@ -15,7 +15,7 @@ def _linear(ast: Ast, product: Matmul | Conv, formats: dict[int, str]) -> Linear
         raise Unmatched("it is no product of two matrices")
     order = 1 if product.b.buffer in formats else -1  # of Matmul's m and n
 
-    def turned(operand: Operand, order: int = order) -> Operand:
+    def turned(operand: Operand) -> Operand:
         return operand.model_copy(update={"strides": operand.strides[2:][::order]})
 
     (m, n), (x, weight) = (product.m, product.n)[::order], map(turned, (product.a, product.b)[::order])

@@ -65,7 +65,7 @@ class Reading:
         reduces, stores = ast.find("REDUCE"), ast.find("STORE")
         if len(reduces) != 1 or len(stores) != 1 or (term := ast.product(reduces[0])) is None:
             raise Unmatched("it is not one sum of products")
-        if set(ast.inputs) & set(ast.outputs):
+        if ast.in_place:
             raise Unmatched("it works in place")
         target, stored = ast.nodes[stores[0]].src
         self.epilogue, extras, self.factors = self._arithmetic(reduces[0], term, stored, ast.nodes[target].dtype)

@@ -22,7 +22,7 @@ def loops_of(ast: Ast, *reduces: int) -> list[int]:
 
 def digits_of(ast: Ast) -> Digits:
     """The counters of each RANGE, the slowest first. It also declines what no Scatter can do."""
-    if len(ast.find("STORE")) != 1 or set(ast.inputs) & set(ast.outputs):
+    if len(ast.find("STORE")) != 1 or ast.in_place:
         raise Unmatched("it has several stores, or works in place")
     if (dtype := ast.buffers[ast.outputs[0]].dtype) not in FLOATS:
         raise Unmatched(f"it stores {dtype}")

@@ -18,7 +18,7 @@ BUFFER = re.compile(r'"buffer":\d+')
 def match_twins(ast: Ast, constants: Collection[int]) -> Twins:
     """Raises Unmatched with the reason."""
     sums, stores = ast.find("REDUCE"), ast.find("STORE")
-    if len(sums) < 2 or len(stores) > 1 or set(ast.inputs) & set(ast.outputs):
+    if len(sums) < 2 or len(stores) > 1 or ast.in_place:
         raise Unmatched("it is not several sums with one result")
     [store], [slot], root = stores, ast.outputs, len(ast.nodes) - 1
     target, sizes = ast.nodes[store].src[0], [ast.buffers[slot].size] * len(sums)

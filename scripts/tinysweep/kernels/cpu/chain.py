@@ -4,14 +4,14 @@ Every thread reads all the weights. PACK is 0 to read them in place, 1 to pack t
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 from pathlib import Path
 
 from tinysweep.core.problem import Chain
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, cache_floats, even_step, lanes, registers, threaded
 from tinysweep.kernels.cpu.tiling import register_tiles, step_cycles
-from tinysweep.kernels.family import Declined, Defines, Family, Params, distinct, specialise
+from tinysweep.kernels.family import Declined, Defines, Family, Params, distinct, in_turns, specialise
 from tinysweep.kernels.links import Links
 from tinysweep.kernels.rounding import ceil_div, round_up
 
@@ -66,7 +66,7 @@ def space(problem: Chain, limits: Limits) -> list[Params]:
     even = {"BANDS": ceil_div(limits.units, problem.batch), "CHANNEL_PARTS": 1}
     planes = list(_plane_choices(links, limits)) if links.depthwise else [even]
     strips = list(_strip_choices(links, limits, planes[0]["BANDS"]))
-    changes = (each for pair in zip_longest(strips, planes) for each in pair if each)
+    changes = in_turns(strips, planes)
     return distinct({**planes[0], **strips[0], **change} for change in changes)[:CANDIDATES]
 
 

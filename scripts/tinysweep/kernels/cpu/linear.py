@@ -1,11 +1,9 @@
 """Any `Linear` problem, by linear.c. All its candidates, for any number of rows, share one packing of the weights."""
 
-from itertools import zip_longest
-
 from tinysweep.core.linear import FORMATS, Blocks, Linear
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cpu.source import FLOAT_BYTES, LINE_FLOATS, cache_floats, lanes, registers, source, threaded
-from tinysweep.kernels.family import Defines, Family, Params, distinct, output_buffers
+from tinysweep.kernels.family import Defines, Family, Params, distinct, in_turns, output_buffers
 from tinysweep.kernels.linear import linear_defines
 from tinysweep.kernels.rounding import ceil_div, round_up
 
@@ -23,8 +21,7 @@ def space(problem: Linear, limits: Limits) -> list[Params]:
             for (mr, nv), depth in zip(tiles, depths, strict=True)
         ]
 
-    turns = zip_longest(options(0), options(1) if problem.rounded is not None else ())
-    return distinct(params for turn in turns for params in turn if params)
+    return distinct(in_turns(options(0), options(1) if problem.rounded is not None else ()))
 
 
 def _packed_bytes(blocks: Blocks) -> int:

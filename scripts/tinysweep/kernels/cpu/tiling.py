@@ -5,12 +5,11 @@ SWAP=1 computes the transpose, so the lanes run along `m`, or along a convolutio
 
 from collections.abc import Iterator
 from itertools import product as combinations
-from itertools import zip_longest
 
 from tinysweep.core.program import Limits
 from tinysweep.kernels.cpu.product import IN_PLACE, PACKED, PACKED_AHEAD, PACKED_ONCE, Factor, Product
 from tinysweep.kernels.cpu.source import LATENCY, PIPES, cache_floats, even_step, lanes, pieces, registers
-from tinysweep.kernels.family import Params, distinct
+from tinysweep.kernels.family import Params, distinct, in_turns
 from tinysweep.kernels.rounding import ceil_div
 
 LARGEST_BLOCK = 2200  # rows or columns; a larger block saves little packing, and costs memory for partial sums
@@ -28,7 +27,7 @@ def tilings(product: Product, limits: Limits, swaps: tuple[int, ...] = (0, 1)) -
     turns = [_tilings(product, limits, swaps, once=False)]
     if product.is_weight(product.a) or product.is_weight(product.b):
         turns.insert(0, _tilings(product, limits, swaps, once=True)[: MOST_CANDIDATES // 2])
-    return [params for turn in zip_longest(*turns) for params in turn if params]
+    return in_turns(*turns)
 
 
 def _packed_once(product: Product, limits: Limits, params: Params) -> Params:

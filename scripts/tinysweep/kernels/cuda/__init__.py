@@ -1,6 +1,6 @@
 """The kernel families for NVIDIA GPUs.
 
-Each .cu file's header gives its tiling and parameters, and its .py namesake chooses them. All take any sizes, strides,
+Each .cu file's header gives its tiling and parameters, and a .py file chooses them. Most take any sizes, strides,
 offsets and broadcast batches, below about 2³¹ elements. Aligned operands move in 16-byte vectors, and others element by
 element. Shared sums use no atomics, so results repeat exactly.
 """

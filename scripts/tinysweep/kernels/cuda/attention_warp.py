@@ -14,7 +14,7 @@ from tinysweep.kernels.cuda import access, card, pack
 from tinysweep.kernels.cuda.attention import CANDIDATES, blocks_of, factors_of, program_of, require_fit, source_of
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pack import BOX
-from tinysweep.kernels.family import Declined, Defines, Family, Params, output_buffers
+from tinysweep.kernels.family import Declined, Defines, Family, Params, best_first, output_buffers
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 PIECE = 16
@@ -68,7 +68,7 @@ def hopper_space(problem: Attention, limits: Limits) -> list[Params]:
             options.append((waves * (bm + 48) * (ceil_div(problem.keys, bn) + 1) * (bn + 24), params))
     if not options:
         raise Declined("its tiles do not fit the shared memory")
-    ranked = [params for _, params in sorted(options, key=lambda pair: pair[0])]
+    ranked = best_first(options)
     return card.shortlist(ranked, lambda params: (params["BM"], params["BN"]), CANDIDATES)
 
 
@@ -101,7 +101,7 @@ def mma_space(problem: Attention, limits: Limits) -> list[Params]:
     _staged(problem)
     if card.generation(limits) < 80:
         raise Declined(f"it needs the asynchronous copies of sm_80, and this is {limits.arch}")
-    if not (ranked := [params for _, params in sorted(_mma_options(problem, limits), key=lambda pair: pair[0])]):
+    if not (ranked := best_first(_mma_options(problem, limits))):
         raise Declined("its tiles do not fit the shared memory")
     return card.shortlist(ranked, lambda params: (params["WARPGROUPS"], params["BM"]), CANDIDATES)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
 from tinysweep.core.program import Limits
-from tinysweep.kernels.family import Params
+from tinysweep.kernels.family import Params, best_first
 
 WARP = 32
 REGISTERS = 65536  # per multiprocessor
@@ -40,4 +40,4 @@ def shortlist(ranked: Iterable[Params], kind: Callable[[Params], Hashable], coun
     for place, params in enumerate(islice(ranked, 20 * count), 1):
         seen[kind(params)] = twins = seen.get(kind(params), 0) + 1
         places.append((len(seen) + 3 * (twins - 1) + place / 20, params))
-    return [params for _, params in sorted(places, key=lambda pair: pair[0])[:count]]
+    return best_first(places)[:count]

@@ -11,7 +11,7 @@ from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.pipeline import OperandTile, tiles_per_block
 from tinysweep.kernels.cuda.product import CudaProduct
-from tinysweep.kernels.family import Defines, Params
+from tinysweep.kernels.family import Defines, Params, best_first
 from tinysweep.kernels.rounding import ceil_div
 
 SCHEDULERS = 4
@@ -104,4 +104,4 @@ def rank(
     """The options that fit the card, the fastest first."""
     blocks = ((params, block_of(product, params)) for params in options)
     timed = [(cycles(product, limits, params, block), params) for params, block in blocks if block.fits(limits)]
-    return [params for _, params in sorted(timed, key=lambda pair: pair[0])]
+    return best_first(timed)

@@ -12,7 +12,7 @@ from tinysweep.core.linear import FLOAT_FORMATS, FORMATS, QUANTISED, Linear
 from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
-from tinysweep.kernels.family import Declined, Defines, Family, Params, output_buffers, specialise
+from tinysweep.kernels.family import Declined, Defines, Family, Params, best_first, output_buffers, specialise
 from tinysweep.kernels.linear import linear_defines
 from tinysweep.kernels.rounding import ceil_div, round_up
 
@@ -75,7 +75,7 @@ def space(problem: Linear, limits: Limits) -> list[Params]:
     access.require_reach([(problem.x, (problem.m, problem.k)), *results])
     if problem.n * problem.k // _chunk(problem) >= access.INDEX_LIMIT:
         raise Declined("its weights are too large for 32-bit offsets")
-    ranked = [params for _, params in sorted(_options(problem, limits), key=lambda pair: pair[0])]
+    ranked = best_first(_options(problem, limits))
     return card.shortlist(ranked, lambda params: (params["K_LANES"], params["COLUMNS"]), CANDIDATES)
 
 

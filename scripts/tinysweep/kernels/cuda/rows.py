@@ -9,7 +9,7 @@ from tinysweep.core.program import Limits, Program
 from tinysweep.kernels.cuda import access
 from tinysweep.kernels.cuda.card import RESIDENT_THREADS, WARP
 from tinysweep.kernels.cuda.overlap import prefetches
-from tinysweep.kernels.family import Declined, Family, Params, distinct, specialise
+from tinysweep.kernels.family import Declined, Family, Params, best_first, distinct, specialise
 from tinysweep.kernels.passes import operands, reduces, row_defines
 from tinysweep.kernels.rounding import ceil_div
 
@@ -46,7 +46,7 @@ def space(problem: Rows, limits: Limits) -> list[Params]:
         )
     down, along = (sum(each.strides[axis] == 1 for each in problem.loads) for axis in (-2, -1))
     teams = _teams(problem, limits, 1, 1) if down > along else _teams(problem, limits, width, 0)
-    return [params for _, params in sorted(teams, key=lambda pair: pair[0])[:CANDIDATES]]
+    return best_first(teams)[:CANDIDATES]
 
 
 def build(problem: Rows, limits: Limits, params: Params, buffers: int) -> Program:

@@ -14,7 +14,7 @@ from tinysweep.kernels.cuda import card, reduce
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.cost import CLUSTER_JOIN, PER_BYTE, PER_SHARED_READ, PER_WAVE, SCHEDULERS
 from tinysweep.kernels.cuda.link import RUN, chain_program, require_fit, window_floats
-from tinysweep.kernels.family import Declined, Defines, Family, Params
+from tinysweep.kernels.family import Declined, Defines, Family, Params, best_first
 from tinysweep.kernels.links import FRONT, Links
 from tinysweep.kernels.rounding import ceil_div, round_up
 
@@ -137,7 +137,7 @@ def space(problem: Chain, limits: Limits) -> list[Params]:
     timed = [(cycles, params) for params in options if (cycles := _cycles(links, limits, params))]
     if not timed:
         raise Declined("its weights do not fit in shared memory")
-    ranked = [params for _, params in sorted(timed, key=lambda pair: pair[0])]
+    ranked = best_first(timed)
     return card.shortlist(ranked, lambda p: (p["STRIP"], p["SPLIT"]), CANDIDATES)
 
 

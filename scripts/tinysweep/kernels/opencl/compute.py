@@ -6,7 +6,7 @@ from tinysweep.core.problem import Expression
 from tinysweep.core.program import Launch, Limits
 from tinysweep.kernels.computed import Computer
 from tinysweep.kernels.cuda.access import require_int_loads
-from tinysweep.kernels.family import Defines
+from tinysweep.kernels.family import Declined, Defines
 from tinysweep.kernels.opencl.elements import require_known_types
 from tinysweep.kernels.rounding import ceil_div
 
@@ -22,6 +22,8 @@ def _launch(
 
 
 def _check(expression: Expression) -> None:
+    if expression.positions:
+        raise Declined("its result depends on positions")
     require_int_loads(expression)
     require_known_types(expression.loads, expression.steps)
 

@@ -121,8 +121,11 @@ def language_peers(
     context, path = max(position.ends or (0,)) + prod(tokens.shape or ()), cache(partial(path_of, definition))
     builders, check = language_runtimes(launcher, path, definition, context), partial(_closeness, outputs=outputs)
     yield from _checked(builders, check, launcher, len(model.calls), cache_state, lost, only)
-    for way, name in WAYS.items():
-        if launcher.limits.language != "c" or (only is not None and way not in only):
+    for name, way in WAYS.items():
+        if launcher.limits.language != "c" or (only is not None and name not in only):
+            continue
+        if name in lost:
+            yield BuiltPeer(lost[name])
             continue
         announce(name)
         launcher.settle()
@@ -132,5 +135,5 @@ def language_peers(
         except Unsuited as reason:
             yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
         else:
-            row = Measurement(config=name, status="ok", detail=bench.detail, code=way)
+            row = Measurement(config=name, status="ok", detail=bench.detail, code=name)
             yield BuiltPeer(row, Sampler(Watched(bench, len(model.calls)), "warm"))

@@ -100,7 +100,7 @@ class KernelBuffers:
         self.launcher, self.folder, self.case = launcher, folder, load_case(folder)
         self.data = {name: load_data_set(folder, name) for name in self.case.data_sets}
         self.buffers = tuple(launcher.allocate(buffer.bytes) for buffer in self.case.ast.buffers)
-        self._in_place = sorted(set(self.case.ast.inputs) & set(self.case.ast.outputs))
+        self._in_place = self.case.ast.in_place
         self._poison = NAN_BYTES
 
     @property

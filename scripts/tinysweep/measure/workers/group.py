@@ -33,8 +33,8 @@ class Workers(ExitStack):
                 worker.stop()
         return share_out(self._terms, self.builders, "build", tasks, go_on)
 
-    def warm_up(self, case: Path, builders: int, lowering: bool) -> None:
+    def warm_up(self, case: Path, lowering: bool) -> None:
         """Starts workers side by side, so that none is still starting while a kernel is timed."""
         self.runner.send("warm_up", case)
-        share_out(self._terms, self.builders, "warm_up", [(lowering,)] * builders, lambda: True)
+        share_out(self._terms, self.builders, "warm_up", [(lowering,)] * len(self.builders), lambda: True)
         self.runner.wait()

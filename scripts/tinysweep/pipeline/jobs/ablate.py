@@ -34,7 +34,7 @@ from tinysweep.pipeline.jobs.plan import binaries_of
 from tinysweep.pipeline.planner import Planner, best_of
 
 THREADS, OPTS, LIBRARY, PACKED, FUSED = "threads", "Opts", "library", "packed weights", "fused regions"
-OVERLAP, LAYOUTS, REPLAY = "overlap", "layouts", "native replay"
+JOINED, OVERLAP, LAYOUTS, REPLAY = "joins in place", "overlap", "layouts", "native replay"
 WRITTEN = ("library", "source")  # the kinds of strategy whose kernels tinygrad does not generate
 
 
@@ -68,10 +68,12 @@ def _line_ups(planner: Planner, record: Timing, sweeps: Sequence[Sweep]) -> dict
         OPTS: planner.line_up(generated),
         LIBRARY: planner.line_up(lambda timing: timing.unfrozen_winner),
         PACKED: planner.line_up(lambda timing: timing.winner),
-        FUSED: planner.joined(lambda timing: timing.winner, fused),
+        FUSED: planner.line_up(lambda timing: timing.winner, fused),
     }
-    tuned = planner.overlapping(lambda timing: timing.winner, fused)
-    return found if tuned == found[FUSED] else found | {OVERLAP: tuned}
+    for name, way in ((JOINED, planner.joined), (OVERLAP, planner.overlapping)):
+        if (line_up := way(lambda timing: timing.winner, fused)) not in found.values():
+            found[name] = line_up
+    return found
 
 
 def _notes(schedule: Schedule, sweeps: Sequence[Sweep]) -> dict[str, str]:

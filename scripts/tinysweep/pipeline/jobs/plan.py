@@ -10,19 +10,9 @@ from typing import Any
 
 from tinysweep.config.devices import TimingSettings
 from tinysweep.core.errors import UserError
+from tinysweep.core.files import write_atomically
 from tinysweep.core.plan import Plan, WeightsIndex
-from tinysweep.core.records import (
-    DEFAULT,
-    Measurement,
-    Peers,
-    Probe,
-    Region,
-    Regions,
-    Rounds,
-    Schedule,
-    Timing,
-    write_atomically,
-)
+from tinysweep.core.records import DEFAULT, Measurement, Peers, Probe, Region, Regions, Rounds, Schedule, Timing
 from tinysweep.core.stats import is_faster
 from tinysweep.deploy.calling import Calls
 from tinysweep.deploy.weights import write_weights

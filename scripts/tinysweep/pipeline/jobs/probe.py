@@ -10,7 +10,7 @@ from tinysweep.core.records import Probe
 from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import Failure
 from tinysweep.pipeline.discovery import machine_digest
-from tinysweep.pipeline.fingerprints import KERNEL_PACKAGES, PEER_PACKAGES, versions
+from tinysweep.pipeline.fingerprints import KERNEL_PACKAGES, versions
 from tinysweep.pipeline.jobs.device import identify
 
 
@@ -24,7 +24,7 @@ def unmeasured(name: str, device: DeviceDef, key: str = "") -> Probe:
         hardware=identity.hardware,
         driver=identity.driver,
         compiler=identity.compiler,
-        versions=versions((*KERNEL_PACKAGES, *PEER_PACKAGES)),
+        versions=versions(KERNEL_PACKAGES),
         environment=tinygrad_settings(device),
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         limits=identity.limits,

@@ -72,7 +72,7 @@ def _takes(strategy: Strategy, kernel: Kernel) -> bool:
 
 def _warm_up(workers: Workers, definition: StrategyDef, setting: Setting) -> None:
     try:
-        workers.warm_up(setting.case, len(workers.builders), definition.kind in GENERATED)
+        workers.warm_up(setting.case, definition.kind in GENERATED)
     except Failure as failure:
         raise UserError(f"{setting.kernel.title} cannot be set up: {failure}") from None
 

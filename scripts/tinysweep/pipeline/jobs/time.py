@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 
 def _memory_bound(kernel: Kernel, probe: Probe) -> bool:
-    peak = probe.peak_gflops.get(kernel.dtype) or probe.peak_gflops.get("float32")
+    peak = probe.peak_gflops.get(probe.peak_name(kernel.dtype)) or probe.peak_gflops.get("float32")
     return bool(peak and probe.bandwidth_gbps and kernel.bytes / probe.bandwidth_gbps > kernel.flops / peak)
 
 
