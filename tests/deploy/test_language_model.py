@@ -10,10 +10,13 @@ import tinysweep
 from deploy.test_export import exported, make, run
 from gguf_files import TINY, save_tiny
 from harness import CPU, CUDA, Lab
+from kernels.test_cuda import needs_nvrtc
 from tinysweep.cli import main
 from tinysweep.core.errors import UserError
 from tinysweep.core.records import Timing
+from tinysweep.deploy.device_sampling import SOURCE
 from tinysweep.deploy.language_model import sampled
+from tinysweep.devices.cuda.compiler import compile_cuda
 from tinysweep.gguf_models.file import GgufFile
 from tinysweep.gguf_models.llama import Reference
 
@@ -148,6 +151,11 @@ def test_a_bad_file_is_named_before_any_job(lab):
     path.write_bytes(path.read_bytes()[:-100])
     assert "tiny.gguf is truncated" in lab.run(path, status=2)
     assert not lab.paths.work.exists()
+
+
+@needs_nvrtc
+def test_the_sampler_builds_for_any_gpu():
+    assert all(compile_cuda(SOURCE.read_text(), arch) for arch in ("sm_75", "sm_90"))
 
 
 def test_sampling_follows_the_softmax():

@@ -1,0 +1,1 @@
+"""A package, or the `kernels` that transformers may bring would hide it."""
