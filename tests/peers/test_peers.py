@@ -2,16 +2,19 @@
 
 import timeit
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from harness import CPU, CUDA
 from onnx_models import write_onnx
 from tinysweep.bridge.environment import worker_environment
 from tinysweep.config.devices import DeviceDef
 from tinysweep.devices import host
+from tinysweep.peers.blas import Blas
 from tinysweep.peers.onnx_file import file_runner
 
 LAYERS = """
@@ -108,7 +111,7 @@ def test_onnx_runtime_takes_second_hardware_threads_only_if_they_help(tmp_path, 
         return sessions[-1].get_session_options().intra_op_num_threads
 
     monkeypatch.setattr(host, "_read", lambda path: "0-63")  # every processor is a thread of one core
-    monkeypatch.setattr(timeit, "repeat", lambda *_, **__: [1 if threads() == fastest else 2])
+    monkeypatch.setattr(timeit, "timeit", lambda *_, **__: 1 if threads() == fastest else 2)
     file_runner(Path(write_onnx(tmp_path / "net.onnx")), {"x": np.ones((1, 4, 8, 8), np.float32)}, 2)
     assert threads() == fastest
 
@@ -118,3 +121,16 @@ def test_a_kernel_that_no_library_computes_has_no_peer(lab):
     timing = lab.time()
     assert [kernel.peer for kernel in timing.kernels] == [None, None]
     assert timing.peer is None
+
+
+@pytest.mark.parametrize("fastest", [1, 2])
+def test_blas_takes_second_hardware_threads_only_if_they_help(monkeypatch, fastest):
+    def threads():
+        return next(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+    monkeypatch.setattr(host, "cores", lambda: 1)
+    monkeypatch.setattr(timeit, "timeit", lambda *_, **__: 1 if threads() == fastest else 2)
+    launcher = SimpleNamespace(limits=host.limits(2), foreign=lambda run: run)
+    with threadpool_limits():
+        assert Blas(launcher).build([], [], []).detail.endswith(f"{fastest} threads")
+        assert threads() == fastest

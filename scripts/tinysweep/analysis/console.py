@@ -26,12 +26,7 @@ def _marks(row: Mapping[str, str]) -> str:
     flags = f"{row['flags']} {row['default_flags']} {row['peer_flags']}".split()
     found = "".join(caveats.FLAGS[flag] for flag in caveats.FLAGS if flag in flags)
     other_types = caveats.OTHER_TYPES * row["peer_detail"].startswith(NEAREST)
-    return (
-        caveats.GAINING * (row.get("gaining") == "True")
-        + found
-        + other_types
-        + caveats.SYMBOLIC * bool(row.get("symbolic"))
-    )
+    return caveats.GAINING * (row["gaining"] == "True") + found + other_types + caveats.SYMBOLIC * bool(row["symbolic"])
 
 
 def _line(row: Mapping[str, str]) -> tuple[str, ...]:
@@ -48,7 +43,7 @@ def _line(row: Mapping[str, str]) -> tuple[str, ...]:
 
 def _absences(rows: Sequence[Mapping[str, str]]) -> list[str]:
     workloads: dict[str, list[str]] = {}
-    for row in (row for row in rows if row.get("absent_peers")):
+    for row in (row for row in rows if row["absent_peers"]):
         workloads.setdefault(row["absent_peers"], []).append(row["workload"])
     return ["  " + one_line(f"absent peers of {', '.join(names)}: {peers}") for peers, names in workloads.items()]
 
@@ -71,17 +66,16 @@ def summary_text(results: Path) -> str:
     path = Paths(results).tables / "summary.csv"
     text = []
     try:
-        rows, of_regions = read_csv(path), path.with_name("regions.csv")
-        regions = read_csv(of_regions) if of_regions.exists() else []
+        rows, regions = read_csv(path), read_csv(path.with_name("regions.csv"))
         for (device, hardware), group in groupby(rows, key=lambda row: (row["device"], row["hardware"])):
             own = list(group)
             text += [one_line(f"{device}: {hardware}"), *aligned([HEADINGS, *map(_line, own)], right=range(1, 6))]
             text += _absences(own)
             if len(own) == 1:  # with several workloads, the report has them
                 text += _largest_parts([row for row in regions if row["device"] == device])
-            text += ["  " + one_line(f"in {r['workload']}, {r['declined']}") for r in own if r.get("declined")]
+            text += ["  " + one_line(f"in {r['workload']}, {r['declined']}") for r in own if r["declined"]]
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
+        raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
     except (KeyError, ValueError):
         raise UserError(f"{path} is damaged: delete it, and run again to write it anew") from None
     return "\n".join(filter(None, [*text, caveats.explain(map(_marks, rows))])) or "Nothing was measured."

@@ -5,18 +5,25 @@ from typing import Any
 
 import numpy as np
 from tinygrad import Device, dtypes
-from tinygrad.device import Buffer, TinyELF
+from tinygrad.device import Buffer, Compiled, TinyELF
 from tinygrad.renderer import Renderer
 
 from tinysweep.bridge.patches import mended
 from tinysweep.core.errors import UserError
-from tinysweep.core.program import Limits, Program
+from tinysweep.core.program import Launch, Limits, Program
 from tinysweep.devices import CompileError, clang, host
 from tinysweep.devices.amd import compiler as amd
 from tinysweep.devices.launcher import Batch, Bytes, Call, Launcher, LaunchError, Memory
 from tinysweep.devices.target import LOCAL_THREADS, Identity, Target
 
 ON_THE_HOST = ("CPU", "PYTHON")
+
+
+def elf_of(binary: Any, launch: Launch, device: Compiled, sizes: Sequence[int]) -> TinyELF:
+    """What tinygrad's runtimes load. `sizes` are the buffers', in bytes."""
+    signature = [(None, slot, dtypes.uint8, (size,)) for slot, size in enumerate(sizes)]
+    threads = [("core_id", len(sizes), dtypes.int, ())] if launch.call == "thread" else []
+    return TinyELF(binary, launch.entry, device.renderer.target, (*signature, *threads))
 
 
 class General(Target):
@@ -90,9 +97,7 @@ class _Runtimes(Batch):
         self._bound: list[tuple[Any, list[Buffer], Call]] = []
         for call in calls:
             buffers = [launcher.view(memory) for memory in call.buffers]
-            signature = [(None, slot, dtypes.uint8, (buffer.size,)) for slot, buffer in enumerate(buffers)]
-            threads = [("core_id", len(buffers), dtypes.int, ())] if call.launch.call == "thread" else []
-            binary = TinyELF(call.module, call.launch.entry, self._device.renderer.target, (*signature, *threads))
+            binary = elf_of(call.module, call.launch, self._device, [buffer.size for buffer in buffers])
             self._bound.append((self._device.runtime(binary), buffers, call))
 
     def time(self, repeats: int = 1, cold: bool = False) -> float:

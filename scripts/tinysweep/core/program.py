@@ -86,6 +86,10 @@ class Launch(Frozen):
         return [arg if isinstance(arg, int) else arg.buffer for arg in self.args]
 
 
+def on_threads(entry: str, args: tuple[int, ...], threads: int) -> Launch:
+    return Launch(entry=entry, args=args, global_size=(threads, 1, 1), call="thread_and_count")
+
+
 class Program(Frozen):
     """Computes one region. Scratch holds garbage at every start, but for that which `setup` has prepared."""
 

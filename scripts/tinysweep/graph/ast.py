@@ -46,6 +46,12 @@ class Node(NamedTuple):
     arg: bool | int | str | tuple[int | str, ...] | None = None
 
 
+def add_index_node(nodes: list[Node], op: str, *sources: int, arg: int | None = None) -> int:
+    """Gives its place."""
+    nodes.append(Node(op, "weakint", sources, arg))
+    return len(nodes) - 1
+
+
 class Buffer(NamedTuple):
     size: int
     dtype: str

@@ -1,11 +1,12 @@
 """Finds GGUF's quantised weights in an AST, however it unpacks them, by what it makes of random blocks."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from tinysweep.core.linear import QUANTISED
-from tinysweep.graph.ast import Ast, Node
+from tinysweep.graph.ast import Ast, Node, add_index_node
 from tinysweep.graph.axes import SampledAxes, Unmatched
 from tinysweep.graph.bounded import Array
 from tinysweep.graph.evaluate import Evaluation
@@ -36,11 +37,7 @@ def _elements(ast: Ast, place: int, loads: list[int], name: str, space: SampledA
 
 def _address(nodes: list[Node], space: SampledAxes, strides: list[int], offset: int) -> int:
     """Adds its nodes, and gives its place."""
-
-    def added(op: str, *sources: int, arg: int | None = None) -> int:
-        nodes.append(Node(op, "weakint", sources, arg))
-        return len(nodes) - 1
-
+    added = partial(add_index_node, nodes)
     total, pairs = added("CONST", arg=offset), list(zip(space.axes, strides, strict=True))
     for axis, stride in pairs:
         own = [(other, step) for other, step in pairs if other.range == axis.range]

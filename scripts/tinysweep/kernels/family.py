@@ -82,6 +82,11 @@ def operand_defines(name: str, operand: Operand, axes: str) -> Defines:
     return {f"{name}_TYPE": ELEMENT_TYPES[operand.dtype], f"{name}_OFFSET": operand.offset, **strides}
 
 
+def out_defines(out: Operand) -> Defines:
+    strides = ", ".join(map(str, out.strides))
+    return {"OUT_TYPE": ELEMENT_TYPES[out.dtype], "OUT_OFFSET": out.offset, "OUT_STRIDES": strides}
+
+
 def conv_defines(conv: Windowed) -> Defines:
     pairs = {
         ("IN_HEIGHT", "IN_WIDTH"): conv.in_size,

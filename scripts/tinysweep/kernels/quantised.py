@@ -6,7 +6,7 @@ from math import prod
 from tinysweep.core.dtypes import BYTES
 from tinysweep.core.integer import ByteProduct
 from tinysweep.core.problem import Fused, Operand, Step
-from tinysweep.core.program import Launch, Program
+from tinysweep.core.program import Launch, Program, on_threads
 from tinysweep.kernels.family import ELEMENT_TYPES, Defines, Params, conv_defines, output_buffers
 
 PACK_ONCE = "PACK_ONCE"  # 1 packs the weights in a set-up launch, and 0 in every run
@@ -95,7 +95,7 @@ def packing_program(
         return (offset if isinstance(offset, Operand) else otherwise).buffer
 
     def launch(entry: str, *args: int) -> Launch:
-        return Launch(entry=entry, args=args, global_size=(threads, 1, 1), call="thread_and_count")
+        return on_threads(entry, args, threads)
 
     image, weight = problem.image, problem.weight
     inputs = image.buffer, buffer(problem.image_zero, image), buffer(problem.bias, image)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Stage, Tensor, as_product, rearranged
-from tinysweep.peers.library import Library, Peer
+from tinysweep.peers.library import Library, Peer, best_thread_count
 from tinysweep.peers.tail import Unsuited
 
 NAMES = {"openblas": "OpenBLAS", "mkl": "MKL", "blis": "BLIS"}
@@ -18,11 +18,10 @@ NAMES = {"openblas": "OpenBLAS", "mkl": "MKL", "blis": "BLIS"}
 class Blas(Library):
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        threadpool_limits(launcher.limits.units, "blas")
         info = next((pool for pool in threadpool_info() if pool["user_api"] == "blas"), None)
         self.methods = (NAMES.get(info["internal_api"], info["internal_api"]),) if info else ()
         if info:
-            self._detail = f"{info['version']}, {info.get('architecture')} kernels, {info['num_threads']} threads"
+            self._detail = f"{info['version']}, {info.get('architecture')} kernels"
 
     def layer(self, stage: Stage, method: str) -> Layer:
         layer = as_product(stage, "float32")
@@ -56,4 +55,9 @@ class Blas(Library):
                 step()
             return [stored[place] for place in wanted]
 
-        return Peer(self._launcher.foreign(steps[0] if len(steps) == 1 else run), run, self._detail)
+        def with_threads(count: int) -> Callable[[], object]:
+            threadpool_limits(count, "blas")  # for the whole process, which times one such peer at a time
+            return steps[0] if len(steps) == 1 else run
+
+        count = best_thread_count(self._launcher.limits.units, with_threads)
+        return Peer(self._launcher.foreign(with_threads(count)), run, f"{self._detail}, {count} threads")

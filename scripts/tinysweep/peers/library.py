@@ -1,12 +1,29 @@
 """What a vendor's library offers: a few methods, each of which suits some layers."""
 
+import timeit
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tinysweep.devices import host
 from tinysweep.devices.launcher import Batch, Launcher
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.layers import Layer, Stage
+
+TRYOUT_RUNS, TRYOUT_S = 10, 2
+
+
+def best_thread_count(threads: int, runner: Callable[[int], Callable[[], object]]) -> int:
+    """One thread for each core is often faster than one for each hardware thread."""
+
+    def seconds(count: int) -> float:
+        run, times = runner(count), list[float]()
+        while len(times) < 2 or (len(times) < TRYOUT_RUNS and sum(times) < TRYOUT_S):
+            times.append(timeit.timeit(run, number=1))
+        return min(times)
+
+    cores = host.cores()
+    return min(cores, threads, key=seconds) if cores < threads else threads
 
 
 class Peer(NamedTuple):

@@ -1,7 +1,6 @@
 """An ONNX Runtime session at its best, with its inputs and outputs bound in place so that a run copies nothing."""
 
 import ctypes
-import timeit
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,11 +9,10 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto, helper
 
-from tinysweep.devices import host
 from tinysweep.graph.bounded import Array
+from tinysweep.peers.library import best_thread_count
 
 SILENT = 4  # its failures are raised, and need not be printed too
-TRYOUT_RUNS = 10
 BRIEF_SPIN_US = 3000  # far longer than any gap within a sample
 
 
@@ -68,12 +66,5 @@ class Session:
 def best_session(
     model: ModelProto, inputs: Mapping[str, Array], files: Mapping[str, Array], threads: int, rests_soon: bool = False
 ) -> Session:
-    """Left to itself it takes one thread for each core, which is often faster than one for each hardware thread."""
-
-    def seconds(count: int) -> float:
-        session = Session(model, inputs, files, count, rests_soon=rests_soon)
-        return min(timeit.repeat(session.run, number=1, repeat=TRYOUT_RUNS))
-
-    cores = host.cores()
-    count = min(cores, threads, key=seconds) if cores < threads else threads
-    return Session(model, inputs, files, count, rests_soon=rests_soon)
+    session = partial(Session, model, inputs, files, rests_soon=rests_soon)
+    return session(best_thread_count(threads, lambda count: session(count).run))

@@ -1,9 +1,8 @@
 """OpenVINO on an ONNX file, on the CPU, set for latency."""
 
 import sys
-import timeit
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,9 @@ import numpy as np
 from tinysweep.devices import host
 from tinysweep.devices.launcher import Launcher
 from tinysweep.graph.bounded import Array
-from tinysweep.peers.library import LessOverhead, Peer
+from tinysweep.peers.library import LessOverhead, Peer, best_thread_count
 from tinysweep.peers.tail import Unsuited
 
-TRYOUT_RUNS = 10
 SETTINGS = {
     "PERFORMANCE_HINT": "LATENCY",
     "NUM_STREAMS": "1",
@@ -64,22 +62,17 @@ def _runner(request: Any) -> Callable[[], object]:
     return partial(request.infer, share_outputs=True)
 
 
-def _seconds(request: Any) -> float:
-    return min(timeit.repeat(_runner(request), number=1, repeat=TRYOUT_RUNS))
-
-
 def openvino_peer(launcher: Launcher, path: Path, inputs: Mapping[str, Array]) -> Peer:
-    """Like ONNX Runtime, it is also tried with one thread for each core."""
     openvino, units = import_openvino(), launcher.limits.units
     try:
         core = openvino.Core()
         model = core.read_model(path)
         model.reshape({port: openvino.PartialShape(list(_given(port, inputs).shape)) for port in model.inputs})
-        requests = {count: _request(core, model, inputs, count) for count in {units, min(units, host.cores())}}
+        request_for = cache(partial(_request, core, model, inputs))
+        request = request_for(best_thread_count(units, lambda count: _runner(request_for(count))))
     except RuntimeError as error:
         reasons = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Exception from")]
         raise Unsuited(f"OpenVINO cannot run it: {' '.join(reasons)}") from None
-    request = min(requests.values(), key=_seconds)
     nothing = openvino.opset13.parameter([1], np.float32, name="x")
     nothing.output(0).tensor.set_names({"x"})
     empty = _request(core, openvino.Model([openvino.opset13.relu(nothing)], [nothing]), {"x": np.ones(1)}, 1)

@@ -7,7 +7,7 @@ from typing import Literal
 from tinysweep.config.arithmetic import calculate
 from tinysweep.config.strategies import SourceDef
 from tinysweep.core.candidate import Candidate, Invalid
-from tinysweep.core.program import Image, Launch, Program, Size
+from tinysweep.core.program import Image, Launch, Program, Size, on_threads
 from tinysweep.graph.ast import Ast
 from tinysweep.kernels.family import specialise
 from tinysweep.measure.sweeper import Sweeper
@@ -49,7 +49,7 @@ def _launch(definition: SourceDef, sweeper: Sweeper, params: Params, ast: Ast) -
         raise Invalid("only an OpenCL kernel can take images")
     if sweeper.limits.language in ("c", "hexagon"):
         if definition.threaded:
-            return Launch(entry=entry, args=args, global_size=(sweeper.limits.units, 1, 1), call="thread_and_count")
+            return on_threads(entry, args, sweeper.limits.units)
         return Launch(entry=entry, args=args)
     if definition.global_size is None or definition.local_size is None:
         raise Invalid("on this device a source kernel needs global_size and local_size")

@@ -33,14 +33,21 @@ def _intensity(result: KernelResult) -> float:
     return result.kernel.flops / result.kernel.bytes
 
 
-def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, float]) -> list[Spot]:
-    """Returns spots all along the lines, for the numbers to keep clear of."""
+def _on_paper(axes: Axes, style: Style, spot: Spot) -> complex:
+    """In points, roughly."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    width, height = 72 * style.width * (0.8 if style.narrow else 0.52), 72 * style.line * 17
+    return complex(width * log10(spot[0]) / log10(right / left), height * log10(spot[1]) / log10(top / bottom))
+
+
+def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, float]) -> list[complex]:
+    """Returns places all along the lines and their labels, for the numbers to keep clear of."""
     (left, right), top = axes.get_xlim(), max(peaks.values())
-    spots: list[Spot] = []
+    places: list[complex] = []
 
     def line(start: Spot, end: Spot, linestyle: LineStyleType = "-") -> None:
         axes.plot(*zip(start, end, strict=True), color=INK, linestyle=linestyle, linewidth=0.8)
-        spots.extend((x, y) for x, y in np.geomspace(start, end, 100))
+        places.extend(_on_paper(axes, sheet.style, (x, y)) for x, y in np.geomspace(start, end, 100))
 
     slopes: dict[str, tuple[float | None, LineStyleType]]
     slopes = {"memory": (probe.bandwidth_gbps, "-"), "nearest cache": (probe.cache_gbps, ":")}
@@ -57,8 +64,10 @@ def _draw_ceilings(sheet: Sheet, axes: Axes, probe: Probe, peaks: dict[str, floa
         text = f"{dtype} peak {digits.significant(peak)}"
         label = axes.annotate(text, (start, peak), (3, 2.5), textcoords="offset points", size=sheet.style.small)
         label.set_bbox(marks.BACKING)  # the slopes run through all but the highest peak's
+        corner, length = _on_paper(axes, sheet.style, (start, peak)), 0.6 * sheet.style.small * len(text)
+        places.extend(corner + complex(x, y) for x in range(0, round(length) + 6, 3) for y in (4, 8, 11))
         sheet.rows.append((None, None, f"{dtype} ceiling", None, peak, *[None] * 4))
-    return spots
+    return places
 
 
 def _room(place: complex, side: complex, taken: Sequence[complex], lines: Sequence[complex]) -> float:
@@ -69,18 +78,12 @@ def _room(place: complex, side: complex, taken: Sequence[complex], lines: Sequen
     return min([CLEARANCE, *(abs(place + side - other) for other in others), *(2 * abs(gap) for gap in thin)])
 
 
-def _number(axes: Axes, style: Style, spots: Sequence[Spot], obstacles: Sequence[Spot], lines: Sequence[Spot]) -> None:
+def _number(axes: Axes, style: Style, spots: Sequence[Spot], others: Sequence[Spot], lines: Sequence[complex]) -> None:
     """Writes each spot's number at the nearest free place, with a line to the spot if that is not right beside it."""
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    width, height = 72 * style.width * (0.8 if style.narrow else 0.52), 72 * style.line * 17  # in points, roughly
-
-    def on_paper(spot: Spot) -> complex:
-        return complex(width * log10(spot[0]) / log10(right / left), height * log10(spot[1]) / log10(top / bottom))
-
-    taken, ruled = [*map(on_paper, (*spots, *obstacles))], [*map(on_paper, lines)]
+    taken = [_on_paper(axes, style, spot) for spot in (*spots, *others)]
     for number, spot in enumerate(spots, 1):
-        place = on_paper(spot)
-        side = max(SIDES, key=lambda side: _room(place, side, taken, ruled))
+        place = taken[number - 1]
+        side = max(SIDES, key=lambda side: _room(place, side, taken, lines))
         taken.append(place + side)
         line = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.3, "shrinkA": 0, "shrinkB": 2}
         leader = line if abs(side) > CLEARANCE else None

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tinygrad import dtypes
 from tinygrad.device import Compiled, TinyELF
 from tinygrad.helpers import getenv
 
+from tinysweep.bridge.general import elf_of
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.program import Launch, Program
 from tinysweep.core.winners import DeviceWinners
@@ -73,9 +73,7 @@ class Runtimes:
         return bytes(self.device.compiler.compile(program.source))
 
     def elf(self, binary: bytes, launch: Launch) -> TinyELF:
-        signature = [(None, slot, dtypes.uint8, (1,)) for slot in range(len(launch.args))]
-        threads = [("core_id", len(launch.args), dtypes.int, ())] if launch.call == "thread" else []
-        return TinyELF(binary, launch.entry, self.device.renderer.target, (*signature, *threads))
+        return elf_of(binary, launch, self.device, [1] * len(launch.args))
 
     def load(self, binary: bytes, launch: Launch) -> Runtime:
         own = self.device.runtime(self.elf(binary, launch))

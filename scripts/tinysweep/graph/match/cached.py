@@ -1,11 +1,12 @@
 """Recognises attention over a cache, whose keys grow with the variable, by matching it at three of its values."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from tinysweep.core.fused import Attention, Growth
-from tinysweep.graph.ast import Ast, Node
+from tinysweep.graph.ast import Ast, add_index_node
 from tinysweep.graph.axes import SampledAxes, Unmatched
 from tinysweep.graph.match.attention import as_attention
 from tinysweep.graph.match.flow import Flow
@@ -25,11 +26,7 @@ def _straightened(ast: Ast) -> Ast:
     nodes, loops, space = list(ast.nodes), ast.find("RANGE"), SampledAxes(ast)
     values = space.ranges(space.points)
     groups = [(loop, size) for loop in loops for size in range(2, MOST_GROUPED + 1) if ast.extent(loop) % size == 0]
-
-    def added(op: str, *sources: int, arg: int | None = None) -> int:
-        nodes.append(Node(op, "weakint", sources, arg))
-        return len(nodes) - 1
-
+    added = partial(add_index_node, nodes)
     for index in (place for place in ast.loads if divisions & ast.upstream([place])):
         addresses = space.at(ast.nodes[index].src[1], space.points)
         for head, size in groups:

@@ -3,14 +3,13 @@
 from math import prod
 
 from tinysweep.core.integer import ByteMap
-from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.core.program import Limits, Program, on_threads
 from tinysweep.kernels.cpu.byte_source import byte_source
-from tinysweep.kernels.cpu.source import lanes
+from tinysweep.kernels.cpu.source import lanes, threads_for
 from tinysweep.kernels.family import Family, Params, output_buffers
 from tinysweep.kernels.rounding import ceil_div
 
 RUN = 1024  # four whole vectors of any width
-PER_THREAD = 4096  # fewer elements are done before another thread would have started
 
 
 def space(problem: ByteMap, limits: Limits) -> list[Params]:
@@ -27,8 +26,7 @@ def build(problem: ByteMap, limits: Limits, params: Params, buffers: int) -> Pro
     text = byte_source(
         "byte_map.c", problem, limits, {"SHAPE": shape, "LENGTH": length, "RUN": RUN, "TASKS": tasks, **params}
     )
-    threads = min(limits.units, ceil_div(size, PER_THREAD))
-    launch = Launch(entry="map", args=output_buffers(problem), global_size=(threads, 1, 1), call="thread_and_count")
+    launch = on_threads("map", output_buffers(problem), threads_for(size, limits))
     return Program(source=text, launches=(launch,))
 
 

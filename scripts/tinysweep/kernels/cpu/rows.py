@@ -6,7 +6,7 @@ Each pass computes again what it needs, so a softmax takes its powers twice.
 from pathlib import Path
 
 from tinysweep.core.fused import Rows
-from tinysweep.core.program import Launch, Limits, Program
+from tinysweep.core.program import Limits, Program, on_threads
 from tinysweep.kernels.cpu.source import lanes
 from tinysweep.kernels.family import Family, Params, distinct, specialise
 from tinysweep.kernels.passes import operands, reduces, row_defines
@@ -36,7 +36,7 @@ def build(problem: Rows, limits: Limits, params: Params, buffers: int) -> Progra
     threads = params["THREADS"]
     parts = 1 if reduces(problem) or problem.count >= 4 * threads else threads
     defines = {"LANES": lanes(limits), **params, "PARTS": parts, **row_defines(problem, range(buffers))}
-    launch = Launch(entry="rows", args=tuple(range(buffers)), global_size=(threads, 1, 1), call="thread_and_count")
+    launch = on_threads("rows", tuple(range(buffers)), threads)
     return Program(source=specialise(Path(__file__).with_name("rows.c"), defines), launches=(launch,))
 
 

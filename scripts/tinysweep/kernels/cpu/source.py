@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tinysweep.core.problem import Fused
-from tinysweep.core.program import Launch, Limits
-from tinysweep.kernels.family import ELEMENT_TYPES, Defines, epilogue_defines, specialise
+from tinysweep.core.program import Launch, Limits, on_threads
+from tinysweep.kernels.family import epilogue_defines, out_defines, specialise
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 FLOAT_BYTES = 4
 LINE_FLOATS = 16
 PIPES, LATENCY = 2, 4  # multiply-adds or loads that start in a cycle, and the cycles that a multiply-add takes
 USUAL_CACHE_BYTES = (32 << 10, 512 << 10)
+PER_THREAD = 4096  # fewer elements are done before another thread would have started
 
 
 def even_step(total: int, most: int, multiple: int = 1) -> int:
@@ -39,15 +40,14 @@ def cache_floats(limits: Limits, level: int) -> int:
 
 
 def threaded(entry: str, limits: Limits, *args: int) -> Launch:
-    return Launch(entry=entry, args=args, global_size=(limits.units, 1, 1), call="thread_and_count")
+    return on_threads(entry, args, limits.units)
+
+
+def threads_for(elements: int, limits: Limits) -> int:
+    """Of an elementwise kernel."""
+    return min(limits.units, ceil_div(elements, PER_THREAD))
 
 
 def source(file: str, problem: Fused, limits: Limits, defines: Mapping[str, int | str]) -> str:
-    output: Defines = {
-        "OUT_TYPE": ELEMENT_TYPES[problem.out.dtype],
-        "OUT_OFFSET": problem.out.offset,
-        "OUT_STRIDES": ", ".join(map(str, problem.out.strides)),
-    }
-    return specialise(
-        Path(__file__).with_name(file), {"LANES": lanes(limits), **defines, **output, **epilogue_defines(problem)}
-    )
+    every = {"LANES": lanes(limits), **defines, **out_defines(problem.out), **epilogue_defines(problem)}
+    return specialise(Path(__file__).with_name(file), every)

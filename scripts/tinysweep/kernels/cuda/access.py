@@ -1,80 +1,20 @@
-"""How kernels reach their operands: vector widths, and the defines and arguments that every family passes."""
+"""What every CUDA family needs: the types that it takes, its launches, and the defines of its output."""
 
 from collections.abc import Container, Sequence
 
 from tinysweep.core.dtypes import DTYPES, Dtype
 from tinysweep.core.fused import Attention
 from tinysweep.core.linear import Linear
-from tinysweep.core.problem import Conv, Expression, Matmul, Operand
+from tinysweep.core.problem import Conv, Matmul, Operand
 from tinysweep.core.program import Launch, Limits, TensorMap
 from tinysweep.kernels.cuda.card import generation
-from tinysweep.kernels.family import Declined, Defines, epilogue_defines, operand_defines
-
-Axis = tuple[int, int]  # size and stride
-ELEMENT_BYTES = {name: dtype.bytes for name, dtype in DTYPES.items()}
-VECTOR_BYTES = 16
-INDEX_LIMIT = 2**31 - 2**24  # offsets are ints, and tiles overhang their operands a little
-
-
-def axes(operand: Operand, shape: Sequence[int]) -> list[Axis]:
-    return list(zip(shape, operand.strides, strict=True))
-
-
-def extent(operand: Operand, shape: Sequence[int]) -> int:
-    """In elements, from its first to its last."""
-    return 1 + sum((size - 1) * abs(stride) for size, stride in axes(operand, shape))
-
-
-def dense_run(run: Sequence[Axis]) -> tuple[int, list[Axis]]:
-    """How many elements follow each other in memory along these axes (outermost first), and the axes that are left."""
-    length, rest = 1, [axis for axis in run if axis[0] > 1]
-    while rest and rest[-1][1] == length:
-        length *= rest.pop()[0]
-    return length, rest
-
-
-def vector_width(operand: Operand, shape: Sequence[int], along: Sequence[int]) -> int:
-    """The most elements that an aligned vector can hold, when an index counts through the axes `along`."""
-    every = axes(operand, shape)
-    length, rest = dense_run([every[i] for i in along])
-    rest += [axis for i, axis in enumerate(every) if i not in along and axis[0] > 1]
-    width = VECTOR_BYTES // ELEMENT_BYTES[operand.dtype]
-    while any(number % width for number in (length, operand.offset, *(stride for _, stride in rest))):
-        width //= 2
-    return width
-
-
-def factors(problem: Matmul | Conv) -> list[tuple[Operand, tuple[int, ...]]]:
-    """The two operands that are multiplied, each with its shape."""
-    if isinstance(problem, Matmul):
-        return [
-            (problem.a, (*problem.batch, problem.m, problem.k)),
-            (problem.b, (*problem.batch, problem.k, problem.n)),
-        ]
-    return [
-        (problem.image, (problem.batch, problem.groups, problem.in_channels, *problem.in_size)),
-        (problem.weight, (problem.groups, problem.out_channels, problem.in_channels, *problem.window)),
-    ]
+from tinysweep.kernels.family import Declined, Defines, epilogue_defines, out_defines
+from tinysweep.kernels.reach import factors, vector_width
 
 
 def extras(problem: Matmul | Conv) -> dict[str, tuple[Operand, tuple[int, ...]]]:
     """The epilogue's operands and their shapes, by the names that output.cuh gives their pointers."""
     return {f"e{number}_data": (extra, problem.out_shape) for number, extra in enumerate(problem.extras)}
-
-
-def require_int_offsets(problem: Matmul | Conv) -> None:
-    results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
-    require_reach(factors(problem) + results)
-
-
-def require_int_loads(expression: Expression) -> None:
-    require_reach([(load, expression.shape) for load in expression.loads])
-
-
-def require_reach(operands: Sequence[tuple[Operand, tuple[int, ...]]]) -> None:
-    for operand, shape in operands:
-        if operand.offset + extent(operand, shape) > INDEX_LIMIT:
-            raise Declined("an operand is too large for 32-bit offsets")
 
 
 def require_dtype(problem: Matmul | Conv, dtype: str) -> None:
@@ -116,8 +56,7 @@ def output_defines(problem: Matmul | Conv | Attention | Linear, along: Sequence[
     widths = (vector_width(extra, problem.out_shape, along) for extra in problem.extras)
     return {
         "EXTRA_WIDTHS": " ".join(f"constexpr int e{number}_width = {each};" for number, each in enumerate(widths)),
-        **operand_defines("OUT", problem.out.model_copy(update={"strides": ()}), ""),
-        "OUT_STRIDES": ", ".join(map(str, problem.out.strides)),
+        **out_defines(problem.out),
         "STORE_WIDTH": vector_width(problem.out, problem.out_shape, along),
         **epilogue_defines(problem),
     }

@@ -8,6 +8,7 @@ from tinysweep.core.dtypes import DTYPES, ROUNDINGS
 from tinysweep.core.fused import Attention
 from tinysweep.core.problem import Operand
 from tinysweep.core.program import Limits, Program
+from tinysweep.kernels import reach
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.family import Declined, Defines, Family, Params, specialise
@@ -33,8 +34,8 @@ def require_fit(problem: Attention, may_grow: bool = False) -> None:
     if max(problem.depth, problem.width) > LARGEST_HEAD:
         raise Declined(f"its heads are larger than {LARGEST_HEAD}")
     results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
-    access.require_reach([*factors_of(problem).values(), *results])
-    access.require_int_loads(problem.scores)
+    reach.require_reach([*factors_of(problem).values(), *results])
+    reach.require_int_loads(problem.scores)
 
 
 def _only_scale(problem: Attention) -> float | None:
@@ -97,13 +98,13 @@ def fma_space(problem: Attention, limits: Limits) -> list[Params]:
 
 
 def fma_build(problem: Attention, limits: Limits, params: Params, buffers: int) -> Program:
-    widths = {name: access.vector_width(*factor, (4,)) for name, factor in factors_of(problem).items()}
+    widths = {name: reach.vector_width(*factor, (4,)) for name, factor in factors_of(problem).items()}
     own: Defines = {f"{name}_WIDTH": min(width, QUAD) for name, width in widths.items()}
     return program_of("attention_fma", problem, params, params["THREADS"], _fma_bytes(problem, params), own)
 
 
 def _vector(problem: Attention) -> int:
-    return min(access.vector_width(*factors_of(problem)[name], (4,)) for name in ("KEY", "VALUE"))
+    return min(reach.vector_width(*factors_of(problem)[name], (4,)) for name in ("KEY", "VALUE"))
 
 
 def decode_space(problem: Attention, limits: Limits) -> list[Params]:

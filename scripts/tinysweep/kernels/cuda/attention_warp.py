@@ -10,6 +10,7 @@ from tinysweep.core.dtypes import DTYPES
 from tinysweep.core.fused import Attention
 from tinysweep.core.problem import Operand
 from tinysweep.core.program import Limits, Program, TensorMap
+from tinysweep.kernels import reach
 from tinysweep.kernels.cuda import access, card, pack
 from tinysweep.kernels.cuda.attention import CANDIDATES, blocks_of, factors_of, program_of, require_fit, source_of
 from tinysweep.kernels.cuda.card import WARP
@@ -111,7 +112,7 @@ def mma_build(problem: Attention, limits: Limits, params: Params, buffers: int) 
     for name, (operand, shape) in factors_of(problem).items():
         terms, rows = (3, 4) if name == "VALUE" else (4, 3)
         along = terms if operand.strides[terms] == 1 or operand.strides[rows] != 1 else rows
-        own[f"{name}_WIDTH"] = access.vector_width(operand, shape, (along,))
+        own[f"{name}_WIDTH"] = reach.vector_width(operand, shape, (along,))
     return program_of("attention_mma", problem, params, params["BM"] // PIECE * WARP, _mma_bytes(problem, params), own)
 
 

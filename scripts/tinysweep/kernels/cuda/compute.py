@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tinysweep.core.problem import Expression
 from tinysweep.core.program import Launch, Limits
+from tinysweep.kernels import reach
 from tinysweep.kernels.computed import Computer
 from tinysweep.kernels.cuda import access
 from tinysweep.kernels.family import Defines
@@ -16,9 +17,9 @@ THREADS = 128
 def _launch(
     entry: str, args: tuple[int, ...], expression: Expression, element_bytes: int, limits: Limits
 ) -> tuple[Launch, Defines]:
-    width = gcd(expression.shape[-1], access.VECTOR_BYTES // element_bytes)
+    width = gcd(expression.shape[-1], reach.VECTOR_BYTES // element_bytes)
     last = (len(expression.shape) - 1,)
-    widths = (min(width, access.vector_width(load, expression.shape, last)) for load in expression.loads)
+    widths = (min(width, reach.vector_width(load, expression.shape, last)) for load in expression.loads)
     defines: Defines = {
         "COMPUTE_THREADS": THREADS,
         "COMPUTE_WIDTH": width,
@@ -28,4 +29,4 @@ def _launch(
     return access.launch(entry, args, blocks, THREADS, overlaps=True), defines
 
 
-COMPUTER = Computer(Path(__file__).with_name("compute.cu"), _launch, access.require_int_loads)
+COMPUTER = Computer(Path(__file__).with_name("compute.cu"), _launch, reach.require_int_loads)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tinysweep.core.problem import Conv
 from tinysweep.core.program import Limits, Program
+from tinysweep.kernels import reach
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.overlap import prefetches
@@ -32,7 +33,7 @@ def _tiles(conv: Conv, params: Params) -> int:
 
 
 def _image_width(conv: Conv, params: Params) -> int:
-    return gcd(access.vector_width(*access.factors(conv)[0], along=(4,)), params["TX"] * conv.stride[1])
+    return gcd(reach.vector_width(*reach.factors(conv)[0], along=(4,)), params["TX"] * conv.stride[1])
 
 
 def _products(conv: Conv, params: Params) -> int:
@@ -88,7 +89,7 @@ def _cycles(conv: Conv, limits: Limits, params: Params) -> float:
 def space(problem: Conv, limits: Limits) -> list[Params]:
     if min(problem.in_channels, problem.out_channels) > MOST_CHANNELS:
         raise Declined(f"only for convolutions with at most {MOST_CHANNELS} channels into or out of a group")
-    access.require_int_offsets(problem)
+    reach.require_int_offsets(problem)
     if not (options := sorted(_options(problem), key=lambda params: _cycles(problem, limits, params))):
         raise Declined(f"a row of the window spans more than {WIDEST_ROW} pixels")
     return card.shortlist(options, lambda p: (p["TO"], p["TY"], p["TX"], p["CHANNEL_LANES"]), CANDIDATES)
@@ -108,7 +109,7 @@ def build(problem: Conv, limits: Limits, params: Params, buffers: int) -> Progra
         "UNROLL_C": max(1, min(problem.in_channels, fitting // 2, 4)),
         "UNROLL_Y": rows if fitting and rows <= WIDEST_ROW else 1,
     }
-    defines["PREFETCHES"] = prefetches({"weight": access.factors(problem)[1]} | access.extras(problem), blocks, limits)
+    defines["PREFETCHES"] = prefetches({"weight": reach.factors(problem)[1]} | access.extras(problem), blocks, limits)
     args = (*output_buffers(problem), problem.image.buffer, problem.weight.buffer)
     launch = access.launch("direct", args, blocks, params["THREADS"], overlaps=True)
     return Program(source=specialise(SOURCE, defines), launches=(launch,))

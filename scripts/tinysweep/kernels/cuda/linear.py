@@ -10,6 +10,7 @@ from pathlib import Path
 from tinysweep.core.dtypes import DTYPES
 from tinysweep.core.linear import FLOAT_FORMATS, FORMATS, QUANTISED, Linear
 from tinysweep.core.program import Limits, Program
+from tinysweep.kernels import reach
 from tinysweep.kernels.cuda import access, card
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.family import Declined, Defines, Family, Params, best_first, output_buffers, specialise
@@ -72,8 +73,8 @@ def space(problem: Linear, limits: Limits) -> list[Params]:
     if problem.m > MOST_ROWS and problem.format not in QUANTISED:
         raise Declined(f"with over {MOST_ROWS} rows, the matrix products are faster")
     results = [(operand, problem.out_shape) for operand in (problem.out, *problem.extras)]
-    access.require_reach([(problem.x, (problem.m, problem.k)), *results])
-    if problem.n * problem.k // _chunk(problem) >= access.INDEX_LIMIT:
+    reach.require_reach([(problem.x, (problem.m, problem.k)), *results])
+    if problem.n * problem.k // _chunk(problem) >= reach.INDEX_LIMIT:
         raise Declined("its weights are too large for 32-bit offsets")
     ranked = best_first(_options(problem, limits))
     return card.shortlist(ranked, lambda params: (params["K_LANES"], params["COLUMNS"]), CANDIDATES)
@@ -82,7 +83,7 @@ def space(problem: Linear, limits: Limits) -> list[Params]:
 def _packed_bytes(problem: Linear) -> int:
     blocks, weights = FORMATS[problem.format], round_up(problem.n, BAND) * problem.k
     scales = weights // blocks.size * 2 * (1 + blocks.has_minimum) + (blocks.size > blocks.group) * weights // 16
-    return round_up(weights * blocks.bits // 8 + scales + 8, access.VECTOR_BYTES)
+    return round_up(weights * blocks.bits // 8 + scales + 8, reach.VECTOR_BYTES)
 
 
 def build(problem: Linear, limits: Limits, params: Params, buffers: int) -> Program:
@@ -90,7 +91,7 @@ def build(problem: Linear, limits: Limits, params: Params, buffers: int) -> Prog
     shared_bytes = 4 * threads // WARP * params["BM"] * _width(params) + params["STAGED"] * _staged_bytes(problem)
     defines: Defines = {**params, **linear_defines(problem), **access.output_defines(problem, (1,))}
     defines |= {"CHUNK": _chunk(problem), "SHARED_BYTES": shared_bytes}
-    defines["X_WIDTH"] = min(4, access.vector_width(problem.x, (problem.m, problem.k), (1,)))
+    defines["X_WIDTH"] = min(4, reach.vector_width(problem.x, (problem.m, problem.k), (1,)))
     if is_packed:
         defines |= {"PACKED_BYTES": _packed_bytes(problem), "PACK_THREADS": PACK_THREADS, "BAND": BAND}
     else:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from tinysweep.core.problem import Link
 from tinysweep.core.program import Program
-from tinysweep.kernels.cuda.access import INDEX_LIMIT, launch
+from tinysweep.kernels.cuda.access import launch
 from tinysweep.kernels.family import Declined, Defines, specialise
 from tinysweep.kernels.links import Links
+from tinysweep.kernels.reach import INDEX_LIMIT
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 RUN = 4

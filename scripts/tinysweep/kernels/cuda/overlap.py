@@ -12,9 +12,9 @@ from typing import Any
 
 from tinysweep.core.problem import Operand
 from tinysweep.core.program import Launch, Limits, Program
-from tinysweep.kernels.cuda.access import ELEMENT_BYTES, VECTOR_BYTES, extent
 from tinysweep.kernels.cuda.card import generation
 from tinysweep.kernels.family import Family, Params
+from tinysweep.kernels.reach import ELEMENT_BYTES, VECTOR_BYTES, extent
 
 PREFETCHED_BYTES = 16 << 20  # of one operand: more would push the rest out of L2
 FEWEST_USES = 16

@@ -8,9 +8,9 @@ from typing import cast
 from tinysweep.core.dtypes import FloatName
 from tinysweep.core.problem import Operand
 from tinysweep.core.program import TensorMap
-from tinysweep.kernels.cuda.access import ELEMENT_BYTES, VECTOR_BYTES
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.product import Source
+from tinysweep.kernels.reach import ELEMENT_BYTES, VECTOR_BYTES
 from tinysweep.kernels.rounding import ceil_div, round_up
 
 BOX = 64

@@ -4,17 +4,9 @@ from dataclasses import dataclass
 from math import inf, prod
 
 from tinysweep.core.problem import Conv, Matmul, Operand
-from tinysweep.kernels.cuda.access import (
-    ELEMENT_BYTES,
-    axes,
-    dense_run,
-    extras,
-    factors,
-    output_defines,
-    require_int_offsets,
-    vector_width,
-)
+from tinysweep.kernels.cuda.access import extras, output_defines
 from tinysweep.kernels.family import Defines, conv_defines, operand_defines, output_buffers
+from tinysweep.kernels.reach import ELEMENT_BYTES, axes, dense_run, factors, require_int_offsets, vector_width
 from tinysweep.kernels.rounding import ceil_div
 
 FEWEST_INNER_CHANNELS = 4

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tinysweep.core.fused import Rows
 from tinysweep.core.program import Limits, Program
+from tinysweep.kernels import reach
 from tinysweep.kernels.cuda import access
 from tinysweep.kernels.cuda.card import RESIDENT_THREADS, WARP
 from tinysweep.kernels.cuda.overlap import prefetches
@@ -19,7 +20,7 @@ CANDIDATES = 5
 
 def _widths(problem: Rows) -> dict[str, int]:
     along = (len(problem.shape) - 1,)
-    widths = {name: access.vector_width(each, problem.shape, along) for name, each in operands(problem).items()}
+    widths = {name: reach.vector_width(each, problem.shape, along) for name, each in operands(problem).items()}
     return widths | {f"e{each.load}": gcd(widths[f"e{each.load}"], each.stride) for each in problem.lookups}
 
 
@@ -36,8 +37,8 @@ def _teams(problem: Rows, limits: Limits, width: int, across: int) -> Iterator[t
 
 def space(problem: Rows, limits: Limits) -> list[Params]:
     views, width = operands(problem).values(), max(_widths(problem).values())
-    access.require_reach([(each, problem.shape) for each in views])
-    if max([problem.size, *(each.last + problem.length for each in problem.lookups)]) >= access.INDEX_LIMIT:
+    reach.require_reach([(each, problem.shape) for each in views])
+    if max([problem.size, *(each.last + problem.length for each in problem.lookups)]) >= reach.INDEX_LIMIT:
         raise Declined("it is too large for 32-bit offsets")
     if not reduces(problem):
         return distinct(

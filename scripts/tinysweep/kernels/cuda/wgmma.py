@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Launch, Limits, Program, TensorMap
+from tinysweep.kernels import reach
 from tinysweep.kernels.cuda import access, card, pack, patches
 from tinysweep.kernels.cuda.card import WARP
 from tinysweep.kernels.cuda.overlap import PREFETCHED_BYTES, prefetches
@@ -34,8 +35,8 @@ def _product(problem: Matmul | Conv) -> CudaProduct:
 
 def _out_map(problem: Matmul | Conv) -> TensorMap | None:
     # A box that overhangs the end of a row is clipped in units of 16 bytes at best.
-    element_bytes = access.ELEMENT_BYTES[problem.out.dtype]
-    if isinstance(problem, Conv) or problem.n * element_bytes % access.VECTOR_BYTES:
+    element_bytes = reach.ELEMENT_BYTES[problem.out.dtype]
+    if isinstance(problem, Conv) or problem.n * element_bytes % reach.VECTOR_BYTES:
         return None
     return pack.map_in_place(problem.out, problem.out_shape, 3, (LINE_BYTES // element_bytes, SLOT_ROWS))
 
@@ -94,7 +95,7 @@ def ranked(problem: Matmul | Conv, limits: Limits, parts: int) -> list[Params]:
         raise Declined(f"wgmma exists only on sm_90, and this card is {limits.arch}")
     product = _product(problem)
     copies = _copies(problem, product, parts) if isinstance(problem, Matmul) else ()
-    if any(copy.elements * parts >= access.INDEX_LIMIT for copy in copies):
+    if any(copy.elements * parts >= reach.INDEX_LIMIT for copy in copies):
         raise Declined("a packed operand is too large for 32-bit offsets")
     return sorted(_options(problem, product, limits, parts), key=lambda params: _cycles(product, limits, params))
 
@@ -124,7 +125,7 @@ class _Factors:
     def _pack(self, matmul: Matmul, copies: tuple[Packed, Packed], buffers: int) -> None:
         pack_blocks, operands = 0, (matmul.a.buffer, matmul.b.buffer)
         self.defines |= {"PACK_THREADS": pack.PACK_THREADS, "LINE_ALIGNMENT": pack.LINE_ALIGNMENT}
-        for name, k_axis, copy, factor in zip("AB", (3, 2), copies, access.factors(matmul), strict=True):
+        for name, k_axis, copy, factor in zip("AB", (3, 2), copies, reach.factors(matmul), strict=True):
             inner = k_axis if copy.source.along_k else 5 - k_axis
             in_place = pack.map_in_place(*factor, inner, (BOX, BOX)) if copy.parts == 1 else None
             self.maps.append(in_place or copy.tensor_map(buffers + len(self.scratch)))

@@ -7,7 +7,7 @@ from tinysweep.core.dtypes import BYTES, DTYPES
 from tinysweep.core.integer import ByteProduct
 from tinysweep.core.problem import Fused
 from tinysweep.kernels.dsp.fixed_point import fixed_point
-from tinysweep.kernels.family import ELEMENT_TYPES, Declined, Defines, epilogue_defines, specialise
+from tinysweep.kernels.family import Declined, Defines, epilogue_defines, out_defines, specialise
 from tinysweep.kernels.quantised import before_rounding, byte_defines
 
 VECTOR_BYTES = 128
@@ -41,9 +41,7 @@ def dsp_source(file: str, problem: ByteProduct, axis: int, defines: Mapping[str,
     own: Defines = {
         "IMAGE_EXTENT": 1 + sum(reaches),
         "GROUP_EXTENT": 1 + sum(reaches) - reaches[1],
-        "OUT_TYPE": ELEMENT_TYPES[tail.out.dtype],
-        "OUT_OFFSET": tail.out.offset,
-        "OUT_STRIDES": ", ".join(map(str, tail.out.strides)),
+        **out_defines(tail.out),
         "OUT_ZERO": zero,
     }
     every = {**byte_defines(problem), **defines, **own, **epilogue_defines(tail), **_in_integers(tail, axis)}

@@ -5,9 +5,9 @@ from pathlib import Path
 from tinysweep.core.problem import Expression
 from tinysweep.core.program import Launch, Limits
 from tinysweep.kernels.computed import Computer
-from tinysweep.kernels.cuda.access import require_int_loads
 from tinysweep.kernels.family import Declined, Defines
 from tinysweep.kernels.opencl.elements import require_known_types
+from tinysweep.kernels.reach import require_int_loads
 from tinysweep.kernels.rounding import ceil_div
 
 THREADS = 64

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tinysweep.core.problem import Matmul, Operand
 from tinysweep.core.program import Launch, Limits, Program
-from tinysweep.kernels.cuda.access import factors, require_int_offsets, vector_width
 from tinysweep.kernels.family import (
     Declined,
     Defines,
@@ -20,6 +19,7 @@ from tinysweep.kernels.family import (
     specialise,
 )
 from tinysweep.kernels.opencl.elements import require_known_types
+from tinysweep.kernels.reach import factors, require_int_offsets, vector_width
 
 # A work-item's rows, columns and vector width, and the depths of a tile. A CPU driver runs a group's work-items one
 # after another and reloads their sums at each barrier, so it wants deep tiles.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from math import prod
 from pathlib import Path
+from typing import TypeVar
 
 from tinysweep.config.workloads import AttentionDef, GgufDef, TorchDef
 from tinysweep.core.records import Cache, Measurement
@@ -26,6 +27,8 @@ from tinysweep.peers.tail import Unsuited
 
 UNHURRIED = 0  # a peer's compiling is no candidate's, so it has the housekeeping's limit, and not `timing.timeout_s`
 NARROWER_ERROR = 0.05
+Built = TypeVar("Built")
+Check = Callable[[Sequence[Array]], Mapping[str, float]]  # raises Wrong
 
 
 def _onnx_path(file: ModelFile, source: OnnxSource) -> Path:
@@ -51,12 +54,10 @@ def _closeness(got: Sequence[Array], outputs: ModelOutputs) -> Mapping[str, floa
     return {"error": error}
 
 
-def _checked(
-    builders: Mapping[str, Callable[[], Peer]],
-    check: Callable[[Sequence[Array]], Mapping[str, float]],
+def _each(
+    builders: Mapping[str, Callable[[], Built]],
+    ready: Callable[[str, Built], BuiltPeer],
     launcher: Launcher,
-    launches: int,
-    cache_state: Cache,
     lost: Mapping[object, Measurement],
     only: Collection[str] | None,
 ) -> Iterator[BuiltPeer]:
@@ -70,17 +71,25 @@ def _checked(
         launcher.settle()
         try:
             with deadline("compiling", UNHURRIED):
-                peer = build()
-            with deadline("running", launches):
-                results = peer.results()
-            accuracy = check(results)
+                built = build()
+            peer = ready(name, built)
         except Unsuited as reason:
-            yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
+            peer = BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
         except Wrong as wrong:
-            yield BuiltPeer(rejection(name, wrong))
-        else:
-            row = Measurement(config=name, status="ok", detail=peer.detail, code=name).model_copy(update=accuracy)
-            yield BuiltPeer(row, Sampler(Watched(peer.batch, launches), cache_state, wakes_slowly=True))
+            peer = BuiltPeer(rejection(name, wrong))
+        yield peer
+
+
+def _checked(check: Check, launches: int, cache_state: Cache, name: str, peer: Peer) -> BuiltPeer:
+    with deadline("running", launches):
+        results = peer.results()
+    row = Measurement(config=name, status="ok", detail=peer.detail, code=name).model_copy(update=check(results))
+    return BuiltPeer(row, Sampler(Watched(peer.batch, launches), cache_state, wakes_slowly=True))
+
+
+def _unchecked(launches: int, name: str, bench: LlamaBench) -> BuiltPeer:
+    row = Measurement(config=name, status="ok", detail=bench.detail, code=name)
+    return BuiltPeer(row, Sampler(Watched(bench, launches), "warm"))
 
 
 def source_peers(
@@ -102,7 +111,8 @@ def source_peers(
     def check(results: Sequence[Array]) -> Mapping[str, float]:
         return _accuracy([results[place] for place in source.outputs], outputs)
 
-    return _checked(runtimes(launcher, model), check, launcher, len(file.model.calls), cache_state, lost, only)
+    ready = partial(_checked, check, len(file.model.calls), cache_state)
+    return _each(runtimes(launcher, model), ready, launcher, lost, only)
 
 
 def language_peers(
@@ -119,21 +129,10 @@ def language_peers(
     model = file.model
     definition, (tokens, position) = GgufDef(**model.gguf), signature_of(model).inputs
     context, path = max(position.ends or (0,)) + prod(tokens.shape or ()), cache(partial(path_of, definition))
-    builders, check = language_runtimes(launcher, path, definition, context), partial(_closeness, outputs=outputs)
-    yield from _checked(builders, check, launcher, len(model.calls), cache_state, lost, only)
-    for name, way in WAYS.items():
-        if launcher.limits.language != "c" or (only is not None and name not in only):
-            continue
-        if name in lost:
-            yield BuiltPeer(lost[name])
-            continue
-        announce(name)
-        launcher.settle()
-        try:
-            with deadline("loading", UNHURRIED):
-                bench = LlamaBench(path, definition, context, launcher.limits, way)
-        except Unsuited as reason:
-            yield BuiltPeer(Measurement(config=name, status="invalid", detail=brief(reason)))
-        else:
-            row = Measurement(config=name, status="ok", detail=bench.detail, code=name)
-            yield BuiltPeer(row, Sampler(Watched(bench, len(model.calls)), "warm"))
+    if launcher.limits.language == "c":
+        benches = {
+            name: partial(LlamaBench, path, definition, context, launcher.limits, way) for name, way in WAYS.items()
+        }
+        return _each(benches, partial(_unchecked, len(model.calls)), launcher, lost, only)
+    ready = partial(_checked, partial(_closeness, outputs=outputs), len(model.calls), cache_state)
+    return _each(language_runtimes(launcher, path, definition, context), ready, launcher, lost, only)

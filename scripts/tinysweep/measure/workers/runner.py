@@ -9,7 +9,7 @@ import numpy as np
 
 from tinysweep.bridge.targets import target_of
 from tinysweep.config.devices import DeviceDef
-from tinysweep.core.program import Limits
+from tinysweep.core.program import Limits, Program
 from tinysweep.core.records import Cache, Kernel, KernelTiming, Measurement, Peers, Schedule
 from tinysweep.core.stats import median
 from tinysweep.devices.ceilings import OUTPUT_BYTES, stream_bytes
@@ -18,7 +18,7 @@ from tinysweep.measure.timing.ablation import run_ablation
 from tinysweep.measure.timing.checked import REJECTIONS, CheckedProgram, Conditions, rejection
 from tinysweep.measure.timing.finalists import Finalists, FinalRounds, own_job
 from tinysweep.measure.timing.loaded_model import load_model
-from tinysweep.measure.timing.peers import build_peers, try_out
+from tinysweep.measure.timing.peers import build_peers, shortlist, try_out
 from tinysweep.measure.timing.sampling import Sampler, final_rule
 from tinysweep.measure.timing.whole import LineUps, run_whole, whole_peers
 from tinysweep.measure.verify.buffers import KernelBuffers, load
@@ -63,8 +63,12 @@ class Runner:
             for start in range(0, buffers[1].size, len(halves)):
                 part = halves[: buffers[1].size - start]
                 launcher.write(buffers[1].view(start, len(part)), part)
+            launches = tuple(launch for each in programs for launch in each.program.launches)  # of one source
+            binary = self._target.compile(
+                Program(source=programs[0].program.source, launches=launches), launcher.limits
+            )
         for name, program, _ in programs:
-            loaded = load(launcher, program, self._target.compile(program, launcher.limits))
+            loaded = load(launcher, program, binary)
             sampler, rule = Sampler(launcher.batch(loaded.calls(buffers)), "warm"), final_rule(0, 0)
             sampler.calibrate(rule, min(sampler.once(), sampler.once()))
             samplers[name] = sampler
@@ -119,6 +123,5 @@ class Runner:
 
     def whole(self, orders: LineUps, model: Path, cases: Path, cache: Cache, seconds: float) -> dict[str, Measurement]:
         self._held, rule = None, final_rule(seconds, self._launcher.resolution)
-        return run_whole(
-            self._launcher, self._libraries if orders.peers.whole else [], orders, model, cases, cache, rule
-        )
+        found = self._libraries if shortlist(orders.peers.whole) else []  # PyTorch takes seconds to import
+        return run_whole(self._launcher, found, orders, model, cases, cache, rule)

@@ -18,6 +18,7 @@ from typing import Any
 
 RUNNER, BUILDER = "tinysweep.measure.workers.runner", "tinysweep.measure.workers.builder"
 LOWERING, REHEARSAL = "tinysweep.bridge.lowering", "tinysweep.bridge.rehearsal"
+SEARCHES = ("opts", "rules", "beam", "search", "local_sizes")  # with `default`, the strategies whose builders lower
 # The working folder stays off the import path, and tinygrad walks sets while it lowers.
 INTERPRETER = {"PYTHONSAFEPATH": "1", "PYTHONHASHSEED": "0"}
 LONGEST_FOLDER = 60  # a socket's whole path has 108 bytes

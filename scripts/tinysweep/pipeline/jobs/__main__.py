@@ -16,13 +16,12 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from tinysweep.core.errors import NO_ROOM, NO_ROOM_MESSAGE, UserError, check_room
-from tinysweep.measure.workers.server import BUILDER, LOWERING, REHEARSAL, RUNNER, start_server
+from tinysweep.measure.workers.server import BUILDER, LOWERING, REHEARSAL, RUNNER, SEARCHES, start_server
 from tinysweep.pipeline import interruption, locks
 
 TIMED = ("probe", "peers", "sweep", "time", "plan", "ablate")
 ON_A_DEVICE = (*TIMED, "build", "schedule", "regions")
 DRAWING = ("tables", "figures", "report", "winners", "export", "ablation", "paper")
-SEARCHES = re.compile(r'"kind": ?"(opts|rules|beam|search|local_sizes)"')
 log = logging.getLogger("tinysweep")
 
 
@@ -41,7 +40,8 @@ def _workers_need(job: str, strategy: str) -> Sequence[str]:
     """tinygrad takes longer to import than all the rest, and only a search lowers enough to repay the rehearsal."""
     if job not in TIMED:
         return f"{__package__}.{job}", LOWERING
-    lowers = (LOWERING, REHEARSAL) if SEARCHES.search(strategy) else (LOWERING,) * ('"default"' in strategy)
+    searches = re.search(f'"kind": ?"({"|".join(SEARCHES)})"', strategy)
+    lowers = (LOWERING, REHEARSAL) if searches else (LOWERING,) * ('"default"' in strategy)
     return RUNNER, BUILDER, *lowers
 
 

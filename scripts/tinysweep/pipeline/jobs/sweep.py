@@ -21,6 +21,7 @@ from tinysweep.measure.sweeper import OutOfTime, Setting, Sweeper, prebuild
 from tinysweep.measure.timing.verdict import cost
 from tinysweep.measure.workers.group import Workers
 from tinysweep.measure.workers.process import Failure
+from tinysweep.measure.workers.server import SEARCHES
 from tinysweep.pipeline.budgets import by_gain, left_to_others, own_shares
 from tinysweep.pipeline.freshness import kept, spec_of
 from tinysweep.pipeline.jobs.device import case_folders, workers_for
@@ -28,7 +29,6 @@ from tinysweep.pipeline.turns import take_turns
 from tinysweep.strategies import default
 
 PROGRESS_EVERY_S = 2
-GENERATED = ("default", "opts", "rules", "beam", "search", "local_sizes")  # the kinds that need tinygrad
 PASSING = ("ok", "too_slow", "duplicate", "compiled")
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _takes(strategy: Strategy, kernel: Kernel) -> bool:
 
 def _warm_up(workers: Workers, definition: StrategyDef, setting: Setting) -> None:
     try:
-        workers.warm_up(setting.case, definition.kind in GENERATED)
+        workers.warm_up(setting.case, definition.kind in (DEFAULT, *SEARCHES))
     except Failure as failure:
         raise UserError(f"{setting.kernel.title} cannot be set up: {failure}") from None
 
