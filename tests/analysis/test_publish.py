@@ -1,4 +1,5 @@
 import gzip
+import lzma
 import re
 import shutil
 from pathlib import Path
@@ -38,7 +39,7 @@ def test_a_publication_holds_the_same_numbers_and_nothing_private(tmp_path):
     results = write_results(tmp_path / "run", Workload("w", [tried]), device=device, config=config)
     folder = publish(results, "laptop", tmp_path / "published")
     files = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    everything = "".join(f"{p} {gzip.decompress(data) if p.suffix == '.gz' else data}" for p, data in files.items())
+    everything = "".join(f"{p} {lzma.decompress(data) if p.suffix == '.xz' else data}" for p, data in files.items())
     assert [word for word in ("alice", "bob", "node7", "secret", "stale", str(tmp_path)) if word in everything] == []
     assert all(
         part in everything for part in ("<path>/k.c:3", "<path>/model.py", "4 /2", "figures/headline.csv", "on <host>")
@@ -52,13 +53,23 @@ def test_zipped_sweeps_open_whole_and_can_be_published_again(tmp_path):
     results = write_results(tmp_path / "run", Workload("w", [simple()]), config=CSV_ONLY)
     once = publish(results, "once", tmp_path)
     twice = publish(once, "twice", tmp_path)
-    zipped = "records/cpu/w/sweeps/search.json.gz"
+    zipped = "records/cpu/w/sweeps/search.json.xz"
     assert (once / zipped).read_bytes() == (twice / zipped).read_bytes()
     old, new = (load_results(each).devices[0].workloads[0].sweep("search").measurements for each in (results, twice))
     assert old == new
     (once / zipped).write_bytes((once / zipped).read_bytes()[:40])
-    with pytest.raises(UserError, match=r"search\.json\.gz is damaged"):
+    with pytest.raises(UserError, match=r"search\.json\.xz is damaged"):
         publish(once, "thrice", tmp_path)
+
+
+def test_a_publication_of_version_1_opens_with_its_gzipped_sweeps(tmp_path):
+    sample = ROOT / "tests/samples/results_v1"
+    old = shutil.copytree(sample, tmp_path / "old")
+    for path in list(old.glob("records/*/*/sweeps/*.json")):
+        path.with_suffix(".json.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    plain, zipped = (list(load_results(each).devices[0].workloads[0].sweeps()) for each in (sample, old))
+    assert (len(zipped), zipped) == (2, plain)
 
 
 def test_only_the_sources_of_winners_and_defaults_are_published(tmp_path):
@@ -163,6 +174,13 @@ def test_whole_models_lead_the_readme_once_they_are_published_with_losses_as_pla
     assert "1 faster, 1 level, 1 slower" in whole
     assert re.search(r"\| loses \| desk \|.*\| 0\.50.*\| slower \| OpenBLAS \|", whole)
     assert ("| w |" in whole, "| w |" in kernels, "loses" in kernels) == (False, True, False)
+
+
+def test_runs_of_models_and_runs_of_kernels_share_no_panels(tmp_path, published):
+    write_results(published / "desk", Workload("net", [simple()], "onnx"))
+    write_paper(published, tmp_path / "paper", FigureSettings(formats=()))
+    pages = sorted(tmp_path.glob("paper/figures/headline*.csv"))
+    assert sorted(sorted({row["workload"] for row in read_rows(page)}) for page in pages) == [["net"], ["w"]]
 
 
 def test_our_readme_and_its_figure_are_those_of_the_published_records(tmp_path):

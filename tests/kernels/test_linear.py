@@ -131,3 +131,16 @@ def test_other_arithmetic_on_a_block_is_not_taken_for_its_format():
 def test_weights_that_may_change_are_declined_with_the_remedy():
     ast, _ = scheduled(lambda: normal(1, 64) @ weights("Q4_0", 8, 64).T)
     assert "promise `frozen`" in match_kernel(maths_of(ast)).unmatched
+
+
+def test_narrow_weights_get_a_library_kernel_without_frozen_too(lab):
+    model = """
+        x, w = normal(1, 256), normal(64, 256, dtype="float16")
+        inputs = {"x": x}
+
+        def build():
+            return x @ w.T
+    """
+    finalists = lab.workload(model).strategy("library", kind="library").sweep()["library"].finalists
+    assert lab.schedule().kernels[0].fused.kind == "linear"
+    assert {bool(entry.program.setup) for entry in finalists} == {False, True}

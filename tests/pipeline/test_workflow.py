@@ -188,5 +188,5 @@ def test_the_paper_is_redrawn_when_a_published_sweep_changes(lab):
     folder = publish(results, "m", lab.folder / "results/published")
     lab.run("paper")
     assert "Nothing to be done" in lab.run("-n", "paper")
-    (folder / "records/cpu/w/sweeps/search.json.gz").write_bytes(b"changed")
+    (folder / "records/cpu/w/sweeps/search.json.xz").write_bytes(b"changed")
     assert "Drawing the published results" in lab.run("-n", "paper")

@@ -70,7 +70,7 @@ def _write_copy(results: Results, source: Paths, copy: Paths) -> None:
     anonymiser = Anonymiser([Path.cwd(), source.out.absolute(), source.out.resolve()], texts)
     for kind, path in records:
         fields = anonymiser.fields(json.loads(_slimmed(kind.load(path)).dumps()))
-        save = kind.save_zipped if kind is Sweep else kind.save  # a sweep zips to a tenth
+        save = kind.save_zipped if kind in (Schedule, Sweep, Timing) else kind.save
         save(kind.model_validate(fields), copy.out / path.relative_to(source.out))
     config = anonymiser.fields(without_site(results.run.config))
     skipped = {device: anonymiser.text(why) for device, why in results.run.skipped.items()}

@@ -1,14 +1,17 @@
 """Writes files whole or not at all, and reads those that may be zipped."""
 
 import gzip
+import lzma
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from tinysweep.core.errors import UserError
+
+UNZIP: dict[str, Callable[[bytes], bytes]] = {".xz": lzma.decompress, ".gz": gzip.decompress}
 
 
 @contextmanager
@@ -31,17 +34,17 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def zipped(path: Path) -> Path:
-    return path.with_name(f"{path.name}.gz")
+def write_zipped(path: Path, data: bytes) -> None:
+    """As xz, whose window spans the primitives that the kernels' sources repeat."""
+    write_atomically(Path(f"{path}.xz"), lzma.compress(data))
 
 
 def read_stored(path: Path) -> bytes:
-    """A file's bytes, or those of the gzip file that stands in its place."""
+    """A file's bytes, or those of the zipped file that stands in its place."""
+    found = next(filter(os.path.exists, (path, *(Path(f"{path}{suffix}") for suffix in UNZIP))), path)
     try:
-        if not path.exists() and zipped(path).exists():
-            return gzip.decompress(zipped(path).read_bytes())
-        return path.read_bytes()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{zipped(path)} is damaged: {error}") from None
+        return path.read_bytes() if found == path else UNZIP[found.suffix](found.read_bytes())
+    except (gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise UserError(f"{found} is damaged: {error}") from None
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
+        raise UserError(f"cannot read {found}: {error.strerror}") from None

@@ -1,6 +1,5 @@
 """What each stage stores: versioned JSON with raw samples and provenance. Reading one evaluates nothing."""
 
-import gzip
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from pydantic import ValidationError
 
 from tinysweep.core.dtypes import FLOATS
 from tinysweep.core.errors import Damaged, UserError
-from tinysweep.core.files import read_stored, write_atomically, zipped
+from tinysweep.core.files import read_stored, write_atomically, write_zipped
 from tinysweep.core.fused import FusedProblem
 from tinysweep.core.problem import Problem
 from tinysweep.core.program import Arithmetic, Frozen, Limits, Program
@@ -52,7 +51,7 @@ class Record(Frozen):
         return self
 
     def save_zipped(self, path: Path) -> None:
-        write_atomically(zipped(path), gzip.compress(self.dumps(), mtime=0))
+        write_zipped(path, self.dumps())
 
     @classmethod
     def migrate(cls, fields: dict[str, Any], version: int) -> None:

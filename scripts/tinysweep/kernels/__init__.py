@@ -44,8 +44,6 @@ def offers(problem: AnyProblem, limits: Limits) -> tuple[list[tuple[Family, Para
 def choices(problems: Sequence[AnyProblem], limits: Limits) -> tuple[dict[str, Choice], list[str]]:
     """The offers for each reading of one kernel in turn, by config. Also gives the last reading's refusals."""
     found = [(problem, *offers(problem, limits)) for problem in problems]
-    if limits.language == "c":  # only this family leaves narrow weights narrow, and lets a model's steps share them
-        found = [each for each in found if each[0].kind == "linear" and each[1]] or found
     turns = in_turns(*([(problem, *offer) for offer in own] for problem, own, _ in found))
     named = {
         " ".join([family.name, *(f"{name}={value}" for name, value in params.items())]): (problem, family, params)

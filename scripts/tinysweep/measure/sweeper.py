@@ -52,6 +52,7 @@ class Setting:
     seconds: float | None = None
     earlier: Sequence[tuple[Kernel, Measurement]] = ()  # this strategy's best on the kernels before
     spent_s: float = 0  # its clock starts here, or where its own journal ends
+    is_gguf: bool = False
 
 
 class Screened(NamedTuple):

@@ -221,7 +221,7 @@ class Workflow:
     def published_records(self, wildcards: Wildcards) -> list[Path]:
         with plain_errors():
             self._writes()
-        patterns = ("*/run.json", "*/records/**/*.json", "*/records/**/*.json.gz")
+        patterns = ("*/run.json", "*/records/**/*.json*")
         return sorted(path for pattern in patterns for path in self.published.glob(pattern))
 
     # Params. Settings are JSON, which is how the commands take them.

@@ -16,6 +16,9 @@ def candidates(definition: LibraryDef, sweeper: Sweeper, first: str = "") -> Ite
         sweeper.notes.append(f"no family matches it: {kernel.unmatched}")
         return
     named, reasons = choices(problems, sweeper.limits)
+    if sweeper.setting.is_gguf and sweeper.limits.language == "c":
+        # Only this family leaves narrow weights narrow, and lets a language model's steps share them.
+        named = {config: choice for config, choice in named.items() if choice[0].kind == "linear"} or named
     if not named:
         sweeper.notes.append(f"every family declines it ({'; '.join(reasons) or 'there is none for this target'})")
     buffers = len(load_case(sweeper.setting.case).ast.buffers)

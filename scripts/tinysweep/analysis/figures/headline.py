@@ -63,9 +63,13 @@ def _rows(group: Sequence[DeviceResult], names: Sequence[str], style: Style) -> 
 
 def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
     measured = [device for device in devices if any(quantities.cost(each.timing.tuned) for each in device.workloads)]
+    alike: dict[bool, list[DeviceResult]] = {}  # a run of whole models has no rows in common with one of kernels
+    for device in measured:
+        alike.setdefault(any(each.is_model for each in device.workloads), []).append(device)
     contents = [
         (group, names)
-        for _, group in pages("", measured, 1 if style.narrow else 3)
+        for kind in alike.values()
+        for _, group in pages("", kind, 1 if style.narrow else 3)
         for _, names in pages("", list({each.name: 0 for one in group for each in one.workloads}), MOST_WORKLOADS)
     ]
     for name, ((group, names),) in pages("headline", contents, 1):

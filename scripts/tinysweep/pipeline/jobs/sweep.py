@@ -189,6 +189,7 @@ def sweep(
             twins=[twin for twin in every if twin.same_as == kernel.index],
             default=defaults.get(kernel.index),
             seconds=seconds[kernel.index],
+            is_gguf=schedule.kind == "gguf",
         )
         for kernel in every
         if kernel.index in seconds
