@@ -142,6 +142,12 @@ def test_a_larger_grid_shows_the_two_parameters_that_matter_most(tmp_path):
     assert sorted(row["cost"] for row in rows) == [31, 41, 51, 61]
 
 
+def test_a_few_scattered_candidates_of_the_library_make_no_grid(tmp_path):
+    diagonal = [timed(str(size), size, params={"A": size, "B": size}) for size in (1, 2)]
+    tried = Tried({"default": [timed("default", 100)], "library": diagonal})
+    assert "grid_cpu" not in drawn(write_results(tmp_path, Workload("w", [tried])))
+
+
 def test_strategies_of_one_kind_differ_and_keep_their_look_across_devices(tmp_path):
     tried = Tried({name: [timed(name, 1)] for name in ("default", "mine_b", "mine_a")})
     write_results(tmp_path, Workload("w", [tried]))

@@ -28,6 +28,11 @@ def marks(*measurements: Measurement | None, gaining: bool = False, tie: bool = 
     return "".join(mark for mark in MEANINGS if mark in found)
 
 
+def without_noise(found: str) -> str:
+    """For the headline, whose intervals show it."""
+    return found.replace(FLAGS["noisy"], "")
+
+
 def explain(used: Iterable[str]) -> str:
     found = set("".join(used))
     return "; ".join(f"{mark} {meaning}" for mark, meaning in MEANINGS.items() if mark in found)

@@ -189,11 +189,7 @@ def _summary(device: DeviceResult, lines: Sequence[Line]) -> Table:
 
 
 def _briefly(line: Line, columns: Sequence[Column]) -> Line:
-    """Without the mark for noise, which the interval shows."""
-    noisy = caveats.FLAGS["noisy"]
-    return {
-        column: replace(each, marks=each.marks.replace(noisy, "")) for column, each in line.items() if column in columns
-    }
+    return {c: replace(each, marks=caveats.without_noise(each.marks)) for c, each in line.items() if c in columns}
 
 
 def models_table(devices: Sequence[DeviceResult]) -> Table:

@@ -72,7 +72,7 @@ def _rows(sheet: Sheet, workload: WorkloadResult, timed: bool) -> list[tuple[str
             rows.append((label, marks.Bar(0, tuned, TUNED, sheet.marked(told, found))))
     if rest := alike[MOST_ROWS:]:
         cost = sum(each.tuned.value for each in rest if each.tuned)
-        label = f"{sum(each.runs for each in rest)} more, of {len(rest)} kinds"
+        label = f"{sum(each.runs for each in rest)} more, of {len(rest)} kind{'s' * (len(rest) > 1)}"
         rows.append((label, marks.Bar(0, Interval(cost, None, None), COLD, text(cost))))
     if timed and whole:
         gap = whole.value - total

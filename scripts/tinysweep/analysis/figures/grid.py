@@ -21,6 +21,7 @@ from tinysweep.core import digits
 from tinysweep.core.text import shorten
 
 MOST_GRIDS = 12  # drawn for one device; measurements.csv has the parameters of every candidate
+FEWEST_CELLS = 4
 MOST_WRITTEN = 10  # rows or columns, beyond which the cells hold no numbers
 COLUMNS = (
     "workload kernel strategy row_parameter row_value column_parameter column_value config status cost ci_low ci_high"
@@ -64,7 +65,8 @@ def _grids(kernel: Placed, tried: Sequence[Attempt]) -> Iterator[Grid]:
     for (strategy, names), group in groups.items():
         varied = [axis for axis in range(len(names)) if len({each.values[axis] for each in group}) > 1]
         is_users = kernel[0].searches[strategy].kind == "source"
-        if len(varied) < 2 or (len(varied) > 2 and not is_users) or not any(each.cost for each in group):
+        is_sparse = len(varied) > 2 or len(group) < FEWEST_CELLS
+        if len(varied) < 2 or (is_sparse and not is_users) or not any(each.cost for each in group):
             continue
         down, across = sorted(sorted(varied, key=lambda axis: -_influence(group, axis))[:2])
         cells = {(each.values[down], each.values[across]): each for each in sorted(group, key=_rank, reverse=True)}

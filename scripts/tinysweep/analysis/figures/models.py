@@ -31,14 +31,15 @@ def _draw_panel(sheet: Sheet, axes: Axes, device: DeviceResult, models: Sequence
             for colour, width in (("white", 1.5), (INK, 0.7)):
                 axes.hlines(row, speed.low or speed.value, speed.high or speed.value, color=colour, linewidth=width)
             sheet.key_bar(outcome, LOOKS[outcome])
-            text = sheet.marked(digits.times(speed.value), caveats.marks(tuned, peer, gaining=model.was_gaining()))
+            found = caveats.without_noise(caveats.marks(tuned, peer, gaining=model.was_gaining()))
+            text = sheet.marked(digits.times(speed.value), found)
             text += f"  {style.label(peer.config, 0.3)}" * (not style.narrow)
             sheet.notes += [f"{model.name} on {device.slug}: {peer.config}."] * style.narrow
         axes.text(1.02, row, text, transform=across, va="center", size=style.small, color=INK if speed else FAINT)
     axes.axvline(1, color=INK, linewidth=0.8)
     marks.shade_rows(axes, len(models))
     marks.label_rows(axes, range(len(models)), [style.label(each.name) for each in models], -0.5, len(models) - 0.5)
-    axes.set_title(style.label(device.slug + f": {device.probe.hardware}" * (not style.narrow), 0.6))
+    axes.set_title(style.label(device.slug if style.narrow else device.title, 0.75))
 
 
 def draw(devices: Sequence[DeviceResult], style: Style) -> Iterator[Sheet]:
