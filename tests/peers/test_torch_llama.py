@@ -17,9 +17,35 @@ def test_its_logits_are_the_references(tmp_path):
     from tinysweep.peers.torch_llama import llama_peer
 
     definition = GgufDef(kind="gguf", path=save_tiny(tmp_path / "tiny.gguf"))
-    peer = llama_peer(definition.path, definition, TINY.context, "cpu", lambda run: SimpleNamespace(time=run), False)
+    peer = llama_peer(definition.path, definition, TINY.context, "cpu", lambda run: SimpleNamespace(time=run), None)
     count, position = definition.step(TINY.context)
     caches, tokens = TINY.seeded_state(TINY.context, count)
     expected = Reference(GgufFile(definition.path), caches).logits(tokens, position)
     assert relative_error(peer.results()[0].ravel(), expected.ravel()) < 5e-3
     assert peer.detail.startswith(NEAREST)
+
+
+def test_each_mode_of_the_compiler_keeps_running_its_own_code(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from torch._inductor import compile_fx
+
+    from tinysweep.peers.runtimes import COMPILE_MODES
+    from tinysweep.peers.torch_llama import llama_peer
+
+    compilations, runs = [], []
+
+    def compile_graph(graph, inputs, config_patches, **_):
+        compilations.append(tuned := config_patches.get("max_autotune", False))
+        return lambda *tensors: runs.append(tuned) or graph(*tensors)
+
+    monkeypatch.setattr(compile_fx, "compile_fx", compile_graph)
+    torch.compiler.reset()
+    definition = GgufDef(kind="gguf", path=save_tiny(tmp_path / "tiny.gguf"))
+    peers = [
+        llama_peer(definition.path, definition, TINY.context, "cpu", lambda run: SimpleNamespace(time=run), mode)
+        for mode in COMPILE_MODES.values()
+    ]
+    runs.clear()
+    for peer in peers * 2:
+        peer.results()
+    assert (compilations, runs) == ([False, True], [False, True] * 2)

@@ -13,6 +13,7 @@ from tinysweep.config.files import load_settings
 from tinysweep.config.workloads import TorchDef
 from tinysweep.core.errors import UserError
 from tinysweep.devices.cpu.launcher import CpuLauncher
+from tinysweep.peers.runtimes import COMPILE_MODES
 
 NET = """
 import torch
@@ -103,7 +104,7 @@ def test_a_model_is_verified_and_timed_against_peers_on_its_source(lab, device, 
     assert lab.scheduled.kernels[0].source.startswith("/model/body/body.0/Conv" if form == "py" else "/body/")
     timing = lab.time()
     rows = {row.config: row for row in timing.peers}
-    for name in ["ONNX Runtime"] if device == "cpu" else ["PyTorch eager", "torch.compile"]:
+    for name in ["ONNX Runtime"] if device == "cpu" else COMPILE_MODES:
         assert rows[name].status == "ok", rows[name].detail
         assert rows[name].error < 1e-5
     assert (timing.tuned.status, timing.peer.status) == ("ok", "ok")
@@ -162,8 +163,8 @@ def test_a_file_that_is_no_exported_program_is_explained(lab):
 
 
 @needs_torch
-@pytest.mark.parametrize(("form", "compiled"), [("py", False), ("py", True), ("pt2", True)])
-def test_the_pytorch_peer_runs_the_same_model_on_the_inputs_that_it_is_given(lab, form, compiled):
+@pytest.mark.parametrize(("form", "mode"), [("py", None), ("py", "default"), ("pt2", "max-autotune-no-cudagraphs")])
+def test_the_pytorch_peer_runs_the_same_model_on_the_inputs_that_it_is_given(lab, form, mode):
     from torch._inductor import config
 
     from tinysweep.peers.onnx_file import reference_outputs
@@ -173,7 +174,7 @@ def test_the_pytorch_peer_runs_the_same_model_on_the_inputs_that_it_is_given(lab
     model = built(path)
     inputs = {name: values + 1 for name, values in model.onnx_inputs.items()}
     with config.patch(freezing=False):  # so that it is put back
-        peer = module_peer(TorchDef(kind="torch", path=path), inputs, "cpu", CpuLauncher(1).foreign, compiled)
+        peer = module_peer(TorchDef(kind="torch", path=path), inputs, "cpu", CpuLauncher(1).foreign, mode)
         results = peer.results()
     for got, expected in zip(results, reference_outputs(model.onnx, inputs), strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-5)

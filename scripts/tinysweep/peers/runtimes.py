@@ -18,7 +18,13 @@ ATTENTION_BACK_ENDS = {
     "PyTorch cuDNN attention": "CUDNN_ATTENTION",
     "PyTorch efficient attention": "EFFICIENT_ATTENTION",
 }
-IS_COMPILED = {"PyTorch eager": False, "torch.compile": True}
+# Autotuning times each product alone and cold, so the whole can be slower than with the default mode's cuBLAS.
+# Neither mode makes a graph: the launcher captures it, as it does ours.
+COMPILE_MODES = {
+    "PyTorch eager": None,
+    "torch.compile": "default",
+    "torch.compile, max-autotune": "max-autotune-no-cudagraphs",
+}
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ def _torch_on(launcher: Launcher) -> tuple[str, Callable[[Callable[[], object]],
     return f"cuda:{launcher.index}", PyTorch(launcher).batch
 
 
-def _pytorch(launcher: Launcher, source: SourceModel, compiled: bool = False, backend: str = "") -> Peer:
+def _pytorch(launcher: Launcher, source: SourceModel, mode: str | None = None, backend: str = "") -> Peer:
     where = _torch_on(launcher)
     from tinysweep.peers.torch_attention import attention_peer
     from tinysweep.peers.torch_module import module_peer
@@ -75,7 +81,7 @@ def _pytorch(launcher: Launcher, source: SourceModel, compiled: bool = False, ba
     assert source.torch is not None
     if isinstance(source.torch, AttentionDef):
         return attention_peer(source.torch, source.inputs, *where, backend)
-    return module_peer(source.torch, source.inputs, *where, compiled)
+    return module_peer(source.torch, source.inputs, *where, mode)
 
 
 def runtimes(launcher: Launcher, source: SourceModel) -> dict[str, Callable[[], Peer]]:
@@ -87,17 +93,17 @@ def runtimes(launcher: Launcher, source: SourceModel) -> dict[str, Callable[[], 
         if isinstance(source.torch, AttentionDef):
             builders = {name: partial(_pytorch, backend=backend) for name, backend in ATTENTION_BACK_ENDS.items()}
         elif source.torch:
-            builders = {name: partial(_pytorch, compiled=compiled) for name, compiled in IS_COMPILED.items()}
+            builders = {name: partial(_pytorch, mode=mode) for name, mode in COMPILE_MODES.items()}
         builders["ONNX Runtime CUDA"] = _onnx_runtime_cuda
         builders["ONNX Runtime CUDA, channels-last"] = partial(_onnx_runtime_cuda, channels_last=True)
     return {name: partial(build, launcher, source) for name, build in builders.items()}
 
 
-def _decoder(launcher: Launcher, path: Callable[[], Path], definition: GgufDef, context: int, compiled: bool) -> Peer:
+def _decoder(launcher: Launcher, path: Callable[[], Path], definition: GgufDef, context: int, mode: str | None) -> Peer:
     device, batch_of = _torch_on(launcher)
     from tinysweep.peers.torch_llama import llama_peer
 
-    return llama_peer(path(), definition, context, device, batch_of, compiled)
+    return llama_peer(path(), definition, context, device, batch_of, mode)
 
 
 def language_runtimes(
@@ -106,4 +112,4 @@ def language_runtimes(
     """Likewise for a GGUF file."""
     if launcher.limits.language != "cuda" or definition.is_prompt:
         return {}
-    return {name: partial(_decoder, launcher, path, definition, context, way) for name, way in IS_COMPILED.items()}
+    return {name: partial(_decoder, launcher, path, definition, context, mode) for name, mode in COMPILE_MODES.items()}

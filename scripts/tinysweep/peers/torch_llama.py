@@ -1,6 +1,7 @@
 """PyTorch decoding one token of a GGUF file's model, all in float16. Quantised weights are widened to that."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -61,22 +62,28 @@ class TorchDecoder(torch.nn.Module):  # type: ignore[misc]
         return [functional.linear(self._norm(x, self.output_norm), self.output)]
 
 
+@lru_cache(maxsize=1)
+def _decoder(path: Path, position: int, device: str) -> Any:
+    """One for every mode, since a large model's weights take many seconds to convert."""
+    return TorchDecoder(GgufFile(path), position, device)
+
+
 def llama_peer(
     path: Path,
     definition: GgufDef,
     context: int,
     device: str,
     batch_of: Callable[[Callable[[], object]], Batch],
-    compiled: bool,
+    mode: str | None,
 ) -> Peer:
     llama, (count, position) = Llama.of(file := GgufFile(path)), definition.step(context)
     caches, tokens = llama.seeded_state(context, count)
     angles = llama.angles(file, np.array([position]))[..., None]
     state = (torch.tensor(each, device=device).half() for each in (np.cos(angles), np.sin(angles) * [-1, 1], *caches))
     inputs = torch.tensor(tokens, device=device), *state
-    step, detail = TorchDecoder(file, position, device), f"PyTorch {torch.__version__}, float16"
+    step, detail = _decoder(path, position, device), f"PyTorch {torch.__version__}, float16"
     if any(tensor.type in QUANTISED for tensor in file.tensors.values()):
         detail = f"{NEAREST}: the weights were made float16 beforehand; {detail}"
-    if compiled:  # freezing would fold a matrix-vector product's cast into its weights, and so double their bytes
-        step, detail = with_compiler(step, detail, freezing=False)
+    if mode:  # freezing would fold a matrix-vector product's cast into its weights, and so double their bytes
+        step, detail = with_compiler(step, mode, detail, freezing=False)
     return warmed_peer(lambda: step(*inputs), batch_of, detail)

@@ -13,7 +13,6 @@ from tinysweep.peers.library import Peer
 from tinysweep.peers.tail import Unsuited
 from tinysweep.torch_models.loading import as_array, load_model
 
-MODE = "max-autotune-no-cudagraphs"  # the launcher captures the graph, as it does ours
 WARM_UPS = 3  # compiling, cuDNN's search and cuBLAS's workspace must all be done before a capture
 
 
@@ -22,7 +21,7 @@ def module_peer(
     inputs: Mapping[str, Array],
     device: str,
     batch_of: Callable[[Callable[[], object]], Batch],
-    compiled: bool,
+    mode: str | None,
 ) -> Peer:
     try:
         model = load_model(definition, device)
@@ -32,12 +31,12 @@ def module_peer(
         torch.tensor(inputs[name]).to(example) if name in inputs else example for name, example in model.inputs.items()
     ]
     detail = f"PyTorch {torch.__version__}, TF32 off"
-    if compiled:
-        model.module.model, detail = with_compiler(model.module.model, detail)
+    if mode:
+        model.module.model, detail = with_compiler(model.module.model, mode, detail)
     return warmed_peer(lambda: model.module(*tensors), batch_of, detail)
 
 
-def with_compiler(module: Any, detail: str, freezing: bool = True) -> tuple[Any, str]:
+def with_compiler(module: Any, mode: str, detail: str, freezing: bool = True) -> tuple[Any, str]:
     from torch._inductor import async_compile, config
     from torch._inductor.runtime.compile_tasks import _set_triton_ptxas_path
 
@@ -45,7 +44,7 @@ def with_compiler(module: Any, detail: str, freezing: bool = True) -> tuple[Any,
     _set_triton_ptxas_path()
     async_compile.AsyncCompile.wait_pool_ready()
     config.freezing = freezing  # Dynamo reads it too, so it cannot be an option of `compile`
-    return torch.compile(module, mode=MODE, dynamic=False), f"{detail}, {'freezing, ' * freezing}{MODE}"
+    return torch.compile(module, mode=mode, dynamic=False), f"{detail}, {'freezing, ' * freezing}mode {mode}"
 
 
 def warmed_peer(
