@@ -197,11 +197,15 @@ def models_table(devices: Sequence[DeviceResult]) -> Table:
     lines = []
     timed = [device for device in devices if device.probe.unit == "time"]
     models = [(device, each) for device in timed for each in device.workloads if each.is_model]
+
+    def name_of(device: DeviceResult) -> str:
+        return device.machine if sum(each.machine == device.machine for each in timed) == 1 else device.slug
+
     for device, model in models:
         tuned, peer, relaxed = model.timing.tuned, model.timing.peer, model.timing.relaxed
         line = {
             MODEL: Datum(model.name),
-            DEVICE: Datum(device.machine if sum(d.machine == device.machine for d in timed) == 1 else device.slug),
+            DEVICE: Datum(name_of(device)),
             **_costs({TUNED: tuned, PEER: peer}, model.was_gaining()),
             VS_PEER: _speedup(peer, tuned),
             OUTCOME: Datum(quantities.outcome(device.probe, model)),
@@ -213,7 +217,7 @@ def models_table(devices: Sequence[DeviceResult]) -> Table:
     counts = Counter(line[OUTCOME].text for line in lines)
     tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("faster", "level", "slower"))
     idle = [
-        f"Energy is the whole card's; {device.slug} idles at {median(watts):.0f} W."
+        f"Energy is the whole card's; {name_of(device)} idles at {median(watts):.0f} W."
         for device in timed
         if (watts := [w for on, each in models if on is device and (w := getattr(each.timing.tuned, "idle_w", None))])
     ]
