@@ -12,16 +12,19 @@ from tinysweep.gguf_models.llama import Reference
 from tinysweep.measure.verify.comparison import relative_error
 
 
-def test_its_logits_are_the_references(tmp_path):
+@pytest.mark.parametrize("is_prompt", [False, True])
+def test_a_step_gives_the_references_results(tmp_path, is_prompt):
     pytest.importorskip("torch")
     from tinysweep.peers.torch_llama import llama_peer
 
-    definition = GgufDef(kind="gguf", path=save_tiny(tmp_path / "tiny.gguf"))
+    definition = GgufDef(kind="gguf", path=save_tiny(tmp_path / "tiny.gguf"), is_prompt=is_prompt)
     peer = llama_peer(definition.path, definition, TINY.context, "cpu", lambda run: SimpleNamespace(time=run), None)
     count, position = definition.step(TINY.context)
     caches, tokens = TINY.seeded_state(TINY.context, count)
-    expected = Reference(GgufFile(definition.path), caches).logits(tokens, position)
-    assert relative_error(peer.results()[0].ravel(), expected.ravel()) < 5e-3
+    logits = Reference(GgufFile(definition.path), caches).logits(tokens, position)
+    expected = [cache[:, position : position + count] for cache in caches[-2:]] if is_prompt else [logits]
+    for got, wanted in zip(peer.results(), expected, strict=True):
+        assert relative_error(got.ravel(), wanted.ravel()) < 5e-3
     assert peer.detail.startswith(NEAREST)
 
 

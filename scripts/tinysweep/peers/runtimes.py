@@ -110,6 +110,6 @@ def language_runtimes(
     launcher: Launcher, path: Callable[[], Path], definition: GgufDef, context: int
 ) -> dict[str, Callable[[], Peer]]:
     """Likewise for a GGUF file."""
-    if launcher.limits.language != "cuda" or definition.is_prompt:
+    if launcher.limits.language != "cuda":
         return {}
     return {name: partial(_decoder, launcher, path, definition, context, mode) for name, mode in COMPILE_MODES.items()}

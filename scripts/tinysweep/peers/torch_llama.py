@@ -1,4 +1,4 @@
-"""PyTorch decoding one token of a GGUF file's model, all in float16. Quantised weights are widened to that."""
+"""PyTorch on one step of a GGUF file's model, all in float16. Quantised weights are widened to that."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -23,7 +23,7 @@ ALONE = ("attn_norm", "attn_output", "ffn_norm", "ffn_down")
 
 
 class TorchDecoder(torch.nn.Module):  # type: ignore[misc]
-    """Its position is fixed, so it needs no mask, and reads no more of a cache than is filled."""
+    """Its position is fixed, so it reads no more of a cache than is filled, and one token needs no mask."""
 
     def __init__(self, file: GgufFile, position: int, device: str) -> None:
         super().__init__()
@@ -43,20 +43,25 @@ class TorchDecoder(torch.nn.Module):  # type: ignore[misc]
     def _norm(self, x: Any, weight: Any) -> Any:
         return functional.rms_norm(x, weight.shape, weight, self.llama.epsilon)
 
-    def forward(self, token: Any, cosines: Any, sines: Any, *caches: Any) -> list[Any]:
-        llama, end, x = self.llama, self.position + 1, functional.embedding(token, self.table)
+    def forward(self, tokens: Any, mask: Any, cosines: Any, sines: Any, *caches: Any) -> list[Any]:
+        """A token's logits. A prompt's chunk has a mask, and ends as ours does, with the last layer's caches."""
+        llama, start, end = self.llama, self.position, self.position + len(tokens)
+        x = functional.embedding(tokens, self.table)
 
         def rotated(heads: Any) -> Any:
             pairs = heads.unflatten(2, (-1, 2))
             return (pairs * cosines + pairs.flip(3) * sines).flatten(2)
 
         for layer, keys, values in zip(self.layers, caches[::2], caches[1::2], strict=True):
-            heads = functional.linear(self._norm(x, layer["attn_norm"]), layer["qkv"]).view(-1, 1, llama.head_size)
+            joined = functional.linear(self._norm(x, layer["attn_norm"]), layer["qkv"])
+            heads = joined.unflatten(1, (-1, llama.head_size)).transpose(0, 1)
             q, k, v = heads.split([llama.heads, llama.kv_heads, llama.kv_heads])
-            keys[:, end - 1 : end], values[:, end - 1 : end] = rotated(k), v
+            keys[:, start:end], values[:, start:end] = rotated(k), v
+            if mask is not None and layer is self.layers[-1]:
+                return [keys[:, start:end], values[:, start:end]]
             seen = keys[None, :, :end], values[None, :, :end]
-            attended = functional.scaled_dot_product_attention(rotated(q)[None], *seen, enable_gqa=True)
-            x = x + functional.linear(attended.reshape(1, -1), layer["attn_output"])
+            attended = functional.scaled_dot_product_attention(rotated(q)[None], *seen, mask, enable_gqa=True)
+            x = x + functional.linear(attended[0].transpose(0, 1).flatten(1), layer["attn_output"])
             gate, up = functional.linear(self._norm(x, layer["ffn_norm"]), layer["gate_up"]).chunk(2, 1)
             x = x + functional.linear(functional.silu(gate) * up, layer["ffn_down"])
         return [functional.linear(self._norm(x, self.output_norm), self.output)]
@@ -78,9 +83,11 @@ def llama_peer(
 ) -> Peer:
     llama, (count, position) = Llama.of(file := GgufFile(path)), definition.step(context)
     caches, tokens = llama.seeded_state(context, count)
-    angles = llama.angles(file, np.array([position]))[..., None]
+    positions = position + np.arange(count)
+    angles, hidden = llama.angles(file, positions)[..., None], np.arange(position + count) > positions[:, None]
+    mask = torch.tensor(np.where(hidden, -np.inf, 0), device=device).half() if definition.is_prompt else None
     state = (torch.tensor(each, device=device).half() for each in (np.cos(angles), np.sin(angles) * [-1, 1], *caches))
-    inputs = torch.tensor(tokens, device=device), *state
+    inputs = torch.tensor(tokens, device=device), mask, *state
     step, detail = _decoder(path, position, device), f"PyTorch {torch.__version__}, float16"
     if any(tensor.type in QUANTISED for tensor in file.tensors.values()):
         detail = f"{NEAREST}: the weights were made float16 beforehand; {detail}"
