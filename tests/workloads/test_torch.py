@@ -1,6 +1,7 @@
 """`kind: torch`. All but the first few need PyTorch."""
 
 import re
+import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -116,6 +117,27 @@ def test_a_pt2_file_runs_from_the_command_line(lab):
     assert "leaked semaphore" not in lab.run(saved_program(lab), "tables")
     [row] = lab.table("summary")
     assert (row["workload"], row["status"], row["peer"] != "") == ("net", "ok", True)
+
+
+@needs_torch
+def test_a_worker_that_compiles_a_module_of_its_own_leaks_no_semaphore(lab):
+    script = """
+import multiprocessing, os
+
+def work():
+    import torch
+    from tinysweep.peers.torch_module import with_compiler
+
+    with_compiler(torch.nn.ReLU(), "default", "")[0](torch.ones(2))
+    os._exit(0)
+
+if __name__ == "__main__":
+    (worker := multiprocessing.get_context("forkserver").Process(target=work)).start()
+    worker.join()
+    print(worker.exitcode)
+"""
+    done = subprocess.run([sys.executable, lab.write("work.py", script)], capture_output=True, text=True, check=True)
+    assert (done.stdout, "leaked semaphore" in done.stderr) == ("0\n", False)
 
 
 @needs_torch

@@ -11,7 +11,7 @@ from tinysweep.devices.launcher import Batch
 from tinysweep.graph.bounded import Array
 from tinysweep.peers.library import Peer
 from tinysweep.peers.tail import Unsuited
-from tinysweep.torch_models.loading import as_array, load_model
+from tinysweep.torch_models.loading import as_array, load_model, lock_progress_bars_by_thread
 
 WARM_UPS = 3  # compiling, cuDNN's search and cuBLAS's workspace must all be done before a capture
 
@@ -40,6 +40,7 @@ def with_compiler(module: Any, mode: str, detail: str, freezing: bool = True) ->
     from torch._inductor import async_compile, config
     from torch._inductor.runtime.compile_tasks import _set_triton_ptxas_path
 
+    lock_progress_bars_by_thread()
     # Without its pool, or with another ptxas than the pool's, this one process would compile every candidate.
     _set_triton_ptxas_path()
     async_compile.AsyncCompile.wait_pool_ready()

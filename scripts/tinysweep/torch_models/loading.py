@@ -101,14 +101,14 @@ def _read_program(path: Path, device: str) -> Any:
     return move_to_device_pass(program, device)
 
 
-def _lock_progress_bars_by_thread() -> None:
+def lock_progress_bars_by_thread() -> None:
     """PyTorch's tracers make one. Its usual lock is a semaphore, which Python reports as leaked when a worker ends."""
     with suppress(ImportError):
         import_module("tqdm").tqdm.set_lock(threading.RLock())
 
 
 def load_model(definition: TorchDef, device: str) -> TorchModel:
-    _lock_progress_bars_by_thread()
+    lock_progress_bars_by_thread()
     path, program = definition.path, None
     if path is None:
         assert definition.model is not None
