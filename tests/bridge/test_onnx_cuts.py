@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tinygrad import Tensor
 
-from kernels.scheduled import kernels_of
+from families.scheduled import kernels_of
 from onnx_models import rng, write_onnx
 from tinysweep.bridge.onnx.runner import load_onnx
 from tinysweep.peers.onnx_file import reference_outputs

@@ -7,8 +7,8 @@ import onnxruntime
 import pytest
 from tinygrad import Tensor
 
+from families.scheduled import kernels_of
 from harness import use_tinygrad_here
-from kernels.scheduled import kernels_of
 from onnx_models import rng, write_onnx
 from tinysweep.bridge.onnx.runner import load_onnx
 

@@ -6,8 +6,8 @@ from tinygrad import Tensor
 
 import tinysweep
 from deploy.test_winners import finish
+from families.fusing import given, normal
 from harness import CPU, CUDA, use_tinygrad_here
-from kernels.fusing import given, normal
 from tinysweep.analysis.tables import write_tables
 from tinysweep.bridge.lowering import maths_of
 from tinysweep.core.records import Timing

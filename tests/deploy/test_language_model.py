@@ -8,9 +8,9 @@ import pytest
 
 import tinysweep
 from deploy.test_export import exported, make, run
+from families.test_cuda import needs_nvrtc
 from gguf_files import TINY, save_tiny
 from harness import CPU, CUDA, Lab
-from kernels.test_cuda import needs_nvrtc
 from tinysweep.cli import main
 from tinysweep.core.errors import UserError
 from tinysweep.core.records import Timing

@@ -6,8 +6,8 @@ import numpy as np
 from tinygrad import Context, GlobalCounters
 
 import tinysweep
+from families.fusing import normal
 from harness import use_tinygrad_here
-from kernels.fusing import normal
 from tinysweep.core.winners import DeviceWinners, Winner, Winners
 from tinysweep.devices import host
 from tinysweep.graph.match.fused import match_fused

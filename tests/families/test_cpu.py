@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from kernels.problems import conv, matmul
+from families.problems import conv, matmul
 from tinysweep.core.problem import Conv, Matmul, Step
 from tinysweep.devices.clang import FLAGS, command, run_tool
 from tinysweep.devices.cpu.compiler import compile_c

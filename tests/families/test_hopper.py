@@ -2,8 +2,8 @@
 
 import pytest
 
-from kernels.problems import conv, matmul
-from kernels.test_cuda import CARDS, FAMILIES, NHWC, Case, build, gpu, needs_nvrtc  # noqa: F401
+from families.problems import conv, matmul
+from families.test_cuda import CARDS, FAMILIES, NHWC, Case, build, gpu, needs_nvrtc  # noqa: F401
 from tinysweep.devices.cuda.compiler import compile_cuda
 
 LAST = {"half": "abo", "image": "nyxgc", "weight": "goijc", "out": NHWC}

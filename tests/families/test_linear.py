@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from tinygrad.llm.gguf import ggml_data_to_tensor
 
+from families.fusing import CPUS, compiled, given, normal, target
+from families.test_cuda import needs_nvrtc
 from harness import CUDA, use_tinygrad_here
-from kernels.fusing import CPUS, compiled, given, normal, target
-from kernels.test_cuda import needs_nvrtc
 from tinysweep.bridge.lowering import maths_of
 from tinysweep.bridge.tracing import schedule
 from tinysweep.core.linear import FORMATS, QUANTISED

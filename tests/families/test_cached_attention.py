@@ -3,9 +3,9 @@
 import pytest
 from tinygrad import Tensor, Variable
 
+from families.fusing import CPUS, check, compiled_for, normal, region
+from families.test_cuda import needs_nvrtc
 from harness import CPU, CUDA
-from kernels.fusing import CPUS, check, compiled_for, normal, region
-from kernels.test_cuda import needs_nvrtc
 from tinysweep.measure.verify.cases import load_case
 
 CONTEXT = 90

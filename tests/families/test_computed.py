@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from tinygrad import Tensor
 
+from families.test_cuda import CARDS, needs_nvrtc
+from families.test_epilogues import opened
 from harness import CL, CPU, CUDA, use_tinygrad_here
-from kernels.test_cuda import CARDS, needs_nvrtc
-from kernels.test_epilogues import opened
 from tinysweep.bridge.tracing import schedule
 from tinysweep.core.problem import Conv, Matmul
 from tinysweep.core.program import Limits

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from kernels.quantised_layers import PRODUCTS, conv, given
-from kernels.scheduled import check, kernels_of, machine, programs
+from families.quantised_layers import PRODUCTS, conv, given
+from families.scheduled import check, kernels_of, machine, programs
 from tinysweep.kernels import offers
 from tinysweep.kernels.dsp.fixed_point import fixed_point
 from tinysweep.measure.verify.buffers import load

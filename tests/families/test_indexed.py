@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
-from kernels.foreign import check_on_neon, check_with_gcc
-from kernels.fusing import CPUS, given, normal, rng
-from kernels.scheduled import check, kernels_of, machine, programs
+from families.foreign import check_on_neon, check_with_gcc
+from families.fusing import CPUS, given, normal, rng
+from families.scheduled import check, kernels_of, machine, programs
 from tinysweep.core.program import Limits
 from tinysweep.kernels import offers
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from tinygrad import Tensor
 
+from families.fusing import CPUS, check, compiled_for, given, normal, region, rng
+from families.test_cuda import needs_nvrtc
 from harness import CPU, CUDA
-from kernels.fusing import CPUS, check, compiled_for, given, normal, region, rng
-from kernels.test_cuda import needs_nvrtc
 
 
 def heads(count, length, size, dtype, batch=2):

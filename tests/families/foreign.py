@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 
-from kernels.scheduled import machine, programs
+from families.scheduled import machine, programs
 from tinysweep.devices import clang
 from tinysweep.measure.verify.cases import expected_of
 from tinysweep.measure.verify.comparison import compare

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from tinygrad import Tensor
 
-from kernels.foreign import check_on_neon, check_with_gcc
-from kernels.fusing import CPUS
-from kernels.quantised_layers import PRODUCTS, drawn, given, rng
-from kernels.scheduled import check, kernels_of, machine, programs
+from families.foreign import check_on_neon, check_with_gcc
+from families.fusing import CPUS
+from families.quantised_layers import PRODUCTS, drawn, given, rng
+from families.scheduled import check, kernels_of, machine, programs
 from tinysweep.core.program import Limits
 from tinysweep.devices import clang, host
 from tinysweep.kernels import offers

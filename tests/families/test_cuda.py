@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from kernels.problems import conv, matmul
+from families.problems import conv, matmul
 from tinysweep.core.errors import UserError
 from tinysweep.core.problem import Matmul, Step
 from tinysweep.core.program import Limits

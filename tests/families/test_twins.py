@@ -2,9 +2,9 @@
 
 import pytest
 
+from families.test_computed import ast_of, drawn, limits_of, run
+from families.test_cuda import CARDS, needs_nvrtc
 from harness import CL, CPU, CUDA
-from kernels.test_computed import ast_of, drawn, limits_of, run
-from kernels.test_cuda import CARDS, needs_nvrtc
 from tinysweep.core.fused import Twins
 from tinysweep.devices.cuda.compiler import compile_cuda
 from tinysweep.graph.evaluate import evaluate

@@ -4,9 +4,9 @@ from unittest.mock import patch
 
 import pytest
 
-from kernels.fusing import normal
-from kernels.test_cuda import CARDS, needs_nvrtc
-from kernels.test_linear import scheduled
+from families.fusing import normal
+from families.test_cuda import CARDS, needs_nvrtc
+from families.test_linear import scheduled
 from tinysweep.bridge.lowering import Lowerer
 from tinysweep.config.devices import DeviceDef
 from tinysweep.core.candidate import Tiling

@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
+from families.fusing import check, compiled_for, normal, region
+from families.test_cuda import needs_nvrtc
 from harness import CUDA
-from kernels.fusing import check, compiled_for, normal, region
-from kernels.test_cuda import needs_nvrtc
 
 
 def projections(dtype):

@@ -1,1 +1,0 @@
-"""A package, or the `kernels` that transformers may bring would hide it."""
