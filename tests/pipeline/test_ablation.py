@@ -22,7 +22,8 @@ def test_each_step_is_checked_and_timed_or_says_why_not(lab, device):
     rows = {row["step"]: row for row in read_rows(lab.paths.ablation / "ablation.csv")}
     steps = ["stock", "Opts", "library", "packed weights", "fused regions", "layouts", "native replay"]
     assert [step for step in rows if step not in ON_SOME_DEVICES] == steps
-    assert (rows["Opts"]["status"], rows["Opts"]["time_us"]) == ("changes no kernel", "")
+    assert (rows["Opts"]["status"], rows["Opts"]["time_us"]) == ("not tried", "")
+    assert rows["packed weights"]["status"] == "changes no kernel"
     timed = {step: row["launches"] for step, row in rows.items() if row["time_us"] and step not in ON_SOME_DEVICES}
     fused = {"fused regions": "3", "native replay": "3"} if device == CPU else {"native replay": "5"}
     assert timed == {"stock": "5", **fused}

@@ -36,6 +36,7 @@ from tinysweep.pipeline.planner import Planner, best_of
 THREADS, OPTS, LIBRARY, PACKED, FUSED = "threads", "Opts", "library", "packed weights", "fused regions"
 JOINED, OVERLAP, LAYOUTS, REPLAY = "joins in place", "overlap", "layouts", "native replay"
 WRITTEN = ("library", "source")  # the kinds of strategy whose kernels tinygrad does not generate
+UNTRIED = "not tried"
 
 
 def _packing_each_run(timing: KernelTiming) -> KernelTiming:
@@ -81,10 +82,11 @@ def _notes(schedule: Schedule, sweeps: Sequence[Sweep]) -> dict[str, str]:
     distinct = {kernel.same_as for kernel in schedule.kernels}
     searches = [sweep for sweep in sweeps if sweep.kind not in (DEFAULT, *WRITTEN)]
     tried = distinct & {row.kernel for sweep in searches for row in sweep.measurements}
-    notes = {OPTS: f"tried on {len(tried)} of {len(distinct)} distinct kernels"} if tried < distinct else {}
+    share = f"tried on {len(tried)} of {len(distinct)} distinct kernels" if tried else UNTRIED
+    notes = {OPTS: share} if tried < distinct else {}
     if any(sweep.kind == "source" for sweep in sweeps):
         return notes | {LIBRARY: "with your own sources"}
-    return notes | ({} if any(sweep.kind == "library" for sweep in sweeps) else {LIBRARY: "not among the strategies"})
+    return notes | ({} if any(sweep.kind == "library" for sweep in sweeps) else {LIBRARY: UNTRIED})
 
 
 def _steps(
@@ -94,8 +96,11 @@ def _steps(
     steps = []
     for key in dict.fromkeys([*names, *line_ups]):
         absent = "" if key in rows else "changes no kernel" if line_ups[key] else "a kernel has no program that works"
+        note = notes.get(key, "")
+        if absent and note == UNTRIED:  # which must not read as if it had been, in vain
+            absent, note = note, ""
         times = {"measurement": rows.get(key), "replayed": rows.get(key + REPLAYED)}
-        steps.append(AblationStep(name=names.get(key, key), absent=absent, note=notes.get(key, ""), **times))
+        steps.append(AblationStep(name=names.get(key, key), absent=absent, note=note, **times))
     # Layouts are chosen as a model is scheduled, so without them there would be other kernels to tune.
     layouts = "always on, in stock too" if schedule.kind in ("onnx", "torch") else "does not apply"
     last = next((step for step in reversed(steps) if step.measurement), steps[0])
