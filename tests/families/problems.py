@@ -52,3 +52,13 @@ def conv(c, o, size, window, stride=(1, 1), pad=(0, 0), dilation=(1, 1), batch=1
         weight=operand(2, "gocij", (groups, o, c, *window), layout.get("weight", "gocij"), "b" in half),
         **result("ngoyx", (batch, groups, o, *out_size), layout.get("out", "ngoyx"), half, layout.get("bias", "")),
     )
+
+
+def shaped_operands(p):
+    """The output, the factors and the extras, each with its shape."""
+    if isinstance(p, Matmul):
+        factors = [(p.a, (*p.batch, p.m, p.k)), (p.b, (*p.batch, p.k, p.n))]
+    else:
+        image = (p.batch, p.groups, p.in_channels, *p.in_size)
+        factors = [(p.image, image), (p.weight, (p.groups, p.out_channels, p.in_channels, *p.window))]
+    return [(p.out, p.out_shape), *factors, *((extra, p.out_shape) for extra in p.extras)]

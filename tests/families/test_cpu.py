@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from families.problems import conv, matmul
+from families.problems import conv, matmul, shaped_operands
 from tinysweep.core.problem import Conv, Matmul, Step
 from tinysweep.devices.clang import FLAGS, command, run_tool
 from tinysweep.devices.cpu.compiler import compile_c
@@ -50,12 +50,7 @@ class Case:
 
     def __post_init__(self):
         p, rng = self.problem, np.random.default_rng(0)
-        if isinstance(p, Matmul):
-            factors = [(p.a, (*p.batch, p.m, p.k)), (p.b, (*p.batch, p.k, p.n))]
-        else:
-            image = (p.batch, p.groups, p.in_channels, *p.in_size)
-            factors = [(p.image, image), (p.weight, (p.groups, p.out_channels, p.in_channels, *p.window))]
-        self.operands = [(p.out, p.out_shape), *factors, *((extra, p.out_shape) for extra in p.extras)]
+        self.operands = shaped_operands(p)
         self.buffers = [
             rng.standard_normal(o.offset + 1 + np.maximum(o.strides, 0) @ np.subtract(shape, 1), np.float32).astype(
                 o.dtype

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from families.problems import conv, matmul
+from families.problems import conv, matmul, shaped_operands
 from tinysweep.core.errors import UserError
 from tinysweep.core.problem import Matmul, Step
 from tinysweep.core.program import Limits
@@ -150,12 +150,7 @@ class Case:
 
     def __init__(self, problem):
         self.problem = p = problem
-        if isinstance(p, Matmul):
-            factors = [(p.a, (*p.batch, p.m, p.k)), (p.b, (*p.batch, p.k, p.n))]
-        else:
-            image = (p.batch, p.groups, p.in_channels, *p.in_size)
-            factors = [(p.image, image), (p.weight, (p.groups, p.out_channels, p.in_channels, *p.window))]
-        self.operands = [(p.out, p.out_shape), *factors, *((extra, p.out_shape) for extra in p.extras)]
+        self.operands = shaped_operands(p)
         rng = np.random.default_rng(0)
         self.buffers = [
             rng.standard_normal(o.offset + 1 + np.maximum(o.strides, 0) @ np.subtract(shape, 1)).astype(o.dtype)
